@@ -1,0 +1,84 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shuffled/shuffled/internal/keying"
+)
+
+func newWhereCommand() *cobra.Command {
+	var s keying.Settings
+	cmd := &cobra.Command{
+		Use:   "where [flags] -j N [--] KEY...",
+		Short: "Show each key's group and subtask",
+		Long: `Print KEY<TAB>GROUP<TAB>SUBTASK for each key.
+
+With --hash flink, groups and subtasks are those of Flink's keyBy, and
+--key-groups is its max parallelism. With --hash kafka, --key-groups is the
+topic's partition count and the group is the partition.`,
+		Example: `  shuffled where -j 4 alice bob
+  shuffled where --hash flink --key-type long -j 4 -- 42 -7`,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, keys []string) error {
+			if err := requirePositive(cmd, "workers", "key-groups"); err != nil {
+				return err
+			}
+			if s.Workers == 0 && s.TableFile == "" {
+				return usageErrorf("give the number of workers with -j, or a saved table with --table")
+			}
+			if len(keys) == 0 {
+				return usageErrorf("give at least one key")
+			}
+			placement, err := keying.Resolve(s)
+			if err != nil {
+				return usageErrorf("%w", err)
+			}
+			// Nothing is printed unless every key is good.
+			var out bytes.Buffer
+			for i, key := range keys {
+				group, subtask, err := placement.Locate([]byte(key))
+				if err != nil {
+					return usageErrorf("key %d: %w", i+1, err)
+				}
+				fmt.Fprintf(&out, "%s\t%d\t%d\n", key, group, subtask)
+			}
+			_, err = out.WriteTo(cmd.OutOrStdout())
+			return err
+		},
+	}
+	addTableFlags(cmd, &s)
+	addKeyTypeFlag(cmd, &s)
+	cmd.Flags().IntVarP(&s.Workers, "workers", "j", 0, "place keys on `N` workers; a --table knows its own")
+	return cmd
+}
+
+// addTableFlags adds the flags that choose a table. Their defaults are empty so
+// that a saved table can supply them.
+func addTableFlags(cmd *cobra.Command, s *keying.Settings) {
+	flags := cmd.Flags()
+	flags.StringVar(&s.Hash, "hash", "", "hash keys with `H`: xxhash (default), flink or kafka")
+	flags.IntVar(&s.Groups, "key-groups", 0, "use `G` key groups (default 4096; for flink, Flink's; for kafka, give the partition count)")
+	flags.StringVar(&s.TableFile, "table", "", "use the table saved in `FILE`")
+}
+
+func addKeyTypeFlag(cmd *cobra.Command, s *keying.Settings) {
+	cmd.Flags().StringVar(&s.KeyType, "key-type", "", "read keys as type `T`: string (default), int or long")
+}
+
+// requirePositive refuses integer flags that were given as less than 1, since 0
+// would pass for a flag that was left out.
+func requirePositive(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		n, err := cmd.Flags().GetInt(name)
+		if err != nil {
+			return err
+		}
+		if n < 1 && cmd.Flags().Changed(name) {
+			return usageErrorf("--%s must be at least 1, not %d", name, n)
+		}
+	}
+	return nil
+}
