@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 )
 
@@ -34,7 +35,8 @@ func (o *storedOwner) UnmarshalJSON(data []byte) error {
 }
 
 // MarshalJSON returns the table's stored form, which every later release can load.
-func (t *Table) MarshalJSON() ([]byte, error) {
+func (t Table) MarshalJSON() ([]byte, error) {
+	// With a pointer receiver, encoding/json would silently save a Table value as {}.
 	if err := checkShape(t.Groups(), t.subtasks); err != nil {
 		return nil, err
 	}
@@ -113,7 +115,8 @@ func damaged(err error) error {
 		if e.Field == "" {
 			return fmt.Errorf("not a key-group table: it is a JSON %s, not an object", e.Value)
 		}
-		return fmt.Errorf("damaged table: %q cannot be a JSON %.40s", e.Field, e.Value)
+		want := map[reflect.Kind]string{reflect.Int: "an integer", reflect.String: "a string", reflect.Slice: "an array"}[e.Type.Kind()]
+		return fmt.Errorf("damaged table: %q must be %s, not a JSON %.40s", e.Field, want, e.Value)
 	}
 	return fmt.Errorf("damaged table: %w", err)
 }
