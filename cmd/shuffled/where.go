@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -52,6 +53,12 @@ topic's partition count and the group is the partition.`,
 	addTableFlags(cmd, &s)
 	addKeyTypeFlag(cmd, &s)
 	cmd.Flags().IntVarP(&s.Workers, "workers", "j", 0, "place keys on `N` workers; a --table knows its own")
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if strings.HasPrefix(err.Error(), "unknown shorthand flag") {
+			return usageErrorf("%w; put -- before keys that start with a dash", err)
+		}
+		return usageErrorf("%w", err)
+	})
 	return cmd
 }
 
