@@ -1,0 +1,107 @@
+// Package buffer provides a bounded pool of fixed-size buffers and each
+// subtask's share of it. It knows nothing of frames or credit.
+//
+// A [Share] has a minimum that is reserved when it opens and never lent. Three
+// quarters of what the minimums leave is lent in equal parts, worked out anew
+// as shares open and close. The last quarter stays free, so that a new share
+// can open while the others are stuck holding all that they may.
+//
+// Buffers are allocated on first use and reused most recent first, so a pool
+// takes only as much memory as it has had in use at once.
+//
+// Under the race detector, or with the build tag shuffled_checked, released
+// buffers are filled with 0xDB, and a write to one panics when it is reused.
+//
+// All methods are safe for concurrent use.
+package buffer
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+)
+
+// DefaultSize is the size of a buffer unless another is asked for.
+const DefaultSize = 32 << 10
+
+var (
+	// ErrExhausted means that the pool cannot guarantee a new share's minimum.
+	ErrExhausted = errors.New("not enough memory")
+	// ErrClosed means that the share has been closed.
+	ErrClosed = errors.New("share is closed")
+)
+
+// A Pool is a fixed number of buffers of one size.
+type Pool struct {
+	size, total int
+	fair        atomic.Int64 // what each share may borrow; written under mu
+
+	mu        sync.Mutex // guards the rest, and the counts of every Share
+	free      []*Buffer
+	allocated int
+	shares    int
+	minimums  int           // sum of the open shares' minimums
+	borrowed  int           // held or reserved beyond the minimums
+	changed   chan struct{} // closed when a waiter may succeed; nil without waiters
+}
+
+// NewPool returns a pool of as many buffers of the given size as fit in memory
+// bytes. A size of zero or less means [DefaultSize].
+func NewPool(memory int64, size int) *Pool {
+	if size <= 0 {
+		size = DefaultSize
+	}
+	return &Pool{size: size, total: int(max(memory, 0) / int64(size))}
+}
+
+// Stats is a snapshot of a pool. All but Size count buffers.
+type Stats struct {
+	Size       int // bytes in each buffer
+	Total      int // the bound
+	Allocated  int // ever touched
+	InUse      int // taken and not yet released
+	Guaranteed int // the minimums of the open shares
+	Borrowed   int // taken or reserved beyond the minimums
+}
+
+// Stats returns the pool's present state.
+func (p *Pool) Stats() Stats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Stats{
+		Size: p.size, Total: p.total, Allocated: p.allocated,
+		InUse: p.allocated - len(p.free), Guaranteed: p.minimums, Borrowed: p.borrowed,
+	}
+}
+
+// Open reserves a minimum of buffers, at least one, for a new share. It never
+// waits: if they are not there, the error wraps [ErrExhausted] and names a pool
+// size that would do.
+func (p *Pool) Open(minimum int) (*Share, error) {
+	minimum = max(minimum, 1)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if need := p.minimums + p.borrowed + minimum; need > p.total {
+		return nil, fmt.Errorf("%w: %d buffers are needed and %d of %d are free; memory must be at least %d KiB",
+			ErrExhausted, minimum, p.total-p.minimums-p.borrowed, p.total, (int64(need)*int64(p.size)+1023)/1024)
+	}
+	p.shares++
+	p.minimums += minimum
+	p.redistribute()
+	return &Share{pool: p, minimum: minimum}, nil
+}
+
+func (p *Pool) lendable() int { return (p.total - p.minimums) * 3 / 4 }
+
+func (p *Pool) redistribute() {
+	p.fair.Store(int64(p.lendable() / max(p.shares, 1)))
+	p.wake()
+}
+
+func (p *Pool) wake() {
+	if p.changed != nil {
+		close(p.changed)
+		p.changed = nil
+	}
+}

@@ -1,0 +1,79 @@
+// Package credit keeps the books of one channel's flow control at both ends,
+// and sizes a consumer's grants. It has no goroutines or clocks, and never sees
+// the data that it counts.
+//
+// Credit has two dimensions. Bytes are backed by the consumer's memory. Records
+// bound its queue in time. Limits are absolute ("up to N since the channel
+// opened"), so a repeated or overtaken grant does no harm. Unused credit comes
+// back only when the producer ends an epoch, which voids every grant made in it.
+//
+// The zero value of each type is ready to use. None is safe for concurrent use.
+package credit
+
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrOverrun means that more was sent than had been granted.
+var ErrOverrun = errors.New("credit overrun")
+
+// An Amount is a quantity of credit, or a position in a channel.
+type Amount struct {
+	Bytes, Records uint64
+}
+
+func (a Amount) plus(b Amount) Amount  { return Amount{a.Bytes + b.Bytes, a.Records + b.Records} }
+func (a Amount) minus(b Amount) Amount { return Amount{a.Bytes - b.Bytes, a.Records - b.Records} }
+
+// A Ledger is one end's account of a channel. Both ends make the same entries:
+// the consumer grants and then tells the producer, and the producer spends or
+// ends an epoch and then tells the consumer.
+type Ledger struct {
+	limit, spent Amount
+	epoch        uint64
+}
+
+// Grant raises the limit. A grant from another epoch is void, and a limit never
+// falls.
+func (l *Ledger) Grant(epoch uint64, limit Amount) {
+	if epoch == l.epoch {
+		l.limit = Amount{max(l.limit.Bytes, limit.Bytes), max(l.limit.Records, limit.Records)}
+	}
+}
+
+// Check returns an error that wraps [ErrOverrun] if a is more than is available.
+func (l *Ledger) Check(a Amount) error {
+	if have := l.Available(); a.Bytes > have.Bytes || a.Records > have.Records {
+		return fmt.Errorf("%w: %d bytes in %d records against credit for %d in %d",
+			ErrOverrun, a.Bytes, a.Records, have.Bytes, have.Records)
+	}
+	return nil
+}
+
+// Spend uses up credit, or returns the error of Check and changes nothing.
+func (l *Ledger) Spend(a Amount) error {
+	err := l.Check(a)
+	if err == nil {
+		l.spent = l.spent.plus(a)
+	}
+	return err
+}
+
+// EndEpoch gives up all unused credit and voids the grants still on their way.
+func (l *Ledger) EndEpoch() {
+	l.limit = l.spent
+	l.epoch++
+}
+
+// Available returns the credit that is granted and not spent.
+func (l *Ledger) Available() Amount { return l.limit.minus(l.spent) }
+
+// Limit returns the position up to which credit is granted.
+func (l *Ledger) Limit() Amount { return l.limit }
+
+// Spent returns the position up to which credit is used.
+func (l *Ledger) Spent() Amount { return l.spent }
+
+// Epoch returns the number of epochs that have ended.
+func (l *Ledger) Epoch() uint64 { return l.epoch }

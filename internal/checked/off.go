@@ -1,0 +1,6 @@
+//go:build !race && !shuffled_checked
+
+package checked
+
+// Enabled reports whether this build runs the checks.
+const Enabled = false

@@ -1,0 +1,86 @@
+package framing
+
+import "sync/atomic"
+
+// A Mark is a position in a chunk: a count of records above an offset, in one
+// word so that both are published at once.
+type Mark uint64
+
+const oneRecord Mark = 1 << 32
+
+// Offset returns the bytes before the mark.
+func (m Mark) Offset() int { return int(uint32(m)) }
+
+// Records returns the records before the mark.
+func (m Mark) Records() int { return int(m >> 32) }
+
+// A Chunk is the piece of a buffer that a producer is appending to. The producer
+// appends without a lock and then publishes its mark; anyone may read the mark
+// with Committed and send what lies before it. All else is the producer's.
+//
+// The zero value has no room.
+type Chunk struct {
+	buf       []byte
+	mark      Mark
+	stop      Mark // appending ends at this many records
+	committed atomic.Uint64
+	_         [16]byte // a cache line to itself
+}
+
+// Reset starts over in buf, with no records allowed yet.
+func (c *Chunk) Reset(buf []byte) {
+	c.buf, c.mark, c.stop = buf, 0, 0
+	c.committed.Store(0)
+}
+
+// Allow lets n more records be appended, as far as they fit.
+func (c *Chunk) Allow(n int) { c.stop = Mark(c.mark.Records()+min(n, len(c.buf))) * oneRecord }
+
+// Fits reports whether there is space for a record of n bytes.
+func (c *Chunk) Fits(n int) bool { return Size(n) <= len(c.buf)-c.mark.Offset() }
+
+// Append adds a record without publishing it, if it is allowed and fits.
+func (c *Chunk) Append(record []byte) bool {
+	n, free := len(record), c.buf[c.mark.Offset():]
+	if c.mark >= c.stop {
+		return false
+	}
+	if n < 0x80 && n < len(free) {
+		free[0] = byte(n)
+		c.mark += oneRecord + Mark(n+1)
+		copy(free[1:], record)
+		return true
+	}
+	width := prefixSize(n)
+	if width+n > len(free) {
+		return false
+	}
+	putPrefix(free[:width], n)
+	c.mark += oneRecord + Mark(width+n)
+	copy(free[width:], record)
+	return true
+}
+
+// Reserve returns space for a record of up to n bytes, or nil if one is not
+// allowed or does not fit.
+func (c *Chunk) Reserve(n int) []byte {
+	if c.mark >= c.stop || !c.Fits(n) {
+		return nil
+	}
+	start := c.mark.Offset() + prefixSize(n)
+	return c.buf[start : start+n : start+n]
+}
+
+// Keep turns the first n of the bytes just reserved into a record, without
+// publishing it.
+func (c *Chunk) Keep(reserved, n int) {
+	start, width := c.mark.Offset(), prefixSize(reserved)
+	putPrefix(c.buf[start:start+width], n)
+	c.mark += oneRecord + Mark(width+n)
+}
+
+// Publish makes the records so far visible through Committed.
+func (c *Chunk) Publish() { c.committed.Store(uint64(c.mark)) }
+
+// Committed returns the last published mark. Any goroutine may call it.
+func (c *Chunk) Committed() Mark { return Mark(c.committed.Load()) }

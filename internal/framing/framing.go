@@ -1,0 +1,56 @@
+// Package framing lays records out in buffers: each is a varint length and then
+// its bytes. It owns the per-record path at both ends, and leaves where the
+// buffers come from and go to the caller.
+package framing
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// Size returns how many bytes a record of n bytes takes with its length.
+func Size(n int) int { return n + prefixSize(n) }
+
+func prefixSize(n int) int { return (bits.Len(uint(n)|1) + 6) / 7 }
+
+// putPrefix fills all of dst with n as a varint, padding it if it is short.
+func putPrefix(dst []byte, n int) {
+	last := len(dst) - 1
+	for i := range last {
+		dst[i] = byte(n) | 0x80
+		n >>= 7
+	}
+	dst[last] = byte(n)
+}
+
+// Next splits the first record off data. It reports false if data does not
+// start with a whole record.
+func Next(data []byte) (record, rest []byte, ok bool) {
+	n, width := binary.Uvarint(data)
+	if width <= 0 || n > uint64(len(data)-width) {
+		return nil, nil, false
+	}
+	end := width + int(n)
+	return data[width:end:end], data[end:], true
+}
+
+// Cut returns the size and count of the longest run of whole records at the
+// start of data that stays within both limits.
+func Cut(data []byte, maxBytes, maxRecords int) (size, records int) {
+	data = data[:min(len(data), maxBytes)]
+	for records < maxRecords && size < len(data) {
+		end := size + 1 + int(data[size])
+		if data[size] >= 0x80 {
+			_, rest, ok := Next(data[size:])
+			if !ok {
+				break
+			}
+			end = len(data) - len(rest)
+		} else if end > len(data) {
+			break
+		}
+		size = end
+		records++
+	}
+	return size, records
+}
