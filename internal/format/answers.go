@@ -53,7 +53,7 @@ func (a *Answers) NextRun() (run []byte, count int, err error) {
 		return run, countLines(run), nil
 	}
 	start := w.start
-	for ; n > 0 && n <= w.limit; n = w.peek() {
+	for ; n > 0; n = w.peek() {
 		w.take(n)
 		count++
 	}
@@ -71,7 +71,7 @@ func (a *Answers) await() (int, error) {
 	w := &a.w
 	for {
 		switch n := w.peek(); {
-		case n > 0 && n <= w.limit:
+		case n > 0:
 			return n, nil
 		case len(w.unread()) > w.limit:
 			why := "no newline"

@@ -21,13 +21,14 @@ func (r *Reader) keyColumn(l *layout) (int, error) {
 		return number - 1, nil
 	case l.header == nil && r.layout != nil:
 		return r.layout.column, nil // a later file may start with a short row
-	case l.header == nil:
-		return 0, usagef("%s:%d: no column %d: the first row has %d; check --delimiter and --skip-rows", l.file, l.line, number, len(l.names))
 	}
-	switch found := columnsNamed(l.names, key); len(found) {
-	case 0:
+	switch found := columnsNamed(l.names, key); {
+	case numeric && (len(found) == 0 || l.header == nil):
+		return 0, usagef("%s:%d: no column %d: the first row has %d, counted from 1: %s; if it should have more, see --skip-rows and --delimiter",
+			l.file, l.line, number, len(l.names), listNames(l.names))
+	case len(found) == 0:
 		return 0, usagef("%s:%d: no column %q; the columns are %s; %s", l.file, l.line, key, listNames(l.names), r.adviseOnColumn(l))
-	case 1:
+	case len(found) == 1:
 		return found[0], nil
 	default:
 		return 0, usagef("%s:%d: columns %d and %d are both named %q; give --key a number", l.file, l.line, found[0]+1, found[1]+1, key)

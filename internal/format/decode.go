@@ -90,8 +90,7 @@ func (d *decoder) decompress(src sniffer) (sniffer, error) {
 	switch {
 	case src.startsWith("\x1f\x8b"):
 		d.archive = "gzip"
-		z, err := gzip.NewReader(src.Reader)
-		return newSniffer(z), err
+		return newSniffer(&gzipMembers{src: src.Reader}), nil
 	case src.startsWith("\x28\xb5\x2f\xfd"), src.startsWith("\x50\x2a\x4d\x18"): // pzstd starts with a skippable frame
 		d.archive = "zstd"
 		var err error
@@ -103,6 +102,35 @@ func (d *decoder) decompress(src sniffer) (sniffer, error) {
 		}
 	}
 	return src, nil
+}
+
+// gzipMembers reads concatenated gzip archives. The library would do so too, but
+// it holds back the end of each until the next one starts to arrive.
+type gzipMembers struct {
+	src      *bufio.Reader
+	member   gzip.Reader
+	inMember bool
+}
+
+func (g *gzipMembers) Read(p []byte) (n int, err error) {
+	for n == 0 && err == nil && len(p) > 0 {
+		if !g.inMember {
+			if _, err := g.src.Peek(1); err != nil {
+				return 0, err
+			}
+			if err := g.member.Reset(g.src); errors.Is(err, io.EOF) {
+				return 0, io.ErrUnexpectedEOF // within the file name that a header may hold
+			} else if err != nil {
+				return 0, err
+			}
+			g.member.Multistream(false)
+		}
+		n, err = g.member.Read(p)
+		if g.inMember = !errors.Is(err, io.EOF); !g.inMember {
+			err = nil
+		}
+	}
+	return n, err
 }
 
 // A sniffer looks at the start of a stream. Large reads bypass its buffer.

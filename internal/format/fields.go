@@ -57,8 +57,9 @@ func unquote(field []byte, scratch *[]byte) []byte {
 	if len(value) == 0 {
 		return inner
 	}
-	*scratch = append(value, inner...)
-	return *scratch
+	value = append(value, inner...)
+	*scratch = value
+	return value
 }
 
 // fieldValues returns the values of a row in UTF-8.

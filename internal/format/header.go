@@ -111,7 +111,7 @@ func (r *Reader) firstRow() ([]byte, error) {
 		n, err := r.awaitInFile()
 		if r.oversize {
 			// No row can be read without the first, so this error must not look recoverable.
-			return nil, cmp.Or(r.checkText(r.unread()), errors.New(err.Error()))
+			return nil, cmp.Or(r.checkText(r.unread()[:r.limit]), errors.New(err.Error()))
 		}
 		if err != nil {
 			return nil, err
@@ -137,20 +137,17 @@ func (r *Reader) firstRow() ([]byte, error) {
 
 // checkText catches files whose every row would be misread.
 func (r *Reader) checkText(row []byte) error {
-	unquoted, _, _ := bytes.Cut(bytes.TrimRight(row, "\r\n"), []byte{'"'})
 	switch {
 	case bytes.IndexByte(row, 0) >= 0:
 		return fmt.Errorf("%s:%d: not a table: %s", r.name, r.nextLine, nulAdvice)
-	case bytes.IndexByte(unquoted, '\r') >= 0, bytes.Contains(row, []byte("\"\r\"")):
+	case countUnquoted(bytes.TrimRight(row, "\r\n"))['\r'] > 0:
 		return fmt.Errorf(`%s:%d: lines end in a carriage return alone; convert them with tr '\r' '\n'`, r.name, r.nextLine)
 	}
 	return nil
 }
 
-// delimitersIn returns the usual delimiters that split row, the one that gives
-// the most columns first.
-func delimitersIn(row []byte) []byte {
-	var counts [256]int
+// countUnquoted counts each byte outside quotes, in a row whose delimiter is not yet known.
+func countUnquoted(row []byte) (counts [256]int) {
 	for i, fieldStart := 0, true; i < len(row); i++ {
 		if fieldStart && row[i] == '"' {
 			i += quotedLen(row[i:]) - 1
@@ -158,6 +155,13 @@ func delimitersIn(row []byte) []byte {
 		counts[row[i]]++
 		fieldStart = bytes.IndexByte(usualDelimiters, row[i]) >= 0
 	}
+	return counts
+}
+
+// delimitersIn returns the usual delimiters that split row, the one that gives
+// the most columns first.
+func delimitersIn(row []byte) []byte {
+	counts := countUnquoted(row)
 	found := slices.DeleteFunc(slices.Clone(usualDelimiters), func(d byte) bool { return counts[d] == 0 })
 	slices.SortStableFunc(found, func(a, b byte) int { return counts[b] - counts[a] })
 	return found

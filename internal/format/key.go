@@ -129,21 +129,27 @@ func jsonFault(record []byte) string {
 		return ""
 	case bytes.IndexByte(record, 0) >= 0:
 		return "not JSON: " + nulAdvice
+	case string(bytes.TrimSpace(record)) == "[":
+		return "not one JSON value on one line: it starts an array, which jq -c '.[]' turns into JSON Lines"
 	}
 	return "not one JSON value on one line: " + err.Error()
 }
 
 const nulAdvice = "it has NUL bytes, as UTF-16 without a byte-order mark does; convert it with iconv -f UTF-16LE -t UTF-8"
 
-// toUTF8 returns b if it is UTF-8. Otherwise it reads b as Windows-1252, which
-// has all the letters of Latin-1, into *scratch.
+// toUTF8 returns b if it is UTF-8. Otherwise it copies b into *scratch, reading
+// each invalid byte as Windows-1252, which has all the letters of Latin-1.
 func toUTF8(b []byte, scratch *[]byte) []byte {
 	if utf8.Valid(b) {
 		return b
 	}
 	text := (*scratch)[:0]
-	for _, c := range b {
-		text = utf8.AppendRune(text, charmap.Windows1252.DecodeByte(c))
+	for len(b) > 0 {
+		c, size := utf8.DecodeRune(b)
+		if size == 1 {
+			c = charmap.Windows1252.DecodeByte(b[0])
+		}
+		text, b = utf8.AppendRune(text, c), b[size:]
 	}
 	*scratch = text
 	return text

@@ -75,7 +75,7 @@ func (r *Reader) NextRun(size int) (run []byte, count int, err error) {
 		r.nextLine += int64(more)
 		count += more
 	} else if r.titleWatch == 0 {
-		for n := r.peek(); n > 0 && n <= r.limit && r.start+n-start <= size; n = r.peek() {
+		for n := r.peek(); n > 0 && r.start+n-start <= size; n = r.peek() {
 			if record := r.unread()[:n]; r.blank(record) || r.fault(record) != "" {
 				break
 			}
@@ -166,7 +166,7 @@ func (r *Reader) awaitInFile() (int, error) {
 		switch {
 		case n > 0 && r.blank(r.unread()[:n]):
 			r.consume(n)
-		case n > 0 && n <= r.limit:
+		case n > 0:
 			return n, nil
 		case len(r.unread()) > r.limit:
 			return 0, r.refuseOversize()
@@ -244,7 +244,8 @@ func (r *Reader) fault(record []byte) string {
 	case r.stray && r.layout != nil:
 		// Stray quotes are harmless as long as the columns still line up.
 		if n := countFields(chomp(record), r.delimiter); n != len(r.layout.names) {
-			return fmt.Sprintf(`a stray quote leaves %d columns instead of %d; write a quote inside quotes as ""`, n, len(r.layout.names))
+			return fmt.Sprintf("a stray quote leaves %d columns instead of %d; put quotes right next to the delimiters, and double those between",
+				n, len(r.layout.names))
 		}
 	case r.options.Format == JSONL:
 		return jsonFault(record)
@@ -266,7 +267,7 @@ func (r *Reader) spill(w io.Writer) error {
 	r.oversize, r.strict = false, false
 	defer func() { r.strict = true }()
 	for {
-		n := r.peek()
+		n := r.scan(r.unread())
 		whole := n > 0 || errors.Is(r.err, io.EOF)
 		if n == 0 && whole {
 			n = len(r.unread())

@@ -25,7 +25,7 @@ type scanState struct {
 	opened   int  // the last opening quote
 	inQuotes bool // pos lies in a quoted field
 	quoted   bool // the record has a quoted field
-	stray    bool // text follows a closing quote
+	stray    bool // text follows a closing quote, or a space precedes what may be meant as an opening one
 	unclosed bool // the record was cut at the end of the line of its last opening quote
 }
 
@@ -72,6 +72,8 @@ func (s *scanner) scanRow(b []byte) int {
 		s.pos = quote + 1
 		if quote == 0 || s.separates(b[quote-1]) {
 			s.inQuotes, s.quoted, s.opened = true, true, quote
+		} else if quote > 1 && b[quote-1] == ' ' && s.separates(b[quote-2]) {
+			s.stray = true
 		}
 	}
 }
@@ -130,8 +132,10 @@ type window struct {
 
 func (w *window) unread() []byte { return w.buf[w.start:w.end] }
 
-// peek returns the length of the next record, or 0 if more must be read.
-func (w *window) peek() int { return w.scan(w.unread()) }
+// peek returns the length of the next record, or 0 if its end is not in sight.
+// It looks no further than the limit, so that what it finds does not depend on
+// how much one read happened to bring.
+func (w *window) peek() int { return w.scan(w.buf[w.start:min(w.end, w.start+w.limit)]) }
 
 // take consumes n bytes, which end a record. They stay valid until fill.
 func (w *window) take(n int) []byte {
