@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 
 	"github.com/goccy/go-yaml"
@@ -19,6 +20,12 @@ const (
 	maxBrackets = 32
 	maxIndent   = 128
 	maxKeyLen   = 256
+)
+
+var (
+	tabIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
+	// Text pasted from a web page has these, and YAML takes them for part of a key.
+	noBreakSpace = regexp.MustCompile(`(?m)^ *(-|[\w-]+:?)?\x{a0}`)
 )
 
 // parse returns the root of the file's one document.
@@ -59,10 +66,15 @@ func (f *File) text(data []byte) (string, error) {
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	if i := strings.IndexByte(text, 0); i >= 0 {
-		return "", f.errorAt(1+strings.Count(text[:i], "\n"), "", "a NUL byte, as in UTF-16 without a byte-order mark; save the file as UTF-8")
+		return "", f.errorAt(lineAt(text, i), "", "a NUL byte, as in UTF-16 without a byte-order mark; save the file as UTF-8")
+	}
+	if at := noBreakSpace.FindStringIndex(text); at != nil {
+		return "", f.errorAt(lineAt(text, at[0]), "", "the line has a no-break space; YAML needs plain spaces")
 	}
 	return text, nil
 }
+
+func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
 
 func (f *File) checkNesting(tokens token.Tokens) error {
 	brackets := 0
@@ -92,13 +104,9 @@ func (f *File) syntaxError(text string, err error) error {
 	if e, ok := errors.AsType[yaml.Error](err); ok && e.GetToken() != nil {
 		line, message = e.GetToken().Position.Line, e.GetMessage()
 	}
-	// The parser stumbles over these a line or so away, and in other words.
-	for i, l := range strings.Split(text, "\n") {
-		content := strings.TrimLeft(l, " \t\u00a0")
-		indent := l[:len(l)-len(content)]
-		if content != "" && content[0] != '#' && strings.Trim(indent, " ") != "" && i <= line {
-			return f.errorAt(i+1, "", "the line is indented with a tab or a no-break space; YAML needs plain spaces")
-		}
+	// The parser stumbles over a tab a line or so later, and in other words.
+	if at := tabIndent.FindStringIndex(text); at != nil && lineAt(text, at[0]) <= line {
+		return f.errorAt(lineAt(text, at[0]), "", "the line is indented with a tab; YAML needs spaces")
 	}
 	return f.errorAt(line, "", "not valid YAML: %s", message)
 }
