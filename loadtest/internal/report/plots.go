@@ -1,0 +1,128 @@
+package report
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// Plot is a Timeline, Percentiles, Shares or Bars.
+type Plot interface{ figure() figure }
+
+// Series is one named line, or one colour of bars. NaN is a missing value.
+// Within a section a name keeps its colour, and the first name to appear gets
+// the strongest, so put the subject of a comparison before its baselines.
+type Series struct {
+	Name   string
+	Values []float64
+}
+
+// Timeline plots values, such as rates, sampled every Step from time zero.
+type Timeline struct {
+	Title, Unit string
+	Step        time.Duration
+	Series      []Series
+}
+
+// Percentiles plots latencies in milliseconds, on a logarithmic scale.
+type Percentiles struct {
+	Title  string
+	Labels []string // such as p50 and p99, one for each value of a series
+	Series []Series
+}
+
+// Shares plots how each series divided its records among the consumers.
+// Values are counts or rates, one for each consumer.
+type Shares struct {
+	Title     string
+	Consumers []string
+	Series    []Series
+}
+
+// Bars compares series side by side, in one or more groups.
+type Bars struct {
+	Title, Unit string
+	Groups      []string // one for each value of a series
+	Series      []Series
+	// Relative scales each group to its own longest bar, for groups whose sizes
+	// are far apart. The bars still carry their values.
+	Relative bool
+}
+
+func (t Timeline) figure() figure {
+	f := figure{Title: t.Title, Unit: t.Unit, kind: lines, series: t.Series}
+	for i := range f.points() {
+		f.labels = append(f.labels, number((time.Duration(i)*t.Step).Seconds())+" s")
+	}
+	return f
+}
+
+func (p Percentiles) figure() figure {
+	return figure{Title: p.Title, Unit: "ms, log scale", kind: logLines, labels: p.Labels, series: p.Series}
+}
+
+func (s Shares) figure() figure {
+	f := figure{Title: s.Title, Unit: "% of records", kind: bars, labels: s.Consumers}
+	for _, series := range s.Series {
+		total := 0.0
+		for _, v := range series.Values {
+			if present(v) {
+				total += v
+			}
+		}
+		percent := slices.Clone(series.Values)
+		for i := range percent {
+			percent[i] *= 100 / total
+		}
+		f.series = append(f.series, Series{series.Name, percent})
+	}
+	return f
+}
+
+func (b Bars) figure() figure {
+	f := figure{Title: b.Title, Unit: b.Unit, kind: bars, labels: b.Groups, series: b.Series}
+	if b.Relative {
+		f.kind = relativeBars
+	}
+	return f
+}
+
+type kind int
+
+const (
+	lines kind = iota
+	logLines
+	bars
+	relativeBars
+)
+
+// figure is what every plot comes down to. The template reads the exported fields.
+type figure struct {
+	Title, Unit string
+	kind        kind
+	labels      []string
+	series      []Series
+}
+
+// points is the length of the longest series.
+func (f figure) points() int {
+	n := 0
+	for _, s := range f.series {
+		n = max(n, len(s.Values))
+	}
+	return n
+}
+
+func (f figure) empty() bool {
+	return !slices.ContainsFunc(f.series, func(s Series) bool { return slices.ContainsFunc(s.Values, present) })
+}
+
+// at returns value i, or NaN past the end.
+func (s Series) at(i int) float64 {
+	if i >= len(s.Values) {
+		return math.NaN()
+	}
+	return s.Values[i]
+}
+
+func present(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
