@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/dustin/go-humanize"
 	"github.com/go-analyze/charts"
@@ -11,10 +12,12 @@ import (
 
 const (
 	plotWidth      = 560
-	plotHeight     = 320
-	imageWidth     = 880
+	plotHeight     = 290
+	wideWidth      = 1140
+	imageWidth     = 980
+	legendWidth    = 190
 	fontSize       = 9.5
-	maxTimeLabels  = 8
+	maxTicks       = 11
 	smallestMillis = 0.001 // a logarithmic scale has no zero
 )
 
@@ -24,15 +27,19 @@ var seriesColors = []string{
 }
 
 // palette remembers which colour each series name was given.
-type palette map[string]charts.Color
+type palette map[string]string
+
+func (p palette) color(name string) string {
+	if _, ok := p[name]; !ok {
+		p[name] = seriesColors[len(p)%len(seriesColors)]
+	}
+	return p[name]
+}
 
 func (p palette) theme(series []Series) charts.ColorPalette {
 	var colors []charts.Color
 	for _, s := range series {
-		if _, ok := p[s.Name]; !ok {
-			p[s.Name] = charts.ColorFromHex(seriesColors[len(p)%len(seriesColors)])
-		}
-		colors = append(colors, p[s.Name])
+		colors = append(colors, charts.ColorFromHex(p.color(s.Name)))
 	}
 	return charts.MakeTheme(charts.ThemeOption{
 		AxisStrokeColor:    charts.ColorFromHex("#9aa3ad"),
@@ -52,20 +59,26 @@ type frame struct {
 	font    charts.FontStyle
 }
 
-// draw returns an svg element. A standalone one is wider and has its title.
+// draw returns an svg element. Only a standalone one has its title and legend:
+// the page sets those as text, which wraps better.
 func (f figure) draw(colors palette, standalone bool) ([]byte, error) {
 	if f.points() > len(f.labels) {
 		return nil, fmt.Errorf("plot %q has %d values for %d labels", f.Title, f.points(), len(f.labels))
 	}
 	fr := frame{theme: colors.theme(f.series), padding: charts.NewBox(8, 8, 16, 8), font: charts.FontStyle{FontSize: fontSize}}
-	fr.legend = charts.LegendOption{FontStyle: fr.font, Symbol: charts.SymbolSquare, Padding: charts.NewBox(0, 0, 0, 14)}
+	fr.legend.Show = charts.Ptr(false)
 	size := charts.PainterOptions{OutputFormat: charts.ChartOutputSVG, Width: plotWidth, Height: plotHeight}
-	if standalone {
+	switch {
+	case standalone:
 		size.Width, size.Height = imageWidth, plotHeight+60
-		fr.padding = charts.NewBoxEqual(16)
-		fr.title = charts.TitleOption{Text: f.Title, Subtext: f.Unit, FontStyle: charts.FontStyle{FontSize: 13}, SubtextFontStyle: fr.font}
-		fr.legend.Offset.Top = charts.PositionBottom
-		fr.legend.Padding = charts.NewBox(0, 10, 0, 0)
+		fr.padding = charts.NewBox(16, 16, legendWidth+16, 16)
+		fr.title = charts.TitleOption{Text: f.Title + " (" + f.Unit + ")", FontStyle: charts.FontStyle{FontSize: 12}}
+		fr.legend = charts.LegendOption{
+			FontStyle: fr.font, Symbol: charts.SymbolSquare, Vertical: charts.Ptr(true),
+			Offset: charts.OffsetStr{Left: strconv.Itoa(imageWidth - legendWidth - 20), Top: "50"},
+		}
+	case f.Wide():
+		size.Width = wideWidth
 	}
 	painter := charts.NewPainter(size)
 	var err error
@@ -143,10 +156,10 @@ func (f figure) lineChart(fr frame) charts.LineChartOption {
 		YAxis: f.valueAxis(fr),
 	}
 	chart.Symbol.Shape = charts.SymbolDot
-	if f.kind == lines && len(f.labels) > maxTimeLabels {
+	if f.ticks > 0 {
 		chart.Symbol.Shape = charts.SymbolNone
 		chart.XAxis.BoundaryGap = charts.Ptr(false)
-		chart.XAxis.LabelCount = maxTimeLabels
+		chart.XAxis.LabelCount = f.ticks
 	}
 	for _, s := range f.series {
 		chart.SeriesList = append(chart.SeriesList, charts.LineSeries{Name: s.Name, Values: f.scaled(s)})
@@ -155,8 +168,6 @@ func (f figure) lineChart(fr frame) charts.LineChartOption {
 }
 
 func (f figure) barChart(fr frame, width int) charts.BarChartOption {
-	const labelWidth, axisWidth = 20, 60 // in pixels
-	roomy := len(f.series)*len(f.labels)*labelWidth <= width-axisWidth
 	chart := charts.BarChartOption{
 		Theme: fr.theme, Padding: fr.padding, Title: fr.title, Legend: fr.legend,
 		CategoryAxis: charts.CategoryAxisOption{Labels: f.labels, LabelFontStyle: fr.font},
@@ -165,7 +176,7 @@ func (f figure) barChart(fr frame, width int) charts.BarChartOption {
 	}
 	for _, s := range f.series {
 		chart.SeriesList = append(chart.SeriesList, charts.BarSeries{Name: s.Name, Values: f.scaled(s), Label: charts.SeriesLabel{
-			Show:           charts.Ptr(roomy || f.kind == relativeBars),
+			Show:           charts.Ptr(f.roomFor(width) || f.kind == relativeBars),
 			FontStyle:      charts.FontStyle{FontSize: fontSize - 1.5},
 			LabelFormatter: barLabels(s),
 		}})

@@ -51,7 +51,14 @@ type Bars struct {
 
 func (t Timeline) figure() figure {
 	f := figure{Title: t.Title, Unit: t.Unit, kind: lines, series: t.Series}
-	for i := range f.points() {
+	points := f.points()
+	if points > maxTicks {
+		// Run the axis on to a round time, so that every tick falls on one.
+		perTick := int(roundStep(float64(points-1) / (maxTicks - 1)))
+		f.ticks = (points-2)/perTick + 2
+		points = (f.ticks-1)*perTick + 1
+	}
+	for i := range points {
 		f.labels = append(f.labels, number((time.Duration(i)*t.Step).Seconds())+" s")
 	}
 	return f
@@ -101,7 +108,17 @@ type figure struct {
 	Title, Unit string
 	kind        kind
 	labels      []string
+	ticks       int // how many of the labels are shown; 0 is all
 	series      []Series
+}
+
+// Wide reports whether the plot needs a row of the page to itself.
+func (f figure) Wide() bool { return f.kind >= bars && !f.roomFor(plotWidth) }
+
+// roomFor reports whether every bar can have a label at this width.
+func (f figure) roomFor(width int) bool {
+	const labelWidth, axisWidth = 30, 60
+	return len(f.series)*len(f.labels)*labelWidth <= width-axisWidth
 }
 
 // points is the length of the longest series.

@@ -66,8 +66,11 @@ type sectionView struct {
 
 type figureView struct {
 	figure
-	SVG template.HTML
+	SVG    template.HTML
+	Legend []legendEntry
 }
+
+type legendEntry struct{ Name, Color string }
 
 // Write writes the page. A plot without values is left out. If a plot cannot
 // be drawn, nothing is written.
@@ -110,7 +113,11 @@ func viewOf(s Section) (sectionView, error) {
 		if err != nil {
 			return view, err
 		}
-		view.Figures = append(view.Figures, figureView{f, template.HTML(svg)})
+		drawn := figureView{figure: f, SVG: template.HTML(svg)}
+		for _, s := range f.series {
+			drawn.Legend = append(drawn.Legend, legendEntry{s.Name, colors.color(s.Name)})
+		}
+		view.Figures = append(view.Figures, drawn)
 	}
 	return view, nil
 }

@@ -110,10 +110,10 @@ func TestPageIsCompleteAndSelfContained(t *testing.T) {
 func TestPlotsShowTheirValues(t *testing.T) {
 	plots := samplePage().Sections[0].Plots
 	for i, want := range [][]string{
-		{"0 s", "150k", "round robin"},
+		{"0 s", "4 s", "12 s", "150k", "round robin"},
 		{"p99.9", "0.1", "1000"},
 		{"32.3", "3.23", "25"},
-		{"Throughput", "million records/s", "31.4", "0.19", "1 KiB"},
+		{"Throughput (million records/s)", "31.4", "0.19", "1 KiB"},
 	} {
 		got := texts(t, plots[i])
 		for _, text := range want {
