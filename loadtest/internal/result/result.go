@@ -15,6 +15,8 @@ type Result struct {
 	About    string  `json:"about,omitempty"`
 	Checks   []Check `json:"checks"`
 	Runs     []Run   `json:"runs"`
+	// Error says why the scenario did not finish.
+	Error string `json:"error,omitempty"`
 
 	// Columns are the metrics that the table shows.
 	Columns []Column `json:"-"`

@@ -75,17 +75,13 @@ func (r *Result) WriteTable(w io.Writer) error {
 	t := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	row := func(cells ...string) { fmt.Fprintln(t, "  "+strings.Join(cells, "\t")) }
 
-	head := []string{"run"}
-	for _, c := range r.Columns {
-		head = append(head, c.Metric)
+	head, rows := r.Table()
+	if len(r.Runs) > 0 {
+		fmt.Fprintln(t)
+		row(head...)
 	}
-	if slices.ContainsFunc(r.Runs, func(run Run) bool { return len(run.Shares) > 1 }) {
-		head = append(head, "shares")
-	}
-	fmt.Fprintln(t)
-	row(head...)
-	for _, run := range r.Runs {
-		row(run.cells(r.Columns)...)
+	for _, cells := range rows {
+		row(cells...)
 	}
 
 	fmt.Fprintln(t)
@@ -102,6 +98,21 @@ func (r *Result) WriteTable(w io.Writer) error {
 	}
 	_, err := text.WriteTo(w)
 	return err
+}
+
+// Table returns the runs' figures as text.
+func (r *Result) Table() (head []string, rows [][]string) {
+	head = []string{"run"}
+	for _, c := range r.Columns {
+		head = append(head, c.Metric)
+	}
+	if slices.ContainsFunc(r.Runs, func(run Run) bool { return len(run.Shares) > 1 }) {
+		head = append(head, "shares")
+	}
+	for _, run := range r.Runs {
+		rows = append(rows, append(run.cells(r.Columns), "")[:len(head)])
+	}
+	return head, rows
 }
 
 func (r Run) cells(columns []Column) []string {

@@ -1,0 +1,175 @@
+package scenario
+
+import (
+	"encoding/json"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/shuffled/shuffled/loadtest/internal/measure"
+)
+
+func parse(t *testing.T, text string) *Scenario {
+	t.Helper()
+	s, err := Parse("s.yaml", []byte("version: 1\n"+text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestBuiltinsHaveTargetsAndAreShort(t *testing.T) {
+	for _, name := range Builtins() {
+		s, err := Open(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The rest of 40 s is for starting processes and verifying.
+		if s.Name != name || s.About == "" || len(s.Checks) == 0 || s.Length() > 36*time.Second {
+			t.Errorf("%s: name %q, about %q, %d checks, %v long", name, s.Name, s.About, len(s.Checks), s.Length())
+		}
+		s.Scale(0.05)
+		for _, r := range s.Runs {
+			if err := r.Check(); err != nil {
+				t.Errorf("%s, run %s, shortened: %v", name, r.Name, err)
+			}
+		}
+	}
+}
+
+func TestVersion1StillOpens(t *testing.T) {
+	s, err := Open("testdata/version-1.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := Workload{
+		Stack: Shuffled, Warmup: 500 * time.Millisecond, Duration: 10 * time.Second,
+		Producers: Placement{"a": 2}, Consumers: Placement{"b": 4}, Active: 4, Route: Key,
+		Size: 64, MaxSize: 1024, Rate: 5000, Keys: 1000, Skew: 1.1, Partitioned: true, Table: TableFlink, CommitEvery: 100,
+		Faults: []Fault{{At: 5 * time.Second, Do: DoRescale, To: 2}}, Memory: 32 << 20, TLS: true, Compress: "none",
+	}
+	if diff := cmp.Diff(want, s.Runs[1].Workload); diff != "" {
+		t.Error(diff)
+	}
+	if w := s.Runs[0]; w.Offered() != 1050 || w.Bandwidth != 10e6 || s.Runs[4].MaxSize != 0 {
+		t.Errorf("offered %v, bandwidth %v, max-size %v", w.Offered(), w.Bandwidth, s.Runs[4].MaxSize)
+	}
+	for i, want := range []float64{0.12, 0.45, 100 << 20, 10e6, 0.001} {
+		if c := s.Checks[i]; (c.Min == nil || c.Min.Value != want) && (c.Max == nil || c.Max.Value != want) {
+			t.Errorf("check %s does not have the target %v", c.Name, want)
+		}
+	}
+	for _, r := range s.Runs {
+		var got Workload
+		text, err := json.Marshal(r.Workload)
+		if err == nil {
+			err = json.Unmarshal(text, &got)
+		}
+		if diff := cmp.Diff(r.Workload, got); err != nil || diff != "" {
+			t.Errorf("run %s does not reach a worker as it is: %v\n%s", r.Name, err, diff)
+		}
+	}
+}
+
+func TestBadFilesGetTheirLineAndCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"rout: key":                              `:2: unknown key "rout"; did you mean "route"`,
+		"route: kye":                             `:2: route: unknown value "kye"`,
+		"\nsize: 8B":                             ":3: size: must be from 16",
+		"duration: 5":                            ":2: duration:",
+		"duration: -1s":                          ":2: duration:",
+		"rate: .nan":                             ":2: rate:",
+		"bandwidth: 100Mb/s":                     "bytes, not bits",
+		"consumers: {b: 0}":                      ":2: consumers.b: must be from 1",
+		"producers: {}":                          ":2: producers: needs 1 to",
+		"pace: [1, 2]":                           ":2: pace: give one rate",
+		"load: 0.7":                              ":2: load: is a fraction of the consumers' pace",
+		"records: 10":                            ":2: records: a set number",
+		"stack: tcp":                             "the tcp stack needs route: forward",
+		"runs: [{name: a}, {name: a}]":           "already called",
+		"runs:\n- name: a\n- name: b\n  keys: 0": ":5: runs.1.keys: must be",
+		"route: forward\nconsumers: {b: 2}":      ":3: consumers: the forward route needs as many subtasks here (2) as producers (1)",
+		"faults:\n- {do: cut}\n- {do: cut, at: 9s}":                     ":4: faults.1.at: must lie within",
+		"faults: [{do: freeze}]":                                        `freeze needs "consumer"`,
+		"faults: [{do: freeze, consumer: 1}]":                           "faults.0.consumer: must be from 0 to 0",
+		"faults: [{do: cut, node: b}]":                                  "means nothing to cut",
+		"faults: [{do: flip}]":                                          "needs checksums or tls",
+		"faults: [{do: leave, consumer: 0}]":                            "no consumer is left",
+		"faults: [{do: join, consumer: 0}]":                             "has been there before",
+		"duration: 20s\nfaults: [{do: cut, every: 1ms}]":                "10000 faults at most",
+		"producers: {a: 3}\nkeys: 2\npartitioned: true":                 ":3: keys: producer 2 gets none",
+		"show: [rate, p97]":                                             `show.1: unknown metric "p97"`,
+		"checks: [{value: p99}]":                                        "either min or max",
+		"checks: [{value: p99, max: 120}]":                              "must be a time",
+		"checks: [{value: utilisation, min: 95}]":                       "must be a percentage",
+		"runs: [{name: a}, {name: b}]\nchecks: [{value: rate, min: 1}]": ":3: checks.0.value: say which run",
+	} {
+		_, err := Parse("s.yaml", []byte("version: 1\n"+text))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+	for text, want := range map[string]string{"route: key": `must say "version: 1"`, "version: 2\nnovelty: 1": "use a newer one"} {
+		if _, err := Parse("s.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestStepsFollowTheFaults(t *testing.T) {
+	w := parse(t, `
+consumers: {b: 2}
+pace: [100, 10]
+faults:
+  - {at: 1s, do: rotate}
+  - {at: 2s, do: freeze, consumer: 0, for: 1s}
+  - {at: 4s, do: freeze, consumer: 0}`).Runs[0]
+	const s = time.Second
+	want := []Step{
+		{Rate: 100}, {At: 2 * s, Rate: 10}, {At: 3 * s, Rate: 10, Frozen: true}, {At: 4 * s, Rate: 10},
+		{At: 5 * s, Rate: 10, Frozen: true}, {At: 6*s + thawAfter, Absent: true},
+	}
+	if diff := cmp.Diff(want, w.Steps(0)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestKeysAndSizesHaveTheirDistribution(t *testing.T) {
+	w := parse(t, "keys: 4\nskew: 1\nsize: 20\nmax-size: 21").Runs[0]
+	p, err := w.Population()
+	if err != nil {
+		t.Fatal(err)
+	}
+	const n = 100_000
+	keys, sizes := map[int]float64{}, map[int]float64{}
+	for id := range measure.ID(n) {
+		keys[p.Key(id)] += 1.0 / n
+		sizes[p.Size(id)] += 1.0 / n
+	}
+	near := cmp.Comparer(func(a, b float64) bool { return math.Abs(a-b) < 0.005 })
+	if diff := cmp.Diff(map[int]float64{0: 0.48, 1: 0.24, 2: 0.16, 3: 0.12}, keys, near) +
+		cmp.Diff(map[int]float64{20: 0.5, 21: 0.5}, sizes, near); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, name := range []string{"elastic", "chaos", "backpressure", "mirror"} {
+		text, _ := Source(name)
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		s, err := Parse("s.yaml", text)
+		if err != nil {
+			return
+		}
+		for _, r := range s.Runs {
+			if steps := r.Steps(0); steps[len(steps)-1].At < r.End() {
+				t.Errorf("a consumer stops being paced at %v, before the end", steps[len(steps)-1].At)
+			}
+		}
+	})
+}
