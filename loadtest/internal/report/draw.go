@@ -217,7 +217,7 @@ func number(v float64) string {
 	}
 	decimals := 0
 	if v != 0 {
-		decimals = min(max(2-int(math.Floor(math.Log10(math.Abs(v)))), 0), 4)
+		decimals = min(max(2-int(math.Floor(math.Log10(math.Abs(v)))), 0), 6)
 	}
 	scale := math.Pow10(decimals)
 	return humanize.Ftoa(math.Round(v*scale)/scale) + prefix

@@ -3,6 +3,7 @@ package report
 import (
 	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -88,6 +89,10 @@ func (s Shares) figure() figure {
 
 func (b Bars) figure() figure {
 	f := figure{Title: b.Title, Unit: b.Unit, kind: bars, labels: b.Groups, series: b.Series}
+	if len(b.Groups) == 1 && b.Groups[0] != "" {
+		// The library sets a lone label at the axis's end, where it looks astray.
+		f.Unit, f.labels = strings.TrimSuffix(b.Groups[0]+", "+b.Unit, ", "), []string{""}
+	}
 	if b.Relative {
 		f.kind = relativeBars
 	}
