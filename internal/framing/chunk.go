@@ -23,8 +23,9 @@ type Chunk struct {
 	buf       []byte
 	mark      Mark
 	stop      Mark // appending ends at this many records
+	resume    Mark // stop, while a reservation holds it at zero
 	committed atomic.Uint64
-	_         [16]byte // a cache line to itself
+	_         [8]byte // a cache line to itself
 }
 
 // Reset starts over in buf, with no records allowed yet.
@@ -62,11 +63,12 @@ func (c *Chunk) Append(record []byte) bool {
 }
 
 // Reserve returns space for a record of up to n bytes, or nil if one is not
-// allowed or does not fit.
+// allowed or does not fit. Nothing more is allowed until Keep.
 func (c *Chunk) Reserve(n int) []byte {
 	if c.mark >= c.stop || !c.Fits(n) {
 		return nil
 	}
+	c.resume, c.stop = c.stop, 0
 	start := c.mark.Offset() + prefixSize(n)
 	return c.buf[start : start+n : start+n]
 }
@@ -76,6 +78,7 @@ func (c *Chunk) Reserve(n int) []byte {
 func (c *Chunk) Keep(reserved, n int) {
 	start, width := c.mark.Offset(), prefixSize(reserved)
 	putPrefix(c.buf[start:start+width], n)
+	c.stop = c.resume
 	c.mark += oneRecord + Mark(width+n)
 }
 

@@ -101,6 +101,7 @@ var shapes = [kindLimit]struct {
 	KindData:    {maxPayload: MaxBuffer, flags: FlagFragment | FlagRerouted},
 	KindEvent:   {args: 2, maxPayload: MaxEvent, flags: FlagGated},
 	KindBacklog: {args: 2},
+	KindEnd:     {args: 1},
 	KindCancel:  {args: 1, maxPayload: MaxText},
 	KindCredit:  {args: 8},
 	KindRecall:  {args: 1},

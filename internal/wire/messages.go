@@ -82,6 +82,14 @@ func (m Backlog) Frame(channel uint32) Frame {
 // Backlog reads a frame of KindBacklog.
 func (f *Frame) Backlog() Backlog { return Backlog{f.Args[0], f.Args[1]} }
 
+// End returns the frame that ends a channel after so many records.
+func End(channel uint32, records uint64) Frame {
+	return Frame{Kind: KindEnd, Channel: channel, Args: [maxArgs]uint64{records}}
+}
+
+// Records reads a frame of KindEnd.
+func (f *Frame) Records() uint64 { return f.Args[0] }
+
 // Credit carries all of a consumer's marks, so a later one replaces an earlier
 // one. The first accepts the channel.
 type Credit struct {

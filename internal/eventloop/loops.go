@@ -1,0 +1,128 @@
+// Package eventloop drives plain TCP connections on gnet's event loops. It moves
+// bytes between sockets and package link, and leaves listening, dialling and the
+// handshake to its caller: gnet serves here as a poller only.
+package eventloop
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+
+	"github.com/panjf2000/gnet/v2"
+)
+
+// readBuffer is the most that one read takes. It stays in a core's cache until
+// it has been copied to the pool.
+const readBuffer = 256 << 10
+
+// Loops is a set of event loops, started when the first connection needs them.
+type Loops struct {
+	count   int
+	logger  *slog.Logger
+	sockets sync.WaitGroup
+
+	// gnet must not be touched once it has stopped: Enroll would hang, and a
+	// wake-up would be written to whatever has reused the descriptor.
+	mu      sync.RWMutex
+	client  *gnet.Client
+	stopped bool
+}
+
+// New returns a set of count loops.
+func New(count int, logger *slog.Logger) *Loops { return &Loops{count: count, logger: logger} }
+
+// Takes reports whether c can run on an event loop. gnet hands an address's zone
+// to a pool of writable bytes when it closes, so zones are kept from it.
+func Takes(c net.Conn) bool {
+	if _, ok := c.(*net.TCPConn); !ok {
+		return false
+	}
+	addr, ok := c.RemoteAddr().(*net.TCPAddr)
+	return ok && addr.Zone == ""
+}
+
+// admit counts a socket in, starting the loops if need be.
+func (l *Loops) admit() (*gnet.Client, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stopped {
+		return nil, net.ErrClosed
+	}
+	if l.client == nil {
+		client, err := gnet.NewClient(&handler{}, gnet.WithNumEventLoop(l.count), gnet.WithReadBufferCap(readBuffer),
+			gnet.WithTCPNoDelay(gnet.TCPNoDelay), gnet.WithLogger(gnetLogger{}))
+		if err == nil {
+			err = client.Start()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("starting the event loops: %w", err)
+		}
+		l.client = client
+	}
+	l.sockets.Add(1)
+	return l.client, nil
+}
+
+// whileRunning calls f unless the loops have stopped.
+func (l *Loops) whileRunning(f func() error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.stopped {
+		return
+	}
+	if err := f(); err != nil {
+		l.logger.Error("waking an event loop", "cause", err)
+	}
+}
+
+// Stop waits for the sockets to finish, and stops the loops. The caller has
+// closed every socket and starts no more.
+func (l *Loops) Stop() error {
+	l.sockets.Wait()
+	l.mu.Lock()
+	l.stopped = true
+	client := l.client
+	l.mu.Unlock()
+	if client == nil {
+		return nil
+	}
+	return client.Stop()
+}
+
+type handler struct{ gnet.BuiltinEventEngine }
+
+func (*handler) OnOpen(c gnet.Conn) ([]byte, gnet.Action) {
+	if !c.Context().(*Socket).opened(c) {
+		return nil, gnet.Close
+	}
+	return nil, gnet.None
+}
+
+func (*handler) OnTraffic(c gnet.Conn) gnet.Action {
+	// Taking everything keeps gnet from copying a remainder to a buffer of its own.
+	if b, err := c.Next(-1); err == nil {
+		c.Context().(*Socket).received(b)
+	}
+	return gnet.None
+}
+
+func (*handler) OnClose(c gnet.Conn, err error) gnet.Action {
+	if err == nil || errors.Is(err, io.EOF) {
+		err = errors.New("the connection was closed")
+	}
+	c.Context().(*Socket).ended(err)
+	return gnet.None
+}
+
+// gnetLogger silences gnet, whose logger is process-wide and by default writes to
+// standard output. Every error that matters also reaches OnClose.
+type gnetLogger struct{}
+
+func (gnetLogger) Debugf(string, ...any)          {}
+func (gnetLogger) Infof(string, ...any)           {}
+func (gnetLogger) Warnf(string, ...any)           {}
+func (gnetLogger) Errorf(string, ...any)          {}
+func (gnetLogger) Fatalf(format string, a ...any) { panic(fmt.Sprintf(format, a...)) }

@@ -1,0 +1,432 @@
+package link
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/internal/codec"
+	"github.com/shuffled/shuffled/internal/wire"
+)
+
+// Destinations other than one channel.
+const (
+	Any = -1
+	All = -2
+)
+
+// finishGrace is how long from its opening a load-routed output waits at its end
+// for consumers that have not appeared. Ones that are merely slow to start then
+// hear of the end even if the producer's process exits.
+const finishGrace = time.Second
+
+// OutputConfig describes an output. The caller has checked names and indexes.
+type OutputConfig struct {
+	Exchange string
+	Subtask  int
+	To       []Endpoint
+	Codec    codec.ID
+	Reroute  bool
+	Ready    chan<- struct{}
+}
+
+// An Output is a producer's end of an exchange. Its methods belong to the
+// producer's goroutine unless they say otherwise.
+type Output struct {
+	// Eager is set while the producer must call Flush after it publishes a
+	// record. While it is clear, the node's timer looks for them.
+	Eager atomic.Bool
+
+	node  *Node
+	cfg   OutputConfig
+	share *buffer.Share
+
+	channels []*outChan // by index
+	retiring []*outChan // removed, and not yet at their end
+	opening  int        // channels in that state
+	declared string
+
+	lanes
+	balancer
+
+	stall        stall
+	stalledOn    *backlog
+	awaitsMemory bool
+
+	written, confirmed, rerouted uint64 // a broadcast record counts once per channel
+
+	openedAt  time.Duration
+	servedAt  time.Duration // when it last had a consumer, or no need of one
+	accepted  bool          // by any consumer, ever
+	scheduled bool
+	finishing bool
+	ended     bool // every channel has been told to end
+	done      bool
+	err       *Failure
+}
+
+// MinOutputBuffers returns the buffers that an output to so many consumers is
+// guaranteed: one to fill while another is sent, and enough to carve a small
+// chunk for every channel twice over.
+func MinOutputBuffers(consumers int, reroute bool) int {
+	n := 2 + consumers/64
+	if reroute {
+		n += keptBuffers * consumers
+	}
+	return n
+}
+
+// OpenOutput opens an output, and starts to open its channels.
+func (n *Node) OpenOutput(cfg OutputConfig) (*Output, error) {
+	n.lock()
+	defer n.unlock()
+	k := key{cfg.Exchange, cfg.Subtask}
+	if n.closing {
+		return nil, errNodeClosed
+	}
+	if old := n.outputFor[k]; old != nil {
+		if !old.done {
+			return nil, errorf(ErrInvalid, "this output is already open")
+		}
+		old.abandon(errorf(ErrClosed, "the output was opened anew"))
+	}
+	o := &Output{node: n, cfg: cfg, openedAt: n.now, servedAt: n.now}
+	// Asking for the whole first makes a refusal name all that is needed.
+	whole, err := n.cfg.Pool.Open(MinOutputBuffers(len(cfg.To), cfg.Reroute))
+	if err != nil {
+		return nil, err
+	}
+	whole.Close()
+	if o.share, err = n.cfg.Pool.Open(MinOutputBuffers(len(cfg.To), false)); err != nil {
+		return nil, err
+	}
+	o.anyLane.init(nil)
+	o.allLane.init(nil)
+	o.Eager.Store(true)
+	if err := o.setConsumers(cfg.To); err != nil {
+		o.share.Close()
+		return nil, err
+	}
+	n.outputFor[k] = o
+	n.outputs = append(n.outputs, o)
+	n.choresBy(n.now + chorePeriod)
+	return o, nil
+}
+
+// SetConsumers makes channel i the one to to[i]. Channels to others end after
+// what they have been given. Any goroutine may call it once Balance has been.
+func (o *Output) SetConsumers(to []Endpoint) error {
+	o.node.lock()
+	defer o.node.unlock()
+	if err := o.usable(); err != nil {
+		return err
+	}
+	return o.setConsumers(to)
+}
+
+func (o *Output) setConsumers(to []Endpoint) error {
+	old := make(map[Endpoint]*outChan, len(o.channels))
+	for _, ch := range o.channels {
+		old[ch.to] = ch
+	}
+	next := make([]*outChan, len(to))
+	var added []*outChan
+	for i, e := range to {
+		if next[i] = old[e]; next[i] != nil {
+			delete(old, e)
+			continue
+		}
+		ch, err := o.newChannel(e)
+		if err != nil {
+			for _, ch := range added {
+				ch.stopKeeping()
+			}
+			return err
+		}
+		next[i], added = ch, append(added, ch)
+	}
+	if o.policy == nil {
+		o.seal(&o.allLane)
+	}
+	previous := o.channels
+	o.channels = next
+	for _, ch := range previous {
+		if old[ch.to] != nil {
+			o.retire(ch)
+		}
+	}
+	// Each producer starts at a different consumer, so that their first records
+	// do not all go to the one that answers first.
+	for i := range added {
+		added[(i+o.cfg.Subtask)%len(added)].start()
+	}
+	o.schedule()
+	return nil
+}
+
+func (o *Output) retire(ch *outChan) {
+	if o.policy == nil {
+		o.seal(&ch.lane)
+	}
+	ch.removed = true
+	if ch.state == closed {
+		ch.stopKeeping()
+		return
+	}
+	o.retiring = append(o.retiring, ch)
+	ch.end()
+}
+
+// Consumers returns each channel's consumer. Any goroutine may call it.
+func (o *Output) Consumers() []Endpoint {
+	o.node.lock()
+	defer o.node.unlock()
+	to := make([]Endpoint, len(o.channels))
+	for i, ch := range o.channels {
+		to[i] = ch.to
+	}
+	return to
+}
+
+// Declare says how the output routes. Each consumer hears the first declaration
+// in force while its channel is open.
+func (o *Output) Declare(text string) error {
+	o.node.lock()
+	defer o.node.unlock()
+	if err := o.usable(); err != nil {
+		return err
+	}
+	first := o.declared == ""
+	o.declared = text
+	for _, ch := range o.channels {
+		if first && ch.state != closed && !ch.endSent {
+			ch.declare()
+		}
+	}
+	return nil
+}
+
+// Emit queues an event behind the records written so far.
+func (o *Output) Emit(channel int, e *wire.Event) error {
+	n := o.node
+	n.lock()
+	defer n.unlock()
+	if err := o.usable(); err != nil {
+		return err
+	}
+	var target *outChan
+	if channel != All {
+		if channel < 0 || channel >= len(o.channels) {
+			return o.outOfRange(channel)
+		}
+		target = o.channels[channel]
+	}
+	if o.policy != nil {
+		if o.shared.events >= maxQueuedEvents {
+			return o.block(&o.shared)
+		}
+		o.harvest(&o.anyLane)
+		o.shared.push(segment{event: e, target: target})
+		o.schedule()
+		return nil
+	}
+	targets := o.channels
+	if target != nil {
+		targets = o.channels[channel : channel+1]
+	}
+	for _, ch := range targets {
+		if ch.queue.events >= maxQueuedEvents {
+			return o.block(&ch.queue)
+		}
+	}
+	o.harvest(&o.allLane)
+	for _, ch := range targets {
+		o.harvest(&ch.lane)
+		ch.queue.push(segment{event: e})
+		ch.pump()
+	}
+	return nil
+}
+
+// Finish ends the output. It returns ErrWouldBlock until every record has been
+// confirmed and every end acknowledged.
+func (o *Output) Finish() error {
+	n := o.node
+	n.lock()
+	defer n.unlock()
+	if o.err == nil && !o.finishing {
+		o.finishing = true
+		o.sealAll()
+		n.hurry(false)
+		o.schedule()
+		n.settle()
+	}
+	switch {
+	case o.err != nil:
+		return o.failure()
+	case o.done:
+		return nil
+	}
+	return ErrWouldBlock
+}
+
+// Abort fails the output unless it has finished. Any goroutine may call it.
+func (o *Output) Abort(err error) {
+	o.node.lock()
+	defer o.node.unlock()
+	if !o.done {
+		o.fail(err, "")
+	}
+}
+
+// Close aborts the output unless it has finished, and frees the memory that only
+// the producer can let go of.
+func (o *Output) Close() {
+	o.node.lock()
+	defer o.node.unlock()
+	if !o.done {
+		o.fail(errorf(ErrClosed, "the output was closed before it finished"), "")
+	}
+	o.sealAll()
+}
+
+func (o *Output) usable() error {
+	switch {
+	case o.err != nil:
+		return o.failure()
+	case o.finishing:
+		return errorf(ErrInvalid, "the output has been finished")
+	}
+	return nil
+}
+
+func (o *Output) outOfRange(channel int) error {
+	return errorf(ErrInvalid, "channel %d is out of range: the output has %d", channel, len(o.channels))
+}
+
+// failure returns the error with the records that were published since.
+func (o *Output) failure() error {
+	o.eachLane(func(l *lane) { o.harvest(l) })
+	return &Failure{Peer: o.err.Peer, Unconfirmed: o.written - o.confirmed, Err: o.err.Err}
+}
+
+// fail stops the output and tells its consumers. The open chunks stay, since the
+// producer may be writing to them.
+func (o *Output) fail(err error, peer string) {
+	if o.err != nil {
+		return
+	}
+	o.err = &Failure{Peer: peer, Err: err}
+	o.Eager.Store(true)
+	o.shared.drop()
+	o.abandon(err)
+	o.share.Close()
+	o.wake()
+}
+
+// abandon cancels the channels that are left and forgets the output.
+func (o *Output) abandon(err error) {
+	for _, ch := range o.allChannels() {
+		if ch.state != closed {
+			ch.cancel(err)
+		}
+		ch.queue.drop()
+		ch.stopKeeping()
+	}
+	n, k := o.node, key{o.cfg.Exchange, o.cfg.Subtask}
+	if n.outputFor[k] == o {
+		delete(n.outputFor, k)
+	}
+	n.outputs = remove(n.outputs, o)
+}
+
+func (o *Output) allChannels() []*outChan { return slices.Concat(o.channels, o.retiring) }
+
+func (o *Output) wake() {
+	o.stall.set(NotBlocked, o.node.now)
+	o.stalledOn = nil
+	o.node.signal(o.cfg.Ready)
+}
+
+// schedule has advance run before the lock is given up.
+func (o *Output) schedule() {
+	if !o.scheduled {
+		o.scheduled = true
+		o.node.scheduled.Push(o)
+	}
+}
+
+func (o *Output) advance() {
+	o.scheduled = false
+	if o.err == nil && o.policy != nil {
+		o.bind()
+	}
+	if o.err == nil && o.finishing {
+		o.wrapUp()
+	}
+}
+
+// wrapUp ends the channels once no record could still need them, and completes
+// the output once they have ended.
+func (o *Output) wrapUp() {
+	n := o.node
+	if !o.ended {
+		if o.shared.Len() > 0 || o.notifyKeepers(wire.EventDrained) {
+			return
+		}
+		o.ended = true
+		for _, ch := range o.channels {
+			ch.end()
+		}
+	}
+	absent := 0
+	for _, group := range [][]*outChan{o.channels, o.retiring} {
+		for _, ch := range group {
+			switch {
+			case ch.state == closed:
+			case ch.state == opening && o.policy != nil && o.accepted && (ch.reopened || n.overdue(o.openedAt, finishGrace)):
+				absent++
+			default:
+				return
+			}
+		}
+	}
+	if !o.done {
+		o.done = true
+		o.share.Close()
+		for _, ch := range o.allChannels() {
+			ch.stopKeeping()
+		}
+		o.wake()
+	}
+	// Channels to absent consumers linger, to tell a latecomer that it is over.
+	if absent == 0 {
+		o.abandon(nil)
+	}
+}
+
+func (o *Output) chores() {
+	n := o.node
+	if o.err != nil {
+		return
+	}
+	if o.awaitsMemory { // its share may have grown
+		o.awaitsMemory = false
+		o.wake()
+	} else if o.stalledOn != nil {
+		o.stall.set(o.causeOf(o.stalledOn), n.now)
+	}
+	if o.policy != nil && !o.done {
+		o.checkServed()
+	}
+	if o.opening == 0 {
+		return
+	}
+	for _, ch := range o.allChannels() {
+		if ch.state == opening && n.overdue(ch.openedAt, n.cfg.OpenTimeout) {
+			ch.expire()
+		}
+	}
+	o.schedule()
+}

@@ -1,0 +1,131 @@
+package router
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/shuffled/shuffled/transport"
+)
+
+// KeyConfig says where keys go. All producers of an exchange must agree on Hash
+// and Table, or their consumers fail with [transport.ErrMismatch].
+type KeyConfig struct {
+	// Hash gives a key's group. The default is [XXHash].
+	Hash Hash
+	// Table gives a group's subtask. The default is [NewTable] of [DefaultGroups].
+	Table *Table
+	// Stats turns on the counts of [KeyWriter.Stats].
+	Stats bool
+}
+
+// A KeyWriter sends each record to the subtask that owns its key. One producer's
+// records with the same key stay in order.
+type KeyWriter struct {
+	out      *transport.Output
+	hash     Hash
+	table    *Table
+	channels []int32   // by group
+	counts   *keyStats // nil unless asked for
+	change   *tableChange
+}
+
+// ByKey returns a keyed writer. The output must have one channel to each of the
+// table's subtasks, and no other.
+func ByKey(out *transport.Output, cfg KeyConfig) (*KeyWriter, error) {
+	w := &KeyWriter{out: out, hash: cfg.Hash, table: cfg.Table}
+	if w.hash.Name == "" && w.hash.Group == nil {
+		w.hash = XXHash()
+	}
+	if w.hash.Name == "" || w.hash.Group == nil {
+		return nil, fmt.Errorf("%w: a hash needs both a name and a function", transport.ErrInvalid)
+	}
+	to := out.Consumers()
+	var err error
+	if w.table == nil {
+		if w.table, err = NewTable(DefaultGroups, len(to)); err != nil {
+			return nil, err
+		}
+	}
+	if w.channels, err = channelsByGroup(w.table, to); err != nil {
+		return nil, err
+	}
+	if cfg.Stats {
+		w.counts = newKeyStats(w.table.Groups())
+	}
+	if err := out.Declare(w.placement(w.table)); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *KeyWriter) placement(t *Table) string {
+	return fmt.Sprintf("key, with hash %q and %s", w.hash.Name, t)
+}
+
+func channelsByGroup(t *Table, to []transport.Endpoint) ([]int32, error) {
+	if t == nil || t.Groups() == 0 {
+		return nil, fmt.Errorf("%w: the table is empty", transport.ErrInvalid)
+	}
+	if t.Subtasks() != len(to) {
+		return nil, fmt.Errorf("%w: the table has %d subtasks and the output has %d consumers", transport.ErrMismatch, t.Subtasks(), len(to))
+	}
+	bySubtask, err := channelsBySubtask(to)
+	if err != nil {
+		return nil, err
+	}
+	channels := make([]int32, t.Groups())
+	for group := range channels {
+		channels[group] = bySubtask[t.Owner(group)]
+	}
+	return channels, nil
+}
+
+func channelsBySubtask(to []transport.Endpoint) ([]int32, error) {
+	channels, seen := make([]int32, len(to)), make([]bool, len(to))
+	for channel, e := range to {
+		if e.Subtask < 0 || e.Subtask >= len(to) || seen[e.Subtask] {
+			return nil, fmt.Errorf("%w: the consumers must be subtasks 0 to %d, once each, and channel %d leads to subtask %d",
+				transport.ErrMismatch, len(to)-1, channel, e.Subtask)
+		}
+		channels[e.Subtask], seen[e.Subtask] = int32(channel), true
+	}
+	return channels, nil
+}
+
+// Write sends a record to its key's owner. The key itself is not sent. If the hash
+// rejects the key, nothing is written and the writer stays usable.
+func (w *KeyWriter) Write(key, record []byte) error {
+	group, err := w.hash.Group(key, len(w.channels))
+	if err != nil || uint(group) >= uint(len(w.channels)) || w.change != nil {
+		return w.refusal(group, err)
+	}
+	err = w.out.Write(int(w.channels[group]), record)
+	if w.counts != nil && err == nil {
+		w.counts.add(group, key)
+	}
+	return err
+}
+
+// Reserve routes one record that the caller will serialise in place, and then
+// send with [transport.Output.Commit].
+func (w *KeyWriter) Reserve(key []byte, size int) ([]byte, error) {
+	group, err := w.hash.Group(key, len(w.channels))
+	if err != nil || uint(group) >= uint(len(w.channels)) || w.change != nil {
+		return nil, w.refusal(group, err)
+	}
+	space, err := w.out.Reserve(int(w.channels[group]), size)
+	if w.counts != nil && err == nil {
+		w.counts.add(group, key)
+	}
+	return space, err
+}
+
+func (w *KeyWriter) refusal(group int, err error) error {
+	switch {
+	case err != nil:
+		return err
+	case w.change != nil:
+		return errors.Join(transport.ErrInvalid, errors.New("a call of Rescale has yet to be completed"))
+	}
+	return fmt.Errorf("%w: hash %q gave group %d of %d", transport.ErrInvalid, w.hash.Name, group, len(w.channels))
+}

@@ -1,0 +1,172 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/internal/link"
+	"github.com/shuffled/shuffled/internal/wire"
+	"github.com/shuffled/shuffled/watermark"
+)
+
+// Defaults for [Config].
+const (
+	DefaultMemory    = 64 << 20
+	DefaultMaxRecord = 16 << 20
+)
+
+const (
+	minBufferSize = 1 << 10
+	maxRecord     = 1 << 30
+)
+
+// Config describes a node. The zero value is a node with a random name that does
+// not listen.
+type Config struct {
+	// Name is how other nodes know this one: up to 255 bytes without control
+	// characters.
+	Name string
+	// Listen is the TCP address to accept peers on. A node that only dials needs
+	// none.
+	Listen string
+	// Peers has the addresses of the nodes that this one may dial, by name. It is
+	// enough for one node of a pair to know the other. See also [Node.SetPeer].
+	Peers map[string]string
+
+	// Memory is the size of the buffer pool in bytes, which sizes all else. Only
+	// what is used is allocated. Records larger than a buffer lie outside the
+	// pool: one per subtask, and beyond that half as much again as Memory.
+	Memory int64
+	// Latency is about how long a record waits in a busy consumer's queue, 50 ms
+	// by default. Two fifths of that again may wait at the producer. Raise it to
+	// absorb bursts. A record that finds the queues empty never waits.
+	Latency time.Duration
+
+	// TLS turns on TLS 1.3 with mutual authentication. It needs a certificate,
+	// valid for Name and for both ends of a connection, and the authority in
+	// RootCAs, which also verifies clients unless ClientCAs is set. A peer's
+	// certificate must be valid for the name that it claims. Without TLS, anyone
+	// who can connect is believed.
+	TLS *tls.Config
+	// Checksums guards each frame with CRC32C. It is on for a link if either
+	// node asks. A mismatch drops the connection, which then resumes.
+	Checksums bool
+
+	// OpenTimeout is how long a subtask waits for its other ends to open, 30 s by
+	// default. If negative, it waits until its context ends.
+	OpenTimeout time.Duration
+	// LivenessTimeout is how long a link may be silent before it counts as
+	// broken, 5 s by default. Heartbeats keep an idle or stalled one talking.
+	LivenessTimeout time.Duration
+	// ReconnectTimeout is how long a broken link has to mend before its channels
+	// fail, 30 s by default.
+	ReconnectTimeout time.Duration
+
+	// BufferSize is the size of each buffer, from 1 KiB to 1 MiB and 32 KiB by
+	// default. Peers must agree on it.
+	BufferSize int
+	// MaxRecord is the size of the largest record, up to 1 GiB.
+	MaxRecord int
+	// MaxChannels is how many channels one peer may have open to this node,
+	// 65,536 by default. Half of them may be waiting for their inputs.
+	MaxChannels int
+	// HighWatermark is the count of a connection's unsent bytes at which data
+	// stops, and LowWatermark that at which it starts again. The defaults are
+	// 512 KiB, and half the high mark.
+	HighWatermark, LowWatermark int
+	// EventLoops is the number of loops that connections are spread over. The
+	// default is half of GOMAXPROCS, from 1 to 8.
+	EventLoops int
+
+	// Listener is used in place of Listen, and closed with the node.
+	Listener net.Listener
+	// Dial is used in place of TCP to reach an address in Peers.
+	Dial func(ctx context.Context, addr string) (net.Conn, error)
+	// Logger hears of links and of peers that are refused. It must not call the
+	// node. By default nothing is logged.
+	Logger *slog.Logger
+}
+
+// protocol checks the settings and fills in the defaults.
+func (c *Config) protocol() (link.Config, error) {
+	memory := cmp.Or(c.Memory, DefaultMemory)
+	size := cmp.Or(c.BufferSize, buffer.DefaultSize)
+	lc := link.Config{
+		Name: c.Name, Checksums: c.Checksums,
+		MaxRecord: cmp.Or(c.MaxRecord, DefaultMaxRecord), MaxChannels: cmp.Or(c.MaxChannels, 1<<16),
+		LargeBudget: int(min(memory/2, 1<<30)),
+		Latency:     cmp.Or(c.Latency, 50*time.Millisecond),
+		Liveness:    cmp.Or(c.LivenessTimeout, 5*time.Second),
+		Reconnect:   cmp.Or(c.ReconnectTimeout, 30*time.Second),
+		OpenTimeout: cmp.Or(c.OpenTimeout, 30*time.Second),
+		Logger:      cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
+	}
+	if lc.Name == "" {
+		lc.Name = strings.ToLower(rand.Text()[:16])
+	}
+	gate, err := watermark.New(c.HighWatermark, c.LowWatermark)
+	switch {
+	case err != nil:
+		return lc, invalid("%v", err)
+	case !wire.ValidName(lc.Name):
+		return lc, badName("node", lc.Name)
+	case size < minBufferSize || size > wire.MaxBuffer:
+		return lc, invalid("BufferSize is %d, and must be from %d to %d", size, minBufferSize, wire.MaxBuffer)
+	case lc.MaxRecord < 0 || lc.MaxRecord > maxRecord:
+		return lc, invalid("MaxRecord is %d, and must be from 1 to %d", lc.MaxRecord, maxRecord)
+	case memory < 0 || lc.MaxChannels < 0 || c.EventLoops < 0 || lc.Latency < 0 || lc.Liveness < 0 || lc.Reconnect < 0:
+		return lc, invalid("of the sizes and times, only OpenTimeout may be negative")
+	case c.Listen != "" && c.Listener != nil:
+		return lc, invalid("Listen and Listener are both set")
+	}
+	lc.Gate, lc.Pool = *gate, buffer.NewPool(memory, size)
+	return lc, nil
+}
+
+func (c *Config) eventLoops() int {
+	return cmp.Or(c.EventLoops, min(max(runtime.GOMAXPROCS(0)/2, 1), 8))
+}
+
+// mutualTLS returns the settings for both ends of a connection, or nil.
+func (c *Config) mutualTLS() (*tls.Config, error) {
+	if c.TLS == nil {
+		return nil, nil
+	}
+	t := c.TLS.Clone()
+	switch {
+	case t.InsecureSkipVerify:
+		return nil, invalid("TLS.InsecureSkipVerify would let any node in")
+	case t.RootCAs == nil:
+		return nil, invalid("TLS.RootCAs is not set, and the system's authorities would let strangers in")
+	case len(t.Certificates) == 0 && (t.GetCertificate == nil || t.GetClientCertificate == nil):
+		return nil, invalid("TLS has no certificate for this node")
+	}
+	t.MinVersion, t.ClientAuth, t.ClientCAs = tls.VersionTLS13, tls.RequireAndVerifyClientCert, cmp.Or(t.ClientCAs, t.RootCAs)
+	t.DynamicRecordSizingDisabled = true
+	return t, nil
+}
+
+func badName(what, name string) error {
+	return invalid("the %s name %.300q must be 1 to %d bytes of UTF-8 without control characters", what, name, wire.MaxName)
+}
+
+// checkSubtask checks what outputs and inputs have in common.
+func checkSubtask(exchange string, subtask int, ready chan<- struct{}) error {
+	switch {
+	case !wire.ValidName(exchange):
+		return badName("exchange", exchange)
+	case subtask < 0 || subtask > wire.MaxIndex:
+		return invalid("subtask %d is out of range", subtask)
+	case ready != nil && cap(ready) == 0:
+		return invalid("the Ready channel needs a buffer, or signals would be lost")
+	}
+	return nil
+}

@@ -1,0 +1,225 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/shuffled/shuffled/internal/eventloop"
+	"github.com/shuffled/shuffled/internal/link"
+	"github.com/shuffled/shuffled/internal/netconn"
+	"github.com/shuffled/shuffled/internal/wire"
+)
+
+const (
+	// handshakeTimeout bounds a dial or an accept, TLS included.
+	handshakeTimeout = 5 * time.Second
+	// maxStrangers bounds the accepted connections that have yet to say who they
+	// are. A new one pushes out the oldest, so that idlers cannot lock peers out.
+	maxStrangers = 256
+
+	minAcceptPause = 5 * time.Millisecond
+	maxAcceptPause = 500 * time.Millisecond
+)
+
+func dialTCP(ctx context.Context, addr string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", addr)
+}
+
+// A handshake is a new connection on its way to a driver.
+type handshake struct {
+	raw    net.Conn
+	stream net.Conn // raw, or TLS on top of it
+	socket link.Socket
+	run    func(*link.Conn)
+	disarm func() bool
+}
+
+// begin picks the driver for raw, and has raw closed if ctx ends before finish.
+func (n *Node) begin(ctx context.Context, raw net.Conn, secure func(net.Conn) *tls.Conn) *handshake {
+	limitUnsent(raw)
+	h := &handshake{raw: raw, stream: raw, disarm: context.AfterFunc(ctx, func() { raw.Close() })}
+	if n.tls == nil && eventloop.Takes(raw) {
+		s := n.loops.NewSocket(raw)
+		h.socket, h.run = s, s.Start
+		return h
+	}
+	cork := netconn.NewCork(raw)
+	if n.tls != nil {
+		h.stream = secure(cork)
+	}
+	s := netconn.NewSocket(h.stream, cork)
+	h.socket, h.run = s, func(conn *link.Conn) {
+		if n.tls != nil {
+			cork.Widen()
+		}
+		s.Run(conn)
+	}
+	return h
+}
+
+// finish hands the connection to its driver, or closes it.
+func (h *handshake) finish(conn *link.Conn, err error) {
+	if !h.disarm() && err == nil {
+		err = context.DeadlineExceeded
+	}
+	if conn != nil && err == nil {
+		h.run(conn)
+		return
+	}
+	h.raw.Close()
+	if conn != nil {
+		conn.Closed(err)
+	}
+}
+
+func (h *handshake) send(hello wire.Hello) error {
+	_, err := h.stream.Write(hello.Append(nil))
+	return err
+}
+
+// connect carries out one attempt to reach a peer.
+func (n *Node) connect(d *link.Dial) {
+	n.mu.Lock()
+	addr := n.addrs[d.Peer()]
+	n.mu.Unlock()
+	if addr == "" {
+		d.Fail(errors.New("its address is not known, and it has not connected"))
+		return
+	}
+	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
+	defer cancel()
+	raw, err := n.dial(ctx, addr)
+	if err != nil {
+		d.Fail(classify(ctx, err))
+		return
+	}
+	h := n.begin(ctx, raw, func(c net.Conn) *tls.Conn {
+		cfg := n.tls.Clone()
+		cfg.ServerName = d.Peer()
+		return tls.Client(c, cfg)
+	})
+	reply, err := h.greet(d)
+	if err != nil {
+		d.Fail(classify(ctx, fmt.Errorf("handshake with %s: %w", addr, err)))
+		h.finish(nil, err)
+		return
+	}
+	h.finish(d.Complete(reply, h.socket), nil)
+}
+
+func (h *handshake) greet(d *link.Dial) (wire.Hello, error) {
+	if t, ok := h.stream.(*tls.Conn); ok {
+		if err := t.Handshake(); err != nil {
+			return wire.Hello{}, err
+		}
+	}
+	hello, err := d.Hello()
+	if err == nil {
+		err = h.send(hello)
+	}
+	if err != nil {
+		return wire.Hello{}, err
+	}
+	return wire.ReadHello(h.stream)
+}
+
+// A dialError is a failed attempt, marked with what it means for the next.
+type dialError struct {
+	error
+	kind error
+}
+
+func (e dialError) Unwrap() []error { return []error{e.error, e.kind} }
+
+func classify(ctx context.Context, err error) error {
+	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return dialError{err, link.ErrRefused}
+	case badCertificate:
+		return dialError{err, ErrMismatch}
+	case ctx.Err() != nil:
+		return fmt.Errorf("no answer within %v", handshakeTimeout)
+	}
+	return err
+}
+
+// acceptAll outlasts errors such as running out of descriptors.
+func (n *Node) acceptAll() {
+	pause := minAcceptPause
+	for {
+		raw, err := n.listener.Accept()
+		switch {
+		case err == nil:
+			pause = minAcceptPause
+			n.meet(&raw)
+			n.tasks.Go(func() { n.accept(&raw) })
+			continue
+		case n.ctx.Err() != nil || errors.Is(err, net.ErrClosed):
+			return
+		}
+		n.logger.Warn("cannot accept connections; trying again", "cause", err)
+		select {
+		case <-time.After(pause):
+			pause = min(2*pause, maxAcceptPause)
+		case <-n.ctx.Done():
+			return
+		}
+	}
+}
+
+// meet notes a stranger, by pointer because a net.Conn need not be comparable.
+func (n *Node) meet(raw *net.Conn) {
+	var oldest net.Conn
+	n.mu.Lock()
+	if len(n.strangers) == maxStrangers {
+		oldest = *n.strangers[0]
+		n.strangers = slices.Delete(n.strangers, 0, 1)
+	}
+	n.strangers = append(n.strangers, raw)
+	n.mu.Unlock()
+	if oldest != nil {
+		oldest.Close()
+	}
+}
+
+func (n *Node) accept(raw *net.Conn) {
+	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
+	defer cancel()
+	h := n.begin(ctx, *raw, func(c net.Conn) *tls.Conn { return tls.Server(c, n.tls) })
+	hello, err := h.identify()
+	n.mu.Lock()
+	n.strangers = slices.DeleteFunc(n.strangers, func(c *net.Conn) bool { return c == raw })
+	n.mu.Unlock()
+	if err != nil {
+		n.logger.Debug("connection refused", "from", h.raw.RemoteAddr(), "cause", err)
+		h.finish(nil, err)
+		return
+	}
+	reply, conn := n.core.Accept(hello, h.socket)
+	h.finish(conn, h.send(reply))
+}
+
+// identify reads the peer's hello, and holds its name against its certificate.
+func (h *handshake) identify() (wire.Hello, error) {
+	hello, err := wire.ReadHello(h.stream)
+	t, secure := h.stream.(*tls.Conn)
+	if err != nil || !secure {
+		return hello, err
+	}
+	chains := t.ConnectionState().VerifiedChains
+	if len(chains) == 0 {
+		return hello, errors.New("the peer's certificate was not verified")
+	}
+	if err = chains[0][0].VerifyHostname(hello.From); err != nil {
+		refusal := wire.Hello{Status: wire.StatusRefused, From: hello.To, To: hello.From, Reason: err.Error()}
+		err = errors.Join(err, h.send(refusal))
+	}
+	return hello, err
+}

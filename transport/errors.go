@@ -1,0 +1,87 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/internal/link"
+)
+
+// ErrWouldBlock is returned, unwrapped, by a subtask with a Ready channel when a
+// call cannot go on yet. Nothing has been done; repeat the call after a signal.
+var ErrWouldBlock = link.ErrWouldBlock
+
+// The causes of an [Error], for use with [errors.Is]. When a subtask's context
+// ends, the cause is the context's.
+var (
+	// ErrInvalid is a mistake in a call or a setting. The call had no effect.
+	ErrInvalid = link.ErrInvalid
+	// ErrMemory means that the pool cannot guarantee a subtask's minimum.
+	ErrMemory = buffer.ErrExhausted
+	// ErrTooLarge means that a record or an event is over the limit. From a write
+	// it refuses that one record, unless it is the consumer's node that objects.
+	ErrTooLarge = link.ErrTooLarge
+	// ErrClosed means that the subtask or its node was closed.
+	ErrClosed = link.ErrClosed
+	// ErrAborted means that the other end gave up. The message has its reason.
+	ErrAborted = link.ErrAborted
+	// ErrTimeout means that the other end did not open in time.
+	ErrTimeout = link.ErrTimeout
+	// ErrPeerLost means that the other end's node closed, restarted, or stayed
+	// out of reach.
+	ErrPeerLost = link.ErrPeerLost
+	// ErrMismatch means that two ends disagree on names, certificates, settings,
+	// routing or the exchange's shape.
+	ErrMismatch = link.ErrMismatch
+	// ErrLimit means that a node takes no more channels from its peer.
+	ErrLimit = link.ErrLimit
+	// ErrProtocol means that a peer broke the protocol and was cut off.
+	ErrProtocol = link.ErrProtocol
+)
+
+// An Error is what every method of an [Output] or an [Input] returns, apart from
+// [ErrWouldBlock].
+type Error struct {
+	Exchange string
+	Subtask  int
+	Producer bool   // the subtask is an output
+	Peer     string // the node at the other end of the channel that failed, if any
+	// Unconfirmed counts the records written to a failed output that no consumer
+	// has confirmed. They may or may not have been read. On each channel they are
+	// the last ones written; [Output.Stats] has the counts by channel.
+	Unconfirmed uint64
+	Err         error
+}
+
+// Error implements the error interface.
+func (e *Error) Error() string {
+	role := "consumer"
+	if e.Producer {
+		role = "producer"
+	}
+	text := fmt.Sprintf("exchange %q, %s %d: %v", e.Exchange, role, e.Subtask, e.Err)
+	if e.Unconfirmed > 0 {
+		text += fmt.Sprintf(" (%d records unconfirmed)", e.Unconfirmed)
+	}
+	return text
+}
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Err }
+
+// wrap returns err as an Error of the subtask that e names.
+func (e Error) wrap(err error) error {
+	if err == nil || err == ErrWouldBlock { //nolint:errorlint // a failure may wrap anything that a caller aborted with
+		return err
+	}
+	e.Err = err
+	if f, ok := errors.AsType[*link.Failure](err); ok {
+		e.Peer, e.Unconfirmed, e.Err = f.Peer, f.Unconfirmed, f.Err
+	}
+	return &e
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,126 @@
+package transport
+
+import (
+	"time"
+
+	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/credit"
+	"github.com/shuffled/shuffled/internal/link"
+)
+
+// Stats is a snapshot of a node and its running subtasks.
+type Stats struct {
+	Pool       buffer.Stats
+	LargeBytes int // in records that are larger than a buffer, outside the pool
+	Peers      []PeerStats
+	Outputs    []OutputStats
+	Inputs     []InputStats
+}
+
+// PeerStats is a snapshot of the link to another node. Its counts start again if
+// that node restarts.
+type PeerStats struct {
+	Name        string
+	Connected   bool
+	Connections int           // made so far
+	RoundTrip   time.Duration // the least on this connection
+	// Unsent is what the watermarks gate: bytes that the kernel has yet to take.
+	Unsent, PeakUnsent int
+	// BytesSent and BytesReceived count the wire, with headers and after compression.
+	BytesSent, BytesReceived uint64
+	Err                      error // why it is not connected, if known
+}
+
+// Blocked is time spent held up, by cause. It includes a stall that is going on.
+type Blocked struct {
+	Credit    time.Duration // the consumer is behind, or has not opened
+	Watermark time.Duration // the link is full, or down
+	Pool      time.Duration // the output has all the memory that it may
+}
+
+// OutputStats is a snapshot of an output. A broadcast record counts once for
+// each channel.
+type OutputStats struct {
+	Exchange string
+	Subtask  int
+	// Records have been written, Confirmed of them by their consumers. Rerouted
+	// counts each time that one was taken back from a lost consumer.
+	Records, Confirmed, Rerouted uint64
+	Backlog                      credit.Amount // written and not yet sent
+	Buffers, BufferLimit         int           // held now, and the most that it may
+	Blocked                      Blocked       // the producer's own waits
+	Channels                     []ChannelStats
+}
+
+// InputStats is a snapshot of an input.
+type InputStats struct {
+	Exchange             string
+	Subtask              int
+	Records, Confirmed   uint64        // handed to the consumer, a frame at a time, and confirmed
+	Rate                 float64       // records a second lately, while the consumer has had any
+	Buffers, BufferLimit int           // held now, and the most that it may
+	Idle                 time.Duration // spent with nothing to read
+	Channels             []ChannelStats
+}
+
+// ChannelStats is a snapshot of one end of a channel.
+type ChannelStats struct {
+	Other Endpoint // the subtask at the other end
+	Local bool     // it is on this node, so Bytes did not cross the network
+	Open  bool     // it is there, and the channel has not ended
+	// Records, Bytes and Frames have been sent or received. Bytes are records and
+	// their lengths, before compression.
+	Records, Confirmed, Bytes, Frames uint64
+	Credit                            credit.Amount // granted and not used
+	Backlog                           credit.Amount // queued at this end
+	Blocked                           Blocked       // at an output: having something to send, and not being able to
+}
+
+// Stats returns a snapshot of the node.
+func (n *Node) Stats() Stats {
+	s := n.core.Stats()
+	return Stats{
+		Pool: n.pool.Stats(), LargeBytes: s.LargeBytes,
+		Peers:   convert(s.Peers, func(p link.PeerStats) PeerStats { return PeerStats(p) }),
+		Outputs: convert(s.Outputs, outputStats), Inputs: convert(s.Inputs, inputStats),
+	}
+}
+
+// Stats returns a snapshot of the output, even after Close. Any goroutine may
+// call it.
+func (o *Output) Stats() OutputStats { return outputStats(o.core.Stats()) }
+
+// Stats returns a snapshot of the input, even after Close, without the channels
+// that have ended and been confirmed. Any goroutine may call it.
+func (in *Input) Stats() InputStats { return inputStats(in.core.Stats()) }
+
+func outputStats(s link.OutputStats) OutputStats {
+	return OutputStats{
+		Exchange: s.Exchange, Subtask: s.Subtask, Records: s.Records, Confirmed: s.Confirmed, Rerouted: s.Rerouted,
+		Backlog: s.Backlog, Buffers: s.Buffers, BufferLimit: s.BufferLimit, Blocked: Blocked(s.Blocked),
+		Channels: convert(s.Channels, channelStats),
+	}
+}
+
+func inputStats(s link.InputStats) InputStats {
+	return InputStats{
+		Exchange: s.Exchange, Subtask: s.Subtask, Records: s.Records, Confirmed: s.Confirmed, Rate: s.Rate,
+		Buffers: s.Buffers, BufferLimit: s.BufferLimit, Idle: s.Idle, Channels: convert(s.Channels, channelStats),
+	}
+}
+
+func channelStats(s link.ChannelStats) ChannelStats {
+	return ChannelStats{
+		Other: Endpoint(s.Other), Local: s.Local, Open: s.Open,
+		Records: s.Records, Confirmed: s.Confirmed, Bytes: s.Bytes, Frames: s.Frames,
+		Credit: s.Credit, Backlog: s.Backlog, Blocked: Blocked(s.Blocked),
+	}
+}
+
+func convert[A, B any](from []A, f func(A) B) []B {
+	to := make([]B, len(from))
+	for i, a := range from {
+		to[i] = f(a)
+	}
+	return to
+}
