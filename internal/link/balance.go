@@ -64,7 +64,7 @@ func (o *Output) bind() {
 func (o *Output) bindOne(s *segment) bool {
 	o.offers = o.offers[:0]
 	for i, ch := range o.channels {
-		if offer, ok := ch.offer(); ok {
+		if offer, ok := ch.offer(s); ok {
 			offer.Channel = i
 			o.offers = append(o.offers, offer)
 		}
@@ -90,7 +90,7 @@ func (o *Output) bindOne(s *segment) bool {
 	return false
 }
 
-func (ch *outChan) offer() (Offer, bool) {
+func (ch *outChan) offer(s *segment) (Offer, bool) {
 	if ch.state != open || ch.ending || ch.queue.Len() > 0 {
 		return Offer{}, false
 	}
@@ -100,8 +100,7 @@ func (ch *outChan) offer() (Offer, bool) {
 	}
 	have := ch.ledger.Available()
 	if cause == NotBlocked && have.Bytes == 0 {
-		ch.ask(minChunk)
-		cause = NoCredit
+		_, _, cause = ch.fit(s) // which asks for it
 	}
 	if ch.stall.set(cause, ch.out.node.now); cause != NotBlocked {
 		return Offer{}, false

@@ -66,9 +66,10 @@ func (in *Input) unstick() bool {
 	}
 	wait := 2*soon + 2*in.longestRTT()
 	if in.frames == in.stuckFrames {
-		recalled := false
+		// The first in line keeps its credit, since a recall would cost it its place.
+		first, recalled := *in.waiting.Front(), false
 		for _, ch := range in.channels {
-			recalled = ch.recall() || recalled
+			recalled = ch != first && ch.recall() || recalled
 		}
 		if !recalled && !in.rescue() {
 			wait = max(wait, chorePeriod)
