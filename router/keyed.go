@@ -1,7 +1,6 @@
 package router
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/shuffled/shuffled/transport"
@@ -125,7 +124,7 @@ func (w *KeyWriter) refusal(group int, err error) error {
 	case err != nil:
 		return err
 	case w.change != nil:
-		return errors.Join(transport.ErrInvalid, errors.New("a call of Rescale has yet to be completed"))
+		return fmt.Errorf("%w: a call of Rescale has yet to be completed", transport.ErrInvalid)
 	}
 	return fmt.Errorf("%w: hash %q gave group %d of %d", transport.ErrInvalid, w.hash.Name, group, len(w.channels))
 }

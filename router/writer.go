@@ -44,6 +44,7 @@ func MostCredit(start int) transport.Policy {
 
 // Rebalance returns a writer that gives the output's present consumers one record
 // each in turn. All get the same share, so all go at the pace of the slowest.
+// After [transport.Output.SetConsumers], make a new one.
 func Rebalance(out *transport.Output) *Writer {
 	n := len(out.Consumers())
 	return &Writer{out: out, next: out.Subtask() % n, turn: n}

@@ -71,15 +71,16 @@ func (e *Error) Error() string {
 func (e *Error) Unwrap() error { return e.Err }
 
 // wrap returns err as an Error of the subtask that e names.
-func (e Error) wrap(err error) error {
+func (e *Error) wrap(err error) error {
 	if err == nil || err == ErrWouldBlock { //nolint:errorlint // a failure may wrap anything that a caller aborted with
 		return err
 	}
-	e.Err = err
+	wrapped := *e
+	wrapped.Err = err
 	if f, ok := errors.AsType[*link.Failure](err); ok {
-		e.Peer, e.Unconfirmed, e.Err = f.Peer, f.Unconfirmed, f.Err
+		wrapped.Peer, wrapped.Unconfirmed, wrapped.Err = f.Peer, f.Unconfirmed, f.Err
 	}
-	return &e
+	return &wrapped
 }
 
 func invalid(format string, args ...any) error {

@@ -160,6 +160,27 @@ func (o *Output) Declare(routing string) error {
 	return o.id.wrap(o.core.Declare(routing))
 }
 
+// Sync waits until the consumers have confirmed every record written so far, as a
+// source does before it commits its offsets. If ctx ends first, it returns that
+// cause and the output carries on.
+func (o *Output) Sync(ctx context.Context) error {
+	for {
+		err := o.core.Sync()
+		if err != ErrWouldBlock || o.ready == nil { //nolint:errorlint // never wrapped
+			return o.id.wrap(err)
+		}
+		select {
+		case <-o.ready:
+		case <-ctx.Done():
+			return o.id.wrap(context.Cause(ctx))
+		}
+	}
+}
+
+// Err returns why the output has failed, or nil if it has not. A failure signals
+// [OutputConfig.Ready], so even an idle producer hears of it.
+func (o *Output) Err() error { return o.id.wrap(o.core.Err()) }
+
 // Finish ends the stream, and returns nil once the consumers have confirmed every
 // record. If ctx ends first, the output is aborted.
 func (o *Output) Finish(ctx context.Context) error {

@@ -17,12 +17,10 @@ var errFraming = errors.New("a frame does not hold the records that it claims")
 // When it returns false, [Input.Err] says why. The time between calls is how the
 // input measures its consumer's speed, so call it when ready for more.
 func (in *Input) Next() bool {
-	if data, at := in.frame.Data, in.end; in.left > 0 && uint(at) < uint(len(data)) {
-		if n := int(data[at]); n < 0x80 && at+n < len(data) {
-			in.start, in.end = at+1, at+1+n
-			in.left--
-			return true
-		}
+	if start, end := framing.Short(in.frame.Data, in.end); end <= len(in.frame.Data) && in.left > 0 {
+		in.start, in.end = start, end
+		in.left--
+		return true
 	}
 	return in.nextSlowly()
 }

@@ -82,8 +82,5 @@ func (c *Chunk) Keep(reserved, n int) {
 	c.mark += oneRecord + Mark(width+n)
 }
 
-// Publish makes the records so far visible through Committed.
-func (c *Chunk) Publish() { c.committed.Store(uint64(c.mark)) }
-
 // Committed returns the last published mark. Any goroutine may call it.
 func (c *Chunk) Committed() Mark { return Mark(c.committed.Load()) }

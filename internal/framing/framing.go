@@ -34,20 +34,34 @@ func Next(data []byte) (record, rest []byte, ok bool) {
 	return data[width:end:end], data[end:], true
 }
 
+// Short returns the bounds of the record at the given offset, if its length takes
+// one or two bytes. Otherwise end lies beyond data, and Next has to decide. It is
+// small enough to be inlined.
+func Short(data []byte, at int) (start, end int) {
+	if uint(at+1) < uint(len(data)) {
+		n := int(data[at])
+		if n < 0x80 {
+			return at + 1, at + 1 + n
+		}
+		if high := int(data[at+1]); high < 0x80 {
+			return at + 2, at + 2 + n&0x7f + high<<7
+		}
+	}
+	return 0, len(data) + 1
+}
+
 // Cut returns the size and count of the longest run of whole records at the
 // start of data that stays within both limits.
 func Cut(data []byte, maxBytes, maxRecords int) (size, records int) {
 	data = data[:min(len(data), maxBytes)]
 	for records < maxRecords && size < len(data) {
-		end := size + 1 + int(data[size])
-		if data[size] >= 0x80 {
+		_, end := Short(data, size)
+		if end > len(data) {
 			_, rest, ok := Next(data[size:])
 			if !ok {
 				break
 			}
 			end = len(data) - len(rest)
-		} else if end > len(data) {
-			break
 		}
 		size = end
 		records++

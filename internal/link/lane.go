@@ -157,15 +157,17 @@ func (o *Output) Flush(channel int) error {
 // eager reports whether a part-filled chunk may go now. If not, a sweep is due.
 func (o *Output) eager() bool {
 	n := o.node
-	if o.sweepAt != 0 || o.err != nil {
+	if !o.Eager.Load() || o.err != nil {
 		return false
 	}
 	if o.eagerAt = max(o.eagerAt, n.now) + eagerInterval; o.eagerAt <= n.now+eagerBurst*eagerInterval {
 		return true
 	}
 	o.Eager.Store(false)
+	if o.sweepAt == 0 {
+		n.paced = append(n.paced, o)
+	}
 	o.sweepAt, o.swept = n.now+soon, o.written
-	n.paced = append(n.paced, o)
 	n.wakeAt(o.sweepAt)
 	return false
 }
@@ -178,26 +180,29 @@ func (o *Output) sweep(paced int) bool {
 		n.wakeAt(o.sweepAt)
 		return true
 	}
-	frames := 0
+	frames, eager := 0, o.Eager.Load()
 	o.eachLane(func(l *lane) {
 		// A lane that is filling chunks by itself needs no help.
-		if !l.fresh && o.harvest(l) {
+		if (eager || !l.fresh) && o.harvest(l) {
 			frames++
 		}
 		l.fresh = false
 	})
-	if o.err == nil && !o.finishing && (o.written-o.swept >= eagerBurst || o.stall.cause != NotBlocked && frames > 0) {
+	switch {
+	case eager:
+		o.sweepAt = 0
+		return false
+	case !o.finishing && o.written-o.swept >= eagerBurst:
 		o.swept = o.written
 		o.sweepAt = n.now + max(soon, min(time.Duration(frames*paced)*sweepCost, o.backlogTime()))
-		n.wakeAt(o.sweepAt)
-		return true
+	default:
+		// A record published just now may have missed both the sweep and the
+		// flag. One more sweep finds it.
+		o.Eager.Store(true)
+		o.sweepAt = n.now + soon
 	}
-	// The producer publishes and then reads Eager. Doing the reverse here means
-	// that at least one of the two sees the record.
-	o.sweepAt = 0
-	o.Eager.Store(true)
-	o.eachLane(func(l *lane) { o.harvest(l) })
-	return false
+	n.wakeAt(o.sweepAt)
+	return true
 }
 
 func (o *Output) lane(channel int) *lane {
@@ -368,6 +373,8 @@ func (o *Output) harvest(l *lane) bool {
 	o.dispatch(l, segment{data: l.data[from.Offset():to.Offset()], block: l.block.retain(), records: to.Records() - from.Records()})
 	return true
 }
+
+func (o *Output) harvestAll() { o.eachLane(func(l *lane) { o.harvest(l) }) }
 
 func (o *Output) dispatch(l *lane, s segment) {
 	give := func(ch *outChan) {

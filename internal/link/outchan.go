@@ -440,6 +440,10 @@ func (ch *outChan) confirm(upTo uint64) {
 	n := upTo - ch.confirmed
 	ch.confirmed = upTo
 	ch.total.confirmed += n
-	ch.out.confirmed += n
 	ch.forget(int(n))
+	o := ch.out
+	if o.confirmed += n; o.syncing && o.confirmed == o.written {
+		o.syncing = false
+		o.wake()
+	}
 }

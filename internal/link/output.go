@@ -60,6 +60,7 @@ type Output struct {
 	servedAt  time.Duration // when it last had a consumer, or no need of one
 	accepted  bool          // by any consumer, ever
 	scheduled bool
+	syncing   bool
 	finishing bool
 	ended     bool // every channel has been told to end
 	done      bool
@@ -249,6 +250,33 @@ func (o *Output) Emit(channel int, e *wire.Event) error {
 	return nil
 }
 
+// Sync returns ErrWouldBlock until every record so far has been confirmed.
+func (o *Output) Sync() error {
+	n := o.node
+	n.lock()
+	defer n.unlock()
+	o.harvestAll()
+	n.hurry(false)
+	n.settle()
+	if o.err != nil {
+		return o.failure()
+	}
+	if o.syncing = o.confirmed < o.written; o.syncing {
+		return ErrWouldBlock
+	}
+	return nil
+}
+
+// Err returns why the output has failed, or nil.
+func (o *Output) Err() error {
+	o.node.lock()
+	defer o.node.unlock()
+	if o.err == nil {
+		return nil
+	}
+	return o.failure()
+}
+
 // Finish ends the output. It returns ErrWouldBlock until every record has been
 // confirmed and every end acknowledged.
 func (o *Output) Finish() error {
@@ -307,7 +335,7 @@ func (o *Output) outOfRange(channel int) error {
 
 // failure returns the error with the records that were published since.
 func (o *Output) failure() error {
-	o.eachLane(func(l *lane) { o.harvest(l) })
+	o.harvestAll()
 	return &Failure{Peer: o.err.Peer, Unconfirmed: o.written - o.confirmed, Err: o.err.Err}
 }
 
