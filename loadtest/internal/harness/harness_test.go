@@ -15,6 +15,7 @@ import (
 // as its argument says.
 func TestMain(m *testing.M) {
 	if len(os.Args) != 3 || os.Args[1] != "child" {
+		os.Setenv("GORACE", "atexit_sleep_ms=0") // so that children end without delay
 		os.Exit(m.Run())
 	}
 	limit := time.Hour

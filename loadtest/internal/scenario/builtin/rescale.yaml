@@ -24,3 +24,8 @@ checks:
   - {name: groups moved from 8 to 9 over the minimum, value: 8-to-9.groups-moved, over: 8-to-9.groups-needed, max: 1}
   - {name: groups moved from 32 to 33 over the minimum, value: 32-to-33.groups-moved, over: 32-to-33.groups-needed, max: 1}
   - {name: groups moved from 6 to 4 over the minimum, value: 6-to-4.groups-moved, over: 6-to-4.groups-needed, max: 1}
+  # Fewer moves would leave the consumers unbalanced.
+  - {name: enough groups moved from 4 to 6, value: 4-to-6.groups-moved, over: 4-to-6.groups-needed, min: 1}
+  - {name: enough groups moved from 8 to 9, value: 8-to-9.groups-moved, over: 8-to-9.groups-needed, min: 1}
+  - {name: enough groups moved from 32 to 33, value: 32-to-33.groups-moved, over: 32-to-33.groups-needed, min: 1}
+  - {name: enough groups moved from 6 to 4, value: 6-to-4.groups-moved, over: 6-to-4.groups-needed, min: 1}

@@ -1,0 +1,185 @@
+package driver
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/shuffled/shuffled/loadtest/internal/measure"
+	"github.com/shuffled/shuffled/loadtest/internal/result"
+	"github.com/shuffled/shuffled/loadtest/internal/scenario"
+	"github.com/shuffled/shuffled/loadtest/internal/worker"
+)
+
+// plotPoints is about how many points a timeline's plot has.
+const plotPoints = 100
+
+// metrics are a run's figures by name. One that cannot be measured may be set
+// to NaN or infinity, and is dropped at the end.
+type metrics map[string]float64
+
+// totals are the sums over all nodes.
+type totals struct {
+	read, written, capacity measure.Timeline
+	latencies               *measure.Latencies
+	// from and to bound the measured time.
+	from, to time.Duration
+}
+
+func (t *totals) rate(of measure.Timeline) float64 { return of.Rate(t.from, t.to) }
+
+func (f *findings) measure() (result.Run, error) {
+	m := metrics{}
+	t := &totals{latencies: measure.NewLatencies(), from: f.Warmup, to: f.End()}
+	var sent uint64
+	var done time.Duration
+	for _, r := range f.reports {
+		t.written, t.capacity = t.written.Plus(r.Written), t.capacity.Plus(r.Capacity)
+		t.latencies.Merge(r.Latencies)
+	}
+	for _, p := range f.producers {
+		sent += p.Records
+	}
+	for _, c := range f.consumers {
+		t.read, done = t.read.Plus(c.Timeline), max(done, c.Done)
+		m["pause"] = max(m["pause"], c.Pause.Seconds())
+	}
+	if f.Records > 0 && sent == uint64(f.Records) && done < f.End() {
+		m["elapsed"], t.to = done.Seconds(), done+measure.Bin
+	}
+
+	run := result.Run{Metrics: m}
+	m["records"], m["rate"] = float64(t.read.Count(t.from, t.to)), t.rate(t.read)
+	m["bytes"] = m["rate"] * float64(f.Size+max(f.Size, f.MaxSize)) / 2
+	m["link-use"] = m["bytes"] / float64(f.Bandwidth)
+	if f.alwaysPaced() {
+		m["capacity"] = t.rate(t.capacity)
+		m["utilisation"] = m["rate"] / m["capacity"]
+	}
+	if m["records"] > 0 {
+		for _, c := range f.consumers {
+			run.Shares = append(run.Shares, float64(c.Timeline.Count(t.from, t.to))/m["records"])
+		}
+		m["fairness"] = slices.Min(run.Shares) / slices.Max(run.Shares)
+	}
+	if t.latencies.Count() > 0 {
+		for name, p := range map[string]float64{"p50": 50, "p98": 98, "p99": 99, "p99.9": 99.9, "max": 100} {
+			m[name] = t.latencies.Percentile(p).Seconds()
+		}
+		for _, p := range []float64{50, 75, 90, 98, 99, 99.9, 100} {
+			run.Percentiles = append(run.Percentiles, result.Point{X: p, Y: t.latencies.Percentile(p).Seconds()})
+		}
+	}
+	step := max((f.End() / plotPoints).Round(50*time.Millisecond), 50*time.Millisecond)
+	for at := time.Duration(0); at+step <= t.to; at += step {
+		run.Timeline = append(run.Timeline, result.Point{X: at.Seconds(), Y: t.read.Rate(at, at+step)})
+	}
+
+	f.measureNodes(m)
+	f.measureChanges(m, t)
+	f.measureBreaks(m)
+	f.measureBarriers(m)
+	err := f.measureKeys(m)
+	maps.DeleteFunc(m, func(_ string, v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) })
+	return run, err
+}
+
+// alwaysPaced reports whether the consumers' capacity is finite throughout.
+func (f *findings) alwaysPaced() bool {
+	for c := range f.consumers {
+		if slices.ContainsFunc(f.Steps(c), func(s scenario.Step) bool { return s.Rate == 0 && !s.Frozen && !s.Absent }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (f *findings) measureNodes(m metrics) {
+	var sum worker.Traffic
+	var allocs uint64
+	for _, r := range f.reports {
+		if r.Usage.CPU > 0 {
+			m["cpu"] = max(m["cpu"], r.Usage.CPU.Seconds()/r.Over.Seconds())
+		}
+		if r.PeakRSS > 0 {
+			m["rss"] = max(m["rss"], float64(r.PeakRSS))
+			m["over-pool"] = m["rss"] - float64(f.Memory)
+		}
+		allocs += r.Usage.Allocs
+		t := r.Traffic
+		sum.Local, sum.Remote, sum.Frames = sum.Local+t.Local, sum.Remote+t.Remote, sum.Frames+t.Frames
+		sum.Unsent, sum.UnsentLimit = max(sum.Unsent, t.Unsent), max(sum.UnsentLimit, t.UnsentLimit)
+		sum.Rerouted += t.Rerouted
+	}
+	m["allocs"] = float64(allocs) / m["records"]
+	m["remote"] = float64(sum.Remote) / float64(sum.Local+sum.Remote)
+	m["frame"] = float64(sum.Remote) / float64(sum.Frames)
+	if sum.UnsentLimit > 0 {
+		m["unsent"], m["unsent-limit"] = float64(sum.Unsent), float64(sum.UnsentLimit)
+	}
+	if f.Reroute {
+		m["unconfirmed"] = float64(sum.Rerouted)
+	}
+}
+
+// measureBarriers times each checkpoint from when it was due until its last
+// consumer had aligned it.
+func (f *findings) measureBarriers(m metrics) {
+	due, times := f.Checkpoints(), measure.NewLatencies()
+	if len(due) == 0 {
+		return
+	}
+	for i, at := range due {
+		var done time.Duration
+		for _, c := range f.consumers {
+			if i >= len(c.Barriers) {
+				return // a barrier that never came has no time, and fails any check
+			}
+			done = max(done, c.Barriers[i])
+		}
+		times.Add(done - at)
+	}
+	m["checkpoints"] = float64(len(due))
+	m["checkpoint-p50"], m["checkpoint-p99"] = times.Percentile(50).Seconds(), times.Percentile(99).Seconds()
+}
+
+func (f *findings) measureKeys(m metrics) error {
+	var committed, batches float64
+	for _, c := range f.consumers {
+		committed, batches = committed+float64(c.Committed), batches+float64(c.Batches)
+	}
+	m["batch"] = committed / batches
+	for _, r := range f.reports {
+		if k := r.Keys; k != nil {
+			m["keys-moved"], m["groups-moved"] = float64(k.Moved)/float64(k.Seen), float64(k.Groups)
+		}
+	}
+	if len(f.Schedule(scenario.DoRescale)) != 1 {
+		return nil
+	}
+	tables, err := f.Tables()
+	if err == nil {
+		m["groups-needed"] = float64(fewestMoves(tables[0].Owners(), tables[1].Subtasks()))
+	}
+	return err
+}
+
+// fewestMoves returns how many groups must move to balance the given number of
+// subtasks. It is worked out here so that the router does not mark its own work.
+func fewestMoves(owners []int, subtasks int) int {
+	has := make([]int, subtasks)
+	for _, owner := range owners {
+		if owner < subtasks {
+			has[owner]++
+		}
+	}
+	quota, spare, moves := len(owners)/subtasks, len(owners)%subtasks, len(owners)
+	for _, n := range has {
+		moves -= min(n, quota)
+		if n > quota && spare > 0 {
+			moves, spare = moves-1, spare-1
+		}
+	}
+	return moves
+}

@@ -1,0 +1,90 @@
+package worker
+
+import (
+	"time"
+
+	"github.com/shuffled/shuffled/loadtest/internal/measure"
+	"github.com/shuffled/shuffled/loadtest/internal/scenario"
+)
+
+// The kinds of message, in the order of a run. D is the driver, W the worker.
+const (
+	KindClock     = "clock"     // D asks any number of times; W answers in nanoseconds since 1970
+	KindAssign    = "assign"    // D: an Assignment
+	KindListening = "listening" // W: its address, or ""
+	KindPeers     = "peers"     // D: by name, the address of each node that W sends to
+	KindReady     = "ready"     // W
+	KindStart     = "start"     // D: when, on W's clock
+	KindJournal   = "journal"   // W, under rerouting: the Spans that it is about to confirm
+	KindReport    = "report"    // W: a Report
+)
+
+// An Assignment tells a worker which node of which workload it is.
+type Assignment struct {
+	Node     string
+	Workload scenario.Workload
+	// CA, Cert and Key are PEM, and set if the workload uses TLS.
+	CA, Cert, Key          []byte
+	CPUProfile, MemProfile bool
+}
+
+// A Report is what one node saw.
+type Report struct {
+	Producers []Produced
+	Consumers []Consumed
+
+	Written   measure.Timeline // by its producers
+	Capacity  measure.Timeline // what its paced consumers could have taken
+	Latencies *measure.Latencies
+	Keys      *KeyMoves // if the workload rescales
+
+	Usage   measure.Usage // over the measured time
+	Over    time.Duration // the length of that time
+	PeakRSS int64
+	Traffic Traffic
+
+	CPUProfile, MemProfile []byte
+}
+
+// Produced is what one producer wrote.
+type Produced struct {
+	Subtask int
+	Records uint64
+	// Switches has the number of records written before each rescale.
+	Switches []uint64
+}
+
+// Consumed is what one consumer read.
+type Consumed struct {
+	Subtask  int
+	Timeline measure.Timeline
+	Tallies  []measure.Tally // by producer
+	Damaged  uint64
+
+	Done     time.Duration // when it had dealt with its last record
+	Pause    time.Duration // its longest measured wait between records
+	Arrivals []Arrival     // if links break
+	Barriers []time.Duration
+	// Committed records made up so many Batches, one for each key in a commit.
+	Committed, Batches uint64
+}
+
+// An Arrival says when a record with a given stamp arrived.
+type Arrival struct{ Stamp, At time.Duration }
+
+// KeyMoves is what the consumers saw of keys changing hands.
+type KeyMoves struct {
+	Seen, Moved int
+	Groups      int    // that the moved keys are in
+	Reordered   uint64 // records behind a later one of their producer and key
+}
+
+// Traffic is what a node's transport says that it sent. Baselines leave it zero.
+type Traffic struct {
+	Local, Remote uint64 // bytes of records
+	Frames        uint64 // that carried Remote
+	// Unsent is the most that waited on one connection, and UnsentLimit the
+	// high watermark plus one batch.
+	Unsent, UnsentLimit int64
+	Rerouted            uint64 // records unconfirmed when their consumer died
+}

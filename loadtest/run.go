@@ -1,0 +1,200 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shuffled/shuffled/loadtest/internal/driver"
+	"github.com/shuffled/shuffled/loadtest/internal/report"
+	"github.com/shuffled/shuffled/loadtest/internal/scenario"
+)
+
+type runFlags struct {
+	json, check, quiet bool
+	report             string
+	scale              float64
+	repeats            int
+	only               []string
+	driver.Options
+}
+
+func newRunCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "loadtest SCENARIO...",
+		Short: "Measure shuffled between real processes, beside its baselines",
+		Long: `Measure shuffled between real processes, beside its baselines.
+
+A scenario is a built-in name, a YAML file, or "all" for every built-in. Each
+verifies that no record was lost, repeated or reordered, and prints a table.
+
+Exit status: 0; 1 if a run failed, a record went astray or, with --check, a
+target was missed; 2 for bad usage or a bad file; 130 if interrupted.`,
+		Example: `  loadtest list
+  loadtest straggler latency --check
+  loadtest throughput --scale 0.5 --repeats 1 --only 100B,100B-bufio
+  loadtest mine.yaml --report mine.html`,
+		Args: cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			scenarios, err := f.load(cmd, args)
+			if err != nil {
+				return err
+			}
+			return f.run(cmd, scenarios)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&f.json, "json", false, "print one JSON object for each scenario, not a table")
+	flags.BoolVar(&f.check, "check", false, "exit 1 if a target is missed")
+	flags.StringVar(&f.report, "report", "", "write an HTML page with plots to this `file`")
+	flags.Float64Var(&f.scale, "scale", 1, "multiply the length of each run, and the times in it, by this `factor`")
+	flags.IntVar(&f.repeats, "repeats", 0, "make each run `N` times, whatever the scenario says")
+	flags.StringSliceVar(&f.only, "only", nil, "make only these `runs`, and the checks that need no others")
+	flags.StringVar(&f.CPUProfiles, "cpuprofile", "", "write each node's CPU profile to this `folder`")
+	flags.StringVar(&f.MemProfiles, "memprofile", "", "write each node's heap profile to this `folder`")
+	flags.StringVar(&f.Agent, "agent", "", "run the consumers' nodes on the host of the agent at this `address`")
+	flags.StringSliceVar(&f.Remote, "remote", nil, "with --agent, the `nodes` to run there")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress")
+	return cmd
+}
+
+// load finds all that is wrong with the command line before anything runs.
+func (f *runFlags) load(cmd *cobra.Command, names []string) (scenarios []*scenario.Scenario, err error) {
+	switch {
+	case len(names) == 0:
+		return nil, errors.New(`name a scenario; "loadtest list" shows the built-in ones, and --help the rest`)
+	case !(f.scale >= 0.001 && f.scale <= 1000):
+		return nil, errors.New("--scale must be from 0.001 to 1000")
+	case cmd.Flags().Changed("repeats") && (f.repeats < 1 || f.repeats > scenario.MaxRepeats):
+		return nil, fmt.Errorf("--repeats must be from 1 to %d", scenario.MaxRepeats)
+	case len(f.Remote) > 0 && f.Agent == "":
+		return nil, errors.New("--remote needs --agent")
+	}
+	if i := slices.Index(names, "all"); i >= 0 {
+		names = slices.Concat(names[:i], scenario.Builtins(), names[i+1:])
+	}
+	for _, name := range names {
+		s, err := scenario.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		if err := f.adjust(s); err != nil {
+			return nil, err
+		}
+		scenarios = append(scenarios, s)
+	}
+	for _, dir := range []string{f.CPUProfiles, f.MemProfiles} {
+		if dir != "" {
+			err = errors.Join(err, os.MkdirAll(dir, 0o777))
+		}
+	}
+	if f.report != "" {
+		err = errors.Join(err, canWrite(f.report))
+	}
+	return scenarios, err
+}
+
+func (f *runFlags) adjust(s *scenario.Scenario) error {
+	if len(f.only) > 0 {
+		if err := s.Only(f.only); err != nil {
+			return err
+		}
+	}
+	if f.repeats > 0 {
+		s.Repeats = f.repeats
+	}
+	if f.scale != 1 {
+		s.Scale(f.scale)
+	}
+	for _, r := range s.Runs {
+		if err := r.Check(); err != nil {
+			return fmt.Errorf("%s, run %s, at --scale %v: %w", s.Name, r.Name, f.scale, err)
+		}
+		if _, err := f.RemoteNodes(&r.Workload); err != nil {
+			return fmt.Errorf("%s, run %s: %w", s.Name, r.Name, err)
+		}
+	}
+	return nil
+}
+
+// canWrite tries a path, and leaves it as it was.
+func canWrite(path string) error {
+	_, missing := os.Lstat(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	if missing != nil {
+		defer os.Remove(path)
+	}
+	return file.Close()
+}
+
+// run goes on after a scenario fails, so that one failure costs no other figures.
+func (f *runFlags) run(cmd *cobra.Command, scenarios []*scenario.Scenario) error {
+	page := newPage(f.Agent)
+	var failures []error
+	missed := 0
+	for _, s := range scenarios {
+		if cmd.Context().Err() != nil {
+			failures = append(failures, cmd.Context().Err())
+			break
+		}
+		options, finish := f.Options, func() {}
+		if !f.quiet {
+			options.Starting, finish = showProgress(cmd.ErrOrStderr(), s)
+		}
+		r, intact, err := driver.Run(cmd.Context(), s, options)
+		finish()
+		if err != nil {
+			failures, r = append(failures, err), driver.Failed(s, err)
+		} else if !intact {
+			failures = append(failures, fmt.Errorf("%s: records went astray", s.Name))
+		}
+		missed += r.Missed()
+		page.Sections = append(page.Sections, driver.Section(r))
+		write := r.WriteTable
+		if f.json {
+			write = r.WriteJSON
+		}
+		if cmd.Context().Err() == nil {
+			failures = append(failures, write(cmd.OutOrStdout()))
+		}
+	}
+	if f.report != "" {
+		var html bytes.Buffer
+		err := report.Write(&html, page)
+		if err == nil {
+			err = os.WriteFile(f.report, html.Bytes(), 0o666)
+		}
+		failures = append(failures, err)
+	}
+	if f.check && missed > 0 {
+		failures = append(failures, fmt.Errorf("targets missed: %d", missed))
+	}
+	if err := errors.Join(failures...); err != nil {
+		return failure{err}
+	}
+	return nil
+}
+
+// newPage starts a report with the facts that its figures depend on.
+func newPage(agent string) report.Page {
+	facts := []report.Fact{
+		{Name: "Command", Value: strings.Join(append([]string{"loadtest"}, os.Args[1:]...), " ")},
+		{Name: "Date", Value: time.Now().Format(time.RFC1123)},
+		{Name: "Host", Value: fmt.Sprintf("%d cores, %s/%s, %s", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())},
+	}
+	if agent != "" {
+		facts = append(facts, report.Fact{Name: "Agent", Value: agent})
+	}
+	return report.Page{Title: "shuffled load test", Facts: facts}
+}
