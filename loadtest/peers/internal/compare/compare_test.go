@@ -1,0 +1,92 @@
+package compare
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/shuffled/shuffled/loadtest/internal/measure"
+	"github.com/shuffled/shuffled/loadtest/internal/result"
+	"github.com/shuffled/shuffled/loadtest/peers/internal/flink"
+)
+
+func straggler() Workload {
+	all := Workloads()
+	return all[slices.IndexFunc(all, func(w Workload) bool { return w.Name == "straggler" })]
+}
+
+func TestWorkloadsMatchTheBuiltInScenarios(t *testing.T) {
+	for _, w := range Workloads() {
+		stacks := w.Stacks(Peers)
+		for _, stack := range stacks {
+			if _, err := w.on(stack, 1); err != nil {
+				t.Errorf("%s on %s: %v", w.Name, stack, err)
+			}
+		}
+		for _, target := range w.targets {
+			if !slices.Contains(stacks, target.peer) {
+				t.Errorf("%s has a target for %s, which never runs it", w.Name, target.peer)
+			}
+		}
+	}
+}
+
+func TestFlinkGetsTheSameStraggler(t *testing.T) {
+	for peer, adaptive := range map[string]string{Flink: "false", FlinkAdaptive: "true", FlinkStock: "true"} {
+		s, err := straggler().on(peer, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		job := flinkJob(&s.Runs[0].Workload)
+		const fast, slow = 20 * time.Microsecond, 200 * time.Microsecond
+		if job.Producers != 2 || job.Size != 100 || job.Rate != 0 || !slices.Equal(job.Costs, []time.Duration{fast, fast, fast, slow}) {
+			t.Errorf("%s: %+v", peer, job)
+		}
+		if got := job.Settings["taskmanager.network.adaptive-partitioner.enabled"]; got != adaptive {
+			t.Errorf("%s: the adaptive partitioner is %q", peer, got)
+		}
+	}
+}
+
+func TestFlinkIsMeasuredAfterItsWarmup(t *testing.T) {
+	job := flink.Job{Size: 10, Warmup: measure.Bin, End: 3 * measure.Bin}
+	run := measureFlink(job, &flink.Outcome{RemoteBytes: 1, Compiling: measure.Bin, Received: []flink.Received{
+		{Timeline: measure.Timeline{999, 10, 20}, Latencies: []time.Duration{time.Millisecond}},
+		{Timeline: measure.Timeline{999, 5, 5}},
+	}})
+	want := map[string]float64{"rate": 2000, "bytes": 20000, "remote": 1, "jit": 0.5, "p50": 0.001, "p98": 0.001, "p99": 0.001, "p99.9": 0.001}
+	if !maps.Equal(run.Metrics, want) || !slices.Equal(run.Shares, []float64{0.75, 0.25}) {
+		t.Errorf("%v, shares %v", run.Metrics, run.Shares)
+	}
+}
+
+func TestChecks(t *testing.T) {
+	got := map[string]bool{}
+	for _, c := range straggler().checks([]result.Run{
+		{Name: "shuffled", Metrics: map[string]float64{"rate": 100, "p99": 0.05}},
+		{Name: FlinkAdaptive, Metrics: map[string]float64{"rate": 101, "jit": 0.5}},
+		{Name: FlinkStock, Metrics: map[string]float64{"rate": 99, "p99": 1, "jit": 0}},
+	}) {
+		got[c.Name] = c.OK()
+	}
+	if diff := cmp.Diff(map[string]bool{
+		"rate over flink-adaptive": false, "p99 over flink-adaptive": false, "flink-adaptive was warm: time spent compiling": false,
+		"rate over flink-stock": true, "p99 over flink-stock": true, "flink-stock was warm: time spent compiling": true,
+	}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestMedianTakesEachMetricAlone(t *testing.T) {
+	sample := func(rate, p99 float64) result.Run {
+		return result.Run{Metrics: map[string]float64{"rate": rate, "p99": p99}, Shares: []float64{rate}}
+	}
+	want := sample(2, 8)
+	want.Rates = []float64{3, 1, 2}
+	if diff := cmp.Diff(want, median([]result.Run{sample(3, 8), sample(1, 7), sample(2, 9)})); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -1,0 +1,106 @@
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import org.apache.flink.api.common.eventtime.WatermarkStrategy;
+import org.apache.flink.api.common.typeinfo.PrimitiveArrayTypeInfo;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.runtime.jobgraph.JobGraph;
+import org.apache.flink.runtime.minicluster.MiniCluster;
+import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import org.apache.flink.util.ExceptionUtils;
+
+/**
+ * Runs one Flink job for each line of JSON on standard input, and answers each with a line. The JVM
+ * outlives the jobs so that its compiled code does, and ends when its input closes.
+ *
+ * <p>Every subtask has a TaskManager of its own, so every channel is a remote one, through Netty.
+ */
+public final class Main {
+    private static final String LOOPBACK = "127.0.0.1";
+    private static final ObjectMapper JSON = new ObjectMapper();
+
+    record Request(String kind, Run.Spec body) {}
+
+    record Reply(String kind, Object body) {}
+
+    private record Shape(int taskManagers, Map<String, String> settings) {}
+
+    /** Starting a cluster keeps the compiler busy for seconds, so each is kept for the next job of its shape. */
+    private final Map<Shape, MiniCluster> clusters = new HashMap<>();
+
+    public static void main(String[] args) throws IOException {
+        PrintStream replies = System.out;
+        System.setOut(System.err);
+        Main main = new Main();
+        // Jobs run on another thread, so that the end of input is noticed during one.
+        ExecutorService jobs = Executors.newSingleThreadExecutor();
+        BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        requests.lines().forEach(line -> jobs.execute(() -> replies.println(main.answer(line))));
+        System.exit(0);
+    }
+
+    private String answer(String line) {
+        Reply reply;
+        try {
+            reply = new Reply("outcome", run(JSON.readValue(line, Request.class).body()));
+        } catch (Throwable t) {
+            reply = new Reply("error", ExceptionUtils.stringifyException(t));
+        }
+        return JSON.valueToTree(reply).toString();
+    }
+
+    private Run.Outcome run(Run.Spec spec) throws Exception {
+        Configuration conf = configuration(spec.settings());
+        MiniCluster cluster = cluster(new Shape(spec.producers() + spec.consumers(), spec.settings()), conf);
+
+        StreamExecutionEnvironment env = new StreamExecutionEnvironment(conf);
+        env.fromSource(new Producer.Factory(), WatermarkStrategy.noWatermarks(), "producer",
+                        PrimitiveArrayTypeInfo.BYTE_PRIMITIVE_ARRAY_TYPE_INFO)
+                .setParallelism(spec.producers()).slotSharingGroup("producers")
+                .rebalance()
+                .sinkTo(new Consumer.Factory())
+                .setParallelism(spec.consumers()).slotSharingGroup("consumers");
+        JobGraph job = env.getStreamGraph().getJobGraph();
+
+        Run run = Run.begin(spec);
+        cluster.submitJob(job).get();
+        cluster.requestJobResult(job.getJobID()).get().toJobExecutionResult(Main.class.getClassLoader());
+        return run.outcome();
+    }
+
+    private MiniCluster cluster(Shape shape, Configuration conf) throws Exception {
+        if (clusters.containsKey(shape)) {
+            return clusters.get(shape);
+        }
+        MiniCluster cluster = new MiniCluster(new MiniClusterConfiguration.Builder()
+                .setConfiguration(conf)
+                .setCommonBindAddress(LOOPBACK)
+                .setNumTaskManagers(shape.taskManagers())
+                .setNumSlotsPerTaskManager(1)
+                .build());
+        cluster.start();
+        clusters.put(shape, cluster);
+        return cluster;
+    }
+
+    private static Configuration configuration(Map<String, String> settings) {
+        Configuration conf = Configuration.fromMap(settings);
+        for (String key : new String[] {"jobmanager.rpc.address", "jobmanager.bind-host", "taskmanager.host",
+                "taskmanager.bind-host", "rest.address", "rest.bind-address"}) {
+            conf.setString(key, LOOPBACK);
+        }
+        conf.setString("rest.bind-port", "0");
+        conf.setString("jobmanager.rpc.port", "0");
+        conf.setString("restart-strategy.type", "none");
+        conf.setString("metrics.reporter.bytes.factory.class", InputBytes.class.getName());
+        return conf;
+    }
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shuffled/shuffled/loadtest/internal/driver"
+	"github.com/shuffled/shuffled/loadtest/internal/report"
+	"github.com/shuffled/shuffled/loadtest/internal/result"
+	"github.com/shuffled/shuffled/loadtest/internal/scenario"
+	"github.com/shuffled/shuffled/loadtest/peers/internal/compare"
+	"github.com/shuffled/shuffled/loadtest/peers/internal/shell"
+)
+
+// run goes on after a workload fails, so that one failure costs no other figures.
+func (p *plan) run(ctx context.Context, stdout, stderr io.Writer) error {
+	progress := func(run string) {
+		if !p.quiet {
+			fmt.Fprintln(stderr, run)
+		}
+	}
+	page, plot := newPage(), newPlot()
+	var failures []error
+	missed := 0
+	finish := func(name string, r *result.Result, err error) {
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", name, err))
+			r = driver.Failed(&scenario.Scenario{Name: name}, err)
+		}
+		write := r.WriteTable
+		if p.json {
+			write = r.WriteJSON
+		}
+		failures = append(failures, write(stdout))
+		missed += r.Missed()
+		page.Sections = append(page.Sections, driver.Section(r))
+	}
+
+	bench := compare.Bench{Peers: p.peers, Scale: p.scale, Repeats: p.repeats, Progress: progress}
+	defer bench.Close()
+	for _, w := range p.workloads {
+		r, err := bench.Run(ctx, w)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		finish(w.Name, r, err)
+		if err == nil && w.Size != "" {
+			addGroup(&plot, w.Size, r.Runs)
+		}
+	}
+	bench.Close()
+	if p.shell {
+		r, err := shell.Run(ctx, shell.Options{
+			Rows: int(shell.Rows * p.scale), Repeats: cmp.Or(p.repeats, shell.Repeats), Peers: p.peers, Progress: progress,
+		})
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		finish(shell.Name, r, err)
+	}
+
+	if len(plot.Groups) > 1 {
+		page.Sections = slices.Insert(page.Sections, 0, report.Section{Title: allSizes, Plots: []report.Plot{plot}})
+	}
+	failures = append(failures,
+		save(p.report, func(w io.Writer) error { return report.Write(w, page) }),
+		save(p.svg, func(w io.Writer) error { return report.WriteSVG(w, plot) }))
+	if p.check && missed > 0 {
+		failures = append(failures, fmt.Errorf("targets missed: %d", missed))
+	}
+	return errors.Join(failures...)
+}
+
+func newPage() report.Page {
+	return report.Page{Title: "shuffled beside its peers", Facts: []report.Fact{
+		{Name: "Command", Value: strings.Join(append([]string{"peers"}, os.Args[1:]...), " ")},
+		{Name: "Date", Value: time.Now().Format(time.RFC1123)},
+		{Name: "Host", Value: fmt.Sprintf("%d cores, %s/%s, %s", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())},
+	}}
+}
+
+func newPlot() report.Bars {
+	return report.Bars{Title: "One channel over loopback TCP", Unit: "million records/s, each size on its own scale", Relative: true}
+}
+
+// addGroup adds one record size to the plot. Every size has the same runs.
+func addGroup(plot *report.Bars, size string, runs []result.Run) {
+	plot.Groups = append(plot.Groups, size)
+	for i, run := range runs {
+		if i == len(plot.Series) {
+			plot.Series = append(plot.Series, report.Series{Name: run.Name})
+		}
+		plot.Series[i].Values = append(plot.Series[i].Values, run.Metrics["rate"]/1e6)
+	}
+}
+
+// save leaves an earlier file alone unless write succeeds.
+func save(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
+	var b bytes.Buffer
+	if err := write(&b); err != nil {
+		return err
+	}
+	return os.WriteFile(path, b.Bytes(), 0o666)
+}
