@@ -1,0 +1,101 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/shuffled/shuffled/internal/certs"
+	"github.com/shuffled/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/sizing"
+	"github.com/shuffled/shuffled/transport"
+)
+
+func newCheckCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check CONFIG",
+		Short: "Check a config, and print the memory that each node needs",
+		Long: `Check a config as serve would, without starting or connecting to anything.
+
+A fault is reported with its line, and the exit status is 2. Commands and
+certificates that this machine lacks are only warned of, because the nodes may
+run elsewhere.`,
+		Example: "  shuffled check shuffled.yaml",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg, err := config.Load(args[0])
+			if err == nil {
+				err = sizing.Check(cfg)
+			}
+			if err != nil {
+				return usageErrorf("%w", err)
+			}
+			for _, warning := range lackingHere(cfg) {
+				fmt.Fprintf(cmd.ErrOrStderr(), "warning: on this machine, %v\n", warning)
+			}
+			return printNeeds(cmd.OutOrStdout(), args[0], cfg)
+		},
+	}
+}
+
+// lackingHere returns what would stop a node that was started on this machine.
+func lackingHere(cfg *config.Config) []error {
+	var lacking []error
+	for _, node := range cfg.NodeNames() {
+		if _, err := certs.ForNode(cfg.TLS, node); err != nil {
+			lacking = append(lacking, fmt.Errorf("node %q could not start: %w", node, err))
+		}
+	}
+	for _, name := range cfg.ExchangeNames() {
+		e := cfg.Exchanges[name]
+		if len(e.Exec) == 0 {
+			continue
+		}
+		command := e.Exec[0]
+		if filepath.Base(command) != command && !filepath.IsAbs(command) {
+			command = filepath.Join(e.WorkDir, command)
+		}
+		if _, err := exec.LookPath(command); err != nil {
+			lacking = append(lacking, fmt.Errorf("the workers of exchange %q could not start: %w", name, err))
+		}
+	}
+	return lacking
+}
+
+func printNeeds(w io.Writer, path string, cfg *config.Config) error {
+	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(t, "%s is valid.\n\n", path)
+	if len(cfg.Exchanges) > 0 {
+		fmt.Fprintln(t, "EXCHANGE\tROUTE\tWORKERS")
+		for _, name := range cfg.ExchangeNames() {
+			e := cfg.Exchanges[name]
+			var placed []string
+			for _, node := range cfg.NodeNames() {
+				switch first, n := e.SubtasksOn(node); {
+				case n == 1:
+					placed = append(placed, fmt.Sprintf("%d on %s", first, node))
+				case n > 1:
+					placed = append(placed, fmt.Sprintf("%d-%d on %s", first, first+n-1, node))
+				}
+			}
+			fmt.Fprintf(t, "%s\t%s\t%s\n", name, e.Route, strings.Join(placed, ", "))
+		}
+		fmt.Fprintln(t)
+	}
+	fmt.Fprintln(t, "NODE\tADDRESS\tWORKERS\tNEEDS\tMEMORY\tWORST CASE")
+	for _, node := range cfg.NodeNames() {
+		need := sizing.Of(cfg, node)
+		fmt.Fprintf(t, "%s\t%s\t%d\t%v\t%v\t%s\n", node, cfg.Nodes[node].Addr, need.Workers, need.Minimum, cfg.Memory,
+			strings.ReplaceAll(humanize.IBytes(uint64(need.Worst)), " ", ""))
+	}
+	fmt.Fprintf(t, "\nA node needs that much memory to run one job of each exchange at once. In the\n"+
+		"worst case every worker also reads and prints large records, of up to %s.\n"+
+		"Neither figure counts the workers' own processes.\n", humanize.IBytes(transport.DefaultMaxRecord))
+	return t.Flush()
+}

@@ -1,0 +1,138 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/shuffled/shuffled/transport"
+)
+
+// Every node has one elastic input, its inbox, that takes a JSON message per
+// record. A question is answered with one snapshot, sent to the asker's input of
+// the same subtask as the output that asked. No config can name these exchanges.
+const (
+	inboxExchange  = "/admin"
+	answerExchange = "/admin/answer"
+
+	// protocol rises only with a change that an older release would misread.
+	protocol = 1
+
+	maxMessage  = 16 << 10
+	maxSenders  = 256 // of one job
+	maxKeys     = 5   // of one sender
+	maxKeyBytes = 128
+
+	// An answer has a row for each job and worker, and senderRows for each sender
+	// with its keys. No row takes over 1 KiB, so it fits in one record.
+	maxRows    = 8192
+	senderRows = 1 + maxKeys
+
+	answersAtOnce   = 4
+	waitingAskers   = 64
+	questionsAtOnce = 8
+	answerTimeout   = 3 * time.Second
+)
+
+var inboxConfig = transport.InputConfig{Exchange: inboxExchange, Elastic: true, Events: true}
+
+// A message is a question, or a sender's report.
+type message struct {
+	Protocol int     `json:"protocol"`
+	Ask      bool    `json:"ask,omitempty"`
+	Report   *report `json:"report,omitempty"`
+}
+
+type report struct {
+	Exchange string `json:"exchange"`
+	Job      string `json:"job"`
+	SenderStatus
+}
+
+func outputBuffers() int {
+	return transport.OutputConfig{To: make([]transport.Endpoint, 1)}.MinBuffers()
+}
+
+// NodeBuffers returns the most buffers that a monitor asks its pool to guarantee,
+// among this many nodes. With a page, it asks the others how they are.
+func NodeBuffers(nodes int, page bool) int {
+	n := inboxConfig.MinBuffers() + answersAtOnce*outputBuffers()
+	if page {
+		n += min(nodes-1, questionsAtOnce) * (outputBuffers() + transport.InputConfig{}.MinBuffers())
+	}
+	return n
+}
+
+// SenderBuffers returns the buffers that [Report] needs to reach this many nodes.
+func SenderBuffers(nodes int) int { return nodes * outputBuffers() }
+
+// answer reads the inbox until the monitor closes. Slow askers never hold it up:
+// a question that finds the queue full is dropped, and its asker times out.
+func (m *Monitor) answer(in *transport.Input) {
+	defer in.Close()
+	askers := make(chan transport.Endpoint, waitingAskers)
+	defer close(askers)
+	for i := range answersAtOnce {
+		m.tasks.Go(func() {
+			for to := range askers {
+				if err := m.reply(i, to); err != nil {
+					m.log.Debug("cannot answer status", "to", to.Node, "cause", err)
+				}
+			}
+		})
+	}
+	for in.Next() {
+		var msg message
+		switch e := in.Event(); {
+		case e != nil:
+			if e.Kind == transport.ProducerEnded {
+				m.forget(in.Source())
+			}
+		case len(in.Record()) > maxMessage || json.Unmarshal(in.Record(), &msg) != nil:
+			m.log.Debug("unreadable admin message", "from", in.Source().Node)
+		case msg.Ask:
+			// Whatever its protocol: the answer gives ours, and the asker can explain.
+			select {
+			case askers <- in.Source():
+			default:
+			}
+		case msg.Report != nil && msg.Protocol == protocol:
+			m.hear(in.Source(), msg.Report)
+		}
+	}
+	if m.ctx.Err() == nil {
+		m.log.Error("this node no longer answers status", "cause", in.Err())
+	}
+}
+
+func (m *Monitor) reply(subtask int, to transport.Endpoint) error {
+	ctx, cancel := context.WithTimeout(m.ctx, answerTimeout)
+	defer cancel()
+	out, err := m.node.OpenOutput(ctx, transport.OutputConfig{Exchange: answerExchange, Subtask: subtask, To: []transport.Endpoint{to}})
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	if err := writeJSON(out, m.snapshot()); err != nil {
+		return err
+	}
+	return out.Finish(ctx)
+}
+
+func writeJSON(out *transport.Output, v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return out.Write(0, data)
+}
+
+// trimKeys bounds a sender's keys, and makes them text, in a slice of its own.
+func trimKeys(keys []HotKey) []HotKey {
+	var trimmed []HotKey
+	for _, k := range keys[:min(len(keys), maxKeys)] {
+		k.Key = shorten(Printable(k.Key), maxKeyBytes)
+		trimmed = append(trimmed, k)
+	}
+	return trimmed
+}

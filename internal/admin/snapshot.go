@@ -1,0 +1,105 @@
+// Package admin is the operator's view of running nodes. It owns what a node
+// knows of its jobs' progress, the messages that carry this over the transport,
+// the verdict on what limits a job, and the HTTP server with its metrics and page.
+//
+// It only watches. Running jobs, and draining a node, are left to the daemon,
+// which tells a [Monitor] what it is doing.
+package admin
+
+// The types in this file travel between releases and are printed by status
+// --json, so a field may be added but never renamed or given a new meaning.
+// Rates and shares cover the last few seconds, and a share is from 0 to 1.
+
+// A State is what a node is doing.
+type State string
+
+// The states. Down is never a node's own word.
+const (
+	Starting State = "starting"
+	Ready    State = "ready"
+	Draining State = "draining"
+	Down     State = "down"
+)
+
+// NodeStatus describes a node, without its jobs.
+type NodeStatus struct {
+	Name  string `json:"name"`
+	Addr  string `json:"addr"`
+	State State  `json:"state"`
+	Error string `json:"error,omitempty"` // why it is down
+
+	Version   string  `json:"version,omitempty"`
+	Uptime    float64 `json:"uptime_seconds"`
+	Jobs      int     `json:"jobs"`
+	PoolBytes int64   `json:"pool_bytes"`
+	PoolUsed  int64   `json:"pool_used_bytes"`
+	// Omitted counts the jobs that did not fit in the node's answer.
+	Omitted int `json:"omitted_jobs,omitempty"`
+}
+
+// JobStatus describes a job: one node's part in a snapshot, and all of it in a
+// [Cluster].
+type JobStatus struct {
+	Exchange string  `json:"exchange"`
+	Name     string  `json:"job"`
+	Route    string  `json:"route"`
+	Age      float64 `json:"age_seconds"`
+	Records  uint64  `json:"records"`
+	Rate     float64 `json:"records_per_second"`
+
+	Verdict Verdict        `json:"verdict,omitzero"`
+	Workers []WorkerStatus `json:"workers"`
+	Senders []SenderStatus `json:"senders"`
+}
+
+// WorkerStatus describes one worker of a job.
+type WorkerStatus struct {
+	Subtask int     `json:"subtask"`
+	Node    string  `json:"node"`
+	Records uint64  `json:"records"`
+	Rate    float64 `json:"records_per_second"`
+	Share   float64 `json:"share"` // of the job's records so far
+
+	// Credit is the room that its senders have not used, and Queued is what has
+	// reached its node and waits for it.
+	Credit uint64 `json:"credit_bytes"`
+	Queued uint64 `json:"queued_bytes"`
+
+	// Busy is the share of time in which its node was waiting for it. Behind is
+	// how long that has been most of the time, and Stuck how long it has had work
+	// and made no progress at all.
+	Busy   float64 `json:"busy"`
+	Behind float64 `json:"behind_seconds"`
+	Stuck  float64 `json:"stuck_seconds"`
+	// Held is the share of time in which its output could not be sent.
+	Held float64 `json:"output_held"`
+}
+
+// SenderStatus is what a sender last said of itself.
+type SenderStatus struct {
+	Index   int     `json:"index"`
+	Records uint64  `json:"records"`
+	Rate    float64 `json:"records_per_second"`
+	// Blocked is the share of time in which it had records and could not send
+	// them, and Writing that in which it was passing workers' output on.
+	Blocked float64  `json:"blocked"`
+	Writing float64  `json:"writing"`
+	Keys    []HotKey `json:"keys,omitempty"` // the most frequent first
+	// Silent is how long ago it said so.
+	Silent float64 `json:"silent_seconds"`
+}
+
+// A HotKey is a frequent key.
+type HotKey struct {
+	Key     string  `json:"key"`
+	Subtask int     `json:"subtask"` // its owner
+	Records uint64  `json:"records"` // an estimate
+	Share   float64 `json:"share,omitempty"`
+}
+
+// A snapshot is a node's answer to a question.
+type snapshot struct {
+	Protocol int         `json:"protocol"`
+	Node     NodeStatus  `json:"node"`
+	Jobs     []JobStatus `json:"jobs"`
+}
