@@ -107,9 +107,9 @@ type Worker struct {
 
 	mu       sync.Mutex // guards the rest; taken after Monitor.mu
 	in       *transport.Input
-	out      *transport.Output
+	outs     map[*transport.Output]transport.Blocked // with each one's total when last read
+	held     transport.Blocked
 	restarts uint64
-	earlier  transport.Blocked // of the outputs before out
 
 	waiters   int
 	waitSince time.Time
@@ -121,18 +121,24 @@ type Worker struct {
 	confirmed   uint64
 }
 
-// Attach gives the input that feeds the worker, and the output that carries what
-// it prints, which may be nil. Call it again if they are replaced.
-func (w *Worker) Attach(in *transport.Input, out *transport.Output) {
+// Attach gives the input that feeds the worker, and the outputs that carry what
+// it prints, which other workers may share. Call it again when they change.
+func (w *Worker) Attach(in *transport.Input, outs ...*transport.Output) {
 	if w == nil {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if out != w.out {
-		w.earlier = w.blocked()
+	w.blocked()
+	if in != w.in {
+		w.in, w.owingSince = in, time.Time{}
 	}
-	w.in, w.out, w.owingSince = in, out, time.Time{}
+	w.outs = map[*transport.Output]transport.Blocked{}
+	for _, out := range outs {
+		if out != nil {
+			w.outs[out] = out.Stats().Blocked
+		}
+	}
 }
 
 // Restarted counts a restart of the worker's process.
@@ -178,15 +184,16 @@ func (w *Worker) waitedUntil(now time.Time) time.Duration {
 	return w.waited
 }
 
+// blocked returns how long the worker's output has been held up in all.
 func (w *Worker) blocked() transport.Blocked {
-	total := w.earlier
-	if w.out != nil {
-		b := w.out.Stats().Blocked
-		total.Credit += b.Credit
-		total.Watermark += b.Watermark
-		total.Pool += b.Pool
+	for out, before := range w.outs {
+		b := out.Stats().Blocked
+		w.outs[out] = b
+		w.held.Credit += b.Credit - before.Credit
+		w.held.Watermark += b.Watermark - before.Watermark
+		w.held.Pool += b.Pool - before.Pool
 	}
-	return total
+	return w.held
 }
 
 func sum(b transport.Blocked) time.Duration { return b.Credit + b.Watermark + b.Pool }
