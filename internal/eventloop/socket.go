@@ -117,6 +117,7 @@ func (s *Socket) Flush() {
 // it up or passes it on.
 func (s *Socket) drive(onLoop bool) {
 	for round := 0; ; round++ {
+		s.turn.Store(writing) // before looking, so that no request is lost
 		if s.closed.Load() {
 			s.loops.sockets.Done() // and the turn is never given up again
 			return
@@ -125,7 +126,6 @@ func (s *Socket) drive(onLoop bool) {
 			s.onLoop(func() { s.drive(true) })
 			return
 		}
-		s.turn.Store(writing)
 		if s.buffered {
 			s.report()
 		}
