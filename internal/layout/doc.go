@@ -1,0 +1,3 @@
+// Package layout holds no code. Its test keeps the module's imports pointing one
+// way.
+package layout
