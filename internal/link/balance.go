@@ -46,9 +46,11 @@ func (o *Output) Balance(policy func([]Offer) int) error {
 func (o *Output) bind() {
 	q := &o.shared
 	before := q.records
-	for q.Len() > 0 && o.err == nil {
-		if s := q.Front(); s.event != nil && !o.fanOut(s) || s.event == nil && !o.bindOne(s) {
-			break
+	for moved := true; moved && q.Len() > 0 && o.err == nil; {
+		if s := q.Front(); s.event != nil {
+			moved = o.fanOut(s)
+		} else {
+			moved = o.bindOne(s)
 		}
 	}
 	if sent := before - q.records; sent > 0 {

@@ -112,7 +112,9 @@ func (in *Input) attach(ch *inChan) bool {
 		in.missing--
 	default:
 		for _, other := range in.channels {
-			if other.from.Subtask == ch.from.Subtask && !other.ended {
+			// From the same node it is a later channel, which has overtaken the
+			// end of the earlier one.
+			if other.from.Subtask == ch.from.Subtask && other.from != ch.from && !other.ended {
 				ch.refuse(errorf(ErrMismatch, "producer %d is open twice: on node %q and on node %q", ch.from.Subtask, other.from.Node, ch.from.Node))
 				return true
 			}
