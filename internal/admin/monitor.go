@@ -67,7 +67,7 @@ func Start(o Options) (*Monitor, error) {
 		}
 		m.tasks.Go(m.serveHTTP)
 	}
-	m.tasks.Go(func() { m.answer(in) })
+	m.startAnswering(in)
 	m.tasks.Go(m.keepSampling)
 	return m, nil
 }

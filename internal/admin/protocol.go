@@ -14,6 +14,7 @@ import (
 const (
 	inboxExchange  = "/admin"
 	answerExchange = "/admin/answer"
+	seatExchange   = "/admin/seat"
 
 	// protocol rises only with a change that an older release would misread.
 	protocol = 1
@@ -28,7 +29,7 @@ const (
 	maxRows    = 8192
 	senderRows = 1 + maxKeys
 
-	answersAtOnce   = 4
+	answersAtOnce   = 2
 	waitingAskers   = 64
 	questionsAtOnce = 8
 	answerTimeout   = 3 * time.Second
@@ -66,21 +67,32 @@ func NodeBuffers(nodes int, page bool) int {
 // SenderBuffers returns the buffers that [Report] needs to reach this many nodes.
 func SenderBuffers(nodes int) int { return nodes * outputBuffers() }
 
-// answer reads the inbox until the monitor closes. Slow askers never hold it up:
-// a question that finds the queue full is dropped, and its asker times out.
-func (m *Monitor) answer(in *transport.Input) {
-	defer in.Close()
+// startAnswering answers questions until the monitor closes. Slow askers never
+// hold the inbox up: a question that finds the queue full is dropped, and its
+// asker times out.
+func (m *Monitor) startAnswering(inbox *transport.Input) {
 	askers := make(chan transport.Endpoint, waitingAskers)
-	defer close(askers)
 	for i := range answersAtOnce {
+		giveUpSeat := m.keepSeat(i)
 		m.tasks.Go(func() {
 			for to := range askers {
+				giveUpSeat()
 				if err := m.reply(i, to); err != nil {
 					m.log.Debug("cannot answer status", "to", to.Node, "cause", err)
 				}
+				giveUpSeat = m.keepSeat(i)
 			}
+			giveUpSeat()
 		})
 	}
+	m.tasks.Go(func() {
+		defer close(askers)
+		m.read(inbox, askers)
+	})
+}
+
+func (m *Monitor) read(in *transport.Input, askers chan<- transport.Endpoint) {
+	defer in.Close()
 	for in.Next() {
 		var msg message
 		switch e := in.Event(); {
@@ -103,6 +115,16 @@ func (m *Monitor) answer(in *transport.Input) {
 	if m.ctx.Err() == nil {
 		m.log.Error("this node no longer answers status", "cause", in.Err())
 	}
+}
+
+// keepSeat holds the memory for an answer, in the form of an input that nothing
+// feeds. Otherwise a node would fall silent just when jobs had filled its pool.
+func (m *Monitor) keepSeat(subtask int) (giveUp func()) {
+	in, err := m.node.OpenInput(m.ctx, transport.InputConfig{Exchange: seatExchange, Subtask: subtask, Elastic: true})
+	if err != nil {
+		return func() {}
+	}
+	return func() { in.Close() }
 }
 
 func (m *Monitor) reply(subtask int, to transport.Endpoint) error {

@@ -61,7 +61,7 @@ func Report(node *transport.Node, s Sender) (stop func()) {
 // subtasks numbers this process's outputs to inboxes, which share one exchange.
 var subtasks atomic.Uint32
 
-func nextSubtask() int { return int(subtasks.Add(1) % (1 << 20)) }
+func nextSubtask() int { return int(subtasks.Add(1) % (1 << 31)) }
 
 // A reportLine carries reports to one node. It drops one that would have to wait,
 // and opens anew after a failure, so that a node that comes back hears again.

@@ -1,0 +1,90 @@
+package admin
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"pgregory.net/rapid"
+)
+
+func TestJudge(t *testing.T) {
+	type (
+		workers = []WorkerStatus
+		senders = []SenderStatus
+	)
+	for name, c := range map[string]struct {
+		route   string
+		workers workers
+		senders senders
+		missing []string
+		limit   Limit
+		words   string
+	}{
+		"a narrow link":                     {"key", workers{{Rate: 5}, {Rate: 5}}, senders{{Blocked: 0.9}}, nil, LimitNetwork, "waits to send 90%"},
+		"a silent sender":                   {"key", workers{{}}, senders{{Silent: 4}}, nil, LimitNetwork, "from sender 0 for 4s"},
+		"a lost node that keys need":        {"key", workers{{}}, nil, []string{"b"}, LimitNetwork, "down: b"},
+		"a lost node that load goes round":  {"load", workers{{Rate: 5}}, senders{{}}, []string{"b"}, LimitSender, "as fast as"},
+		"a straggler that load goes round":  {"load", workers{{Rate: 90}, {Rate: 1, Busy: 1}}, senders{{}}, nil, LimitSender, "as fast as"},
+		"a stuck worker that has records":   {"load", workers{{Rate: 90}, {Stuck: 9, Busy: 1}}, senders{{}}, nil, LimitWorker, "worker 1 on node a has been stuck for 9s"},
+		"several that are stuck":            {"key", workers{{Stuck: 3}, {Stuck: 70}}, nil, nil, LimitWorker, "1m10s, the longest of 2"},
+		"all busy under load":               {"load", workers{{Rate: 9, Busy: 1}, {Rate: 2, Busy: 0.9}}, nil, nil, LimitWorker, "2 of 2 workers are busy; the slowest is worker 1"},
+		"output that nobody reads":          {"load", workers{{Stuck: 9, Busy: 1, Held: 1}}, senders{{Blocked: 1, Writing: 1}}, nil, LimitSender, "standard output"},
+		"a narrow way back":                 {"load", workers{{Busy: 1, Held: 0.8}}, senders{{Blocked: 1}}, nil, LimitNetwork, "the output of worker 0"},
+		"output that waits for a straggler": {"load", workers{{Busy: 1, Held: 1}, {Stuck: 5}}, senders{{Blocked: 1}}, nil, LimitWorker, "worker 1"},
+		"a job that has just begun":         {"key", nil, nil, nil, LimitSender, "no records"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for i := range c.workers {
+				c.workers[i].Subtask = i
+			}
+			j := JobStatus{Route: c.route}
+			j.absorb("a", JobStatus{Workers: c.workers, Senders: c.senders})
+			wantVerdict(t, judge(&j, c.missing), c.limit, c.words)
+		})
+	}
+}
+
+func TestHotKey(t *testing.T) {
+	for name, c := range map[string]struct {
+		workers int
+		senders [][]uint64 // of 1,000 records each, how many have key "0", "1"...
+		want    string
+	}{
+		"more than a worker's share":      {4, [][]uint64{{400, 350}}, "0"},
+		"standing out":                    {4, [][]uint64{{200, 10, 10}}, "0"},
+		"as many even keys as workers":    {4, [][]uint64{{260, 250, 250, 240}}, ""},
+		"the most frequent, but harmless": {4, [][]uint64{{50, 1}}, ""},
+		"hot only for one of the senders": {2, [][]uint64{{300}, {0}, {0}}, ""},
+		"hot over all the senders":        {4, [][]uint64{{500, 450}, {0, 450}}, "1"},
+	} {
+		j := JobStatus{Workers: make([]WorkerStatus, c.workers)}
+		for _, counts := range c.senders {
+			s := SenderStatus{Records: 1000}
+			for i, n := range counts {
+				s.Keys = append(s.Keys, HotKey{Key: strconv.Itoa(i), Records: n})
+			}
+			j.Senders = append(j.Senders, s)
+		}
+		if got := hotKey(&j); (got == nil) != (c.want == "") || got != nil && got.Key != c.want {
+			t.Errorf("%s: got %+v, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestPrintable(t *testing.T) {
+	if got, want := Printable("Zoë 東\t\x1b\u009b\u202e\xff\"\\"), `Zoë 東\t\x1b\u009b\u202e\xff"\`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		raw := string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes")) + rapid.String().Draw(t, "text")
+		key := trimKeys([]HotKey{{Key: raw}})[0].Key
+		if len(key) > maxKeyBytes || !utf8.ValidString(key) || strings.ContainsFunc(key, func(r rune) bool { return !strconv.IsPrint(r) }) {
+			t.Fatalf("got %q", key)
+		}
+		if again := trimKeys([]HotKey{{Key: key}})[0].Key; again != key {
+			t.Fatalf("%q became %q on its second hop", key, again)
+		}
+	})
+}
