@@ -45,7 +45,7 @@ type tableChange struct {
 //
 // After [transport.ErrWouldBlock], repeat the call before writing anything.
 func (w *KeyWriter) Rescale(barrier int64, next *Table, consumers []transport.Endpoint) error {
-	channels, err := channelsByGroup(next, consumers)
+	channels, err := channelsFor(next, consumers)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (w *KeyWriter) Rescale(barrier int64, next *Table, consumers []transport.En
 	if err := w.out.SetConsumers(consumers); err != nil {
 		return err
 	}
-	w.table, w.channels, w.change = next, channels, nil
+	w.table, w.owners, w.channels, w.change = next, next.owners, channels, nil
 	return nil
 }
 

@@ -23,7 +23,8 @@ type KeyWriter struct {
 	out      *transport.Output
 	hash     Hash
 	table    *Table
-	channels []int32   // by group
+	owners   []int32   // the table's own, so that producers share them in the cache
+	channels []int32   // by subtask
 	counts   *keyStats // nil unless asked for
 	change   *tableChange
 }
@@ -45,9 +46,10 @@ func ByKey(out *transport.Output, cfg KeyConfig) (*KeyWriter, error) {
 			return nil, err
 		}
 	}
-	if w.channels, err = channelsByGroup(w.table, to); err != nil {
+	if w.channels, err = channelsFor(w.table, to); err != nil {
 		return nil, err
 	}
+	w.owners = w.table.owners
 	if cfg.Stats {
 		w.counts = newKeyStats(w.table.Groups())
 	}
@@ -61,22 +63,14 @@ func (w *KeyWriter) placement(t *Table) string {
 	return fmt.Sprintf("key, with hash %q and %s", w.hash.Name, t)
 }
 
-func channelsByGroup(t *Table, to []transport.Endpoint) ([]int32, error) {
+func channelsFor(t *Table, to []transport.Endpoint) ([]int32, error) {
 	if t == nil || t.Groups() == 0 {
 		return nil, fmt.Errorf("%w: the table is empty", transport.ErrInvalid)
 	}
 	if t.Subtasks() != len(to) {
 		return nil, fmt.Errorf("%w: the table has %d subtasks and the output has %d consumers", transport.ErrMismatch, t.Subtasks(), len(to))
 	}
-	bySubtask, err := channelsBySubtask(to)
-	if err != nil {
-		return nil, err
-	}
-	channels := make([]int32, t.Groups())
-	for group := range channels {
-		channels[group] = bySubtask[t.Owner(group)]
-	}
-	return channels, nil
+	return channelsBySubtask(to)
 }
 
 func channelsBySubtask(to []transport.Endpoint) ([]int32, error) {
@@ -94,11 +88,11 @@ func channelsBySubtask(to []transport.Endpoint) ([]int32, error) {
 // Write sends a record to its key's owner. The key itself is not sent. If the hash
 // rejects the key, nothing is written and the writer stays usable.
 func (w *KeyWriter) Write(key, record []byte) error {
-	group, err := w.hash.Group(key, len(w.channels))
-	if err != nil || uint(group) >= uint(len(w.channels)) || w.change != nil {
+	group, err := w.hash.Group(key, len(w.owners))
+	if err != nil || uint(group) >= uint(len(w.owners)) || w.change != nil {
 		return w.refusal(group, err)
 	}
-	err = w.out.Write(int(w.channels[group]), record)
+	err = w.out.Write(int(w.channels[w.owners[group]]), record)
 	if w.counts != nil && err == nil {
 		w.counts.add(group, key)
 	}
@@ -108,11 +102,11 @@ func (w *KeyWriter) Write(key, record []byte) error {
 // Reserve routes one record that the caller will serialise in place, and then
 // send with [transport.Output.Commit].
 func (w *KeyWriter) Reserve(key []byte, size int) ([]byte, error) {
-	group, err := w.hash.Group(key, len(w.channels))
-	if err != nil || uint(group) >= uint(len(w.channels)) || w.change != nil {
+	group, err := w.hash.Group(key, len(w.owners))
+	if err != nil || uint(group) >= uint(len(w.owners)) || w.change != nil {
 		return nil, w.refusal(group, err)
 	}
-	space, err := w.out.Reserve(int(w.channels[group]), size)
+	space, err := w.out.Reserve(int(w.channels[w.owners[group]]), size)
 	if w.counts != nil && err == nil {
 		w.counts.add(group, key)
 	}
@@ -126,5 +120,5 @@ func (w *KeyWriter) refusal(group int, err error) error {
 	case w.change != nil:
 		return fmt.Errorf("%w: a call of Rescale has yet to be completed", transport.ErrInvalid)
 	}
-	return fmt.Errorf("%w: hash %q gave group %d of %d", transport.ErrInvalid, w.hash.Name, group, len(w.channels))
+	return fmt.Errorf("%w: hash %q gave group %d of %d", transport.ErrInvalid, w.hash.Name, group, len(w.owners))
 }

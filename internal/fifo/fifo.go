@@ -46,7 +46,9 @@ func (q *Queue[T]) Pop() T {
 	v := q.ring[q.head]
 	q.ring[q.head] = zero
 	q.head = (q.head + 1) & (len(q.ring) - 1)
-	q.n--
+	if q.n--; q.n == 0 {
+		q.head = 0 // the slots that are likeliest to be in the cache
+	}
 	return v
 }
 

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"math/bits"
 	"time"
 
 	"github.com/shuffled/shuffled/internal/framing"
@@ -25,8 +24,8 @@ const (
 	eagerInterval = 250 * time.Microsecond
 	eagerBurst    = 4
 	// sweepCost spaces sweeps by the frames that they make, which holds a node
-	// to some 50,000 part-filled frames a second however wide it is.
-	sweepCost = 20 * time.Microsecond
+	// to some 100,000 part-filled frames a second however wide it is.
+	sweepCost = 10 * time.Microsecond
 )
 
 // A lane is where the producer appends for one destination.
@@ -194,7 +193,7 @@ func (o *Output) sweep(paced int) bool {
 		return false
 	case !o.finishing && o.written-o.swept >= eagerBurst:
 		o.swept = o.written
-		o.sweepAt = n.now + max(soon, min(time.Duration(frames*paced)*sweepCost, o.backlogTime()))
+		o.sweepAt = n.now + max(soon, min(time.Duration(frames*paced)*sweepCost, 2*n.cfg.Latency))
 	default:
 		// A record published just now may have missed both the sweep and the
 		// flag. One more sweep finds it.
@@ -429,11 +428,11 @@ func (o *Output) stopCarving() {
 // whole buffers when there are several for each lane, and slices otherwise.
 func (o *Output) carve(l *lane, need int) bool {
 	n := o.node
-	size := o.share.Limit() * n.bufferSize / 3
+	size := o.share.Limit() * n.bufferSize / 2
 	if l.ch != nil {
 		size /= len(o.channels)
 	}
-	size = min(1<<(bits.Len(uint(max(size, minChunk)))-1), n.bufferSize)
+	size = min(max(size, minChunk), n.bufferSize)
 	if size < n.bufferSize {
 		size = max(size/need, 1) * need // no waste if the records are alike
 	}
