@@ -45,7 +45,11 @@ func Section(r *result.Result) report.Section {
 			latency.Series = append(latency.Series, series)
 		}
 		if n := len(run.Shares); n > 1 && n <= sharesPlotted {
-			shares.Series = append(shares.Series, report.Series{Name: run.Name, Values: run.Shares})
+			series := report.Series{Name: run.Name}
+			for _, share := range run.Shares {
+				series.Values = append(series.Values, math.Round(1000*share)) // finer would not fit on a bar
+			}
+			shares.Series = append(shares.Series, series)
 			for len(shares.Consumers) < n {
 				shares.Consumers = append(shares.Consumers, strconv.Itoa(len(shares.Consumers)))
 			}

@@ -86,18 +86,22 @@ type Measure struct {
 func (m *Measure) UnmarshalText(text []byte) error {
 	s := string(text)
 	number, percent := strings.CutSuffix(s, "%")
+	v, notNumber := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	finite := notNumber == nil && !math.IsNaN(v) && !math.IsInf(v, 0)
+	d, notTime := time.ParseDuration(strings.ReplaceAll(s, " ", ""))
 	var size yamlfile.Size
-	if v, err := strconv.ParseFloat(strings.TrimSpace(number), 64); err == nil && !math.IsNaN(v) && !math.IsInf(v, 0) {
-		if *m = (Measure{v, result.Number}); percent {
-			*m = Measure{v / 100, result.Fraction}
-		}
-	} else if d, err := time.ParseDuration(strings.ReplaceAll(s, " ", "")); err == nil {
+	switch {
+	case finite && percent:
+		*m = Measure{v / 100, result.Fraction}
+	case finite:
+		*m = Measure{v, result.Number}
+	case notTime == nil:
 		*m = Measure{d.Seconds(), result.Seconds}
-	} else if strings.HasSuffix(s, "B/s") && size.Set(strings.TrimSuffix(s, "/s")) == nil {
+	case strings.HasSuffix(s, "B/s") && size.Set(strings.TrimSuffix(s, "/s")) == nil:
 		*m = Measure{float64(size), result.BytesPerSecond}
-	} else if strings.HasSuffix(s, "B") && size.Set(s) == nil {
+	case strings.HasSuffix(s, "B") && size.Set(s) == nil:
 		*m = Measure{float64(size), result.Bytes}
-	} else {
+	default:
 		return fmt.Errorf("%q is not a target; write it as 0.9, 95%%, 120ms, 32MiB or 10MB/s", s)
 	}
 	return nil

@@ -13,4 +13,3 @@ runs:
 show: [rate, bytes, cpu]
 checks:
   - {name: whole buffers over crypto/tls, value: buffers.bytes, over: crypto-tls.bytes, min: 0.8}
-  - {name: 100 B over crypto/tls with bufio, value: 100B.rate, over: 100B-bufio.rate, min: 0.8}

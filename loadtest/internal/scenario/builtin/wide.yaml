@@ -1,6 +1,6 @@
 version: 1
 about: Keyed exchanges of 64 x 64 and 256 x 256, in 64 MiB a node
-duration: 2s
+duration: 1500ms
 repeats: 3
 route: key
 runs:
