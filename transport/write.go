@@ -14,6 +14,9 @@ const (
 	All = -2
 )
 
+// wideOutput is the number of chunks that a processor's prefetcher can follow.
+const wideOutput = 16
+
 // Write sends a copy of the record on a channel, or to [Any] or [All]. It waits
 // while the consumer is behind. There is no need to flush: a lone record leaves
 // at once, and under load records leave together.
@@ -137,6 +140,9 @@ func (o *Output) reserveSlowly(channel, size int) ([]byte, error) {
 			space, err = o.core.ReserveBare(channel, size)
 		} else if err = o.core.Prepare(channel, size); err == nil {
 			c = o.chunks[channel-All]
+			if len(o.chunks) > wideOutput {
+				c.Warm()
+			}
 			space = c.Reserve(size)
 		}
 		if err == nil {

@@ -76,6 +76,9 @@ func (in *Input) windows(rtt time.Duration) (exclusive, floating credit.Amount) 
 		most -= uint64(n.bufferSize) // so that one that has none can always get a frame in
 	}
 	exclusive.Bytes, floating.Bytes = credit.Split(min(bytes, most), channels, in.hungry, minStanding)
+	if floating.Bytes < uint64(n.bufferSize) {
+		floating.Bytes = 0 // it would fall short of a frame, and be kept from those that ask
+	}
 
 	// A rate is trusted only as far as there is evidence for it. The first
 	// records may have been quick by chance, or only gone into a pipe.
@@ -283,10 +286,22 @@ func (ch *inChan) report() {
 		m.ByteLimit > told.ByteLimit+m.ByteWindow/4,
 		m.Events-told.Events >= wire.EventWindow/2,
 		ch.need > told.ByteLimit && ch.need <= m.ByteLimit && ch.ledger.Spent().Bytes-ch.released.Bytes <= m.ByteWindow/2:
-		p.flushNow()
+		ch.flushCredit()
 	default:
 		p.flushSoon()
 	}
+}
+
+// flushCredit sends credit that is awaited. A small grant first lets the inputs
+// that have been woken add theirs, since each would cost a system call.
+func (ch *inChan) flushCredit() {
+	p, n := ch.peer, ch.peer.node
+	if p.local || n.woken+ch.in.ready.Len() < 2 || ch.window.Bytes > uint64(n.bufferSize) {
+		p.flushNow()
+		return
+	}
+	p.owesCredit = true
+	p.flushSoon()
 }
 
 func (ch *inChan) tell() {

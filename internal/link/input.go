@@ -54,7 +54,8 @@ type Input struct {
 	large       []*inChan // assemble a record, or wait to
 	heldOutside int       // held frames that are not in the pool
 	starving    bool      // the consumer has found nothing to read
-	frames      uint64    // taken
+	woken       bool
+	frames      uint64 // taken
 
 	lender
 	aligner
@@ -246,6 +247,8 @@ func (in *Input) end() {
 
 func (in *Input) free() {
 	in.unregister()
+	in.setWoken(false)
+	in.idleSince = 0
 	in.stopPacking()
 	in.share.Close()
 	in.reserved = 0
@@ -261,8 +264,18 @@ func (in *Input) wake() {
 	if in.idleSince != 0 {
 		in.idle += in.node.now - in.idleSince
 		in.idleSince, in.starving = 0, false
+		in.setWoken(true)
 		in.node.signal(in.cfg.Ready)
 	}
+}
+
+func (in *Input) setWoken(woken bool) {
+	if woken && !in.woken {
+		in.node.woken++
+	} else if !woken && in.woken {
+		in.node.woken--
+	}
+	in.woken = woken
 }
 
 func (in *Input) chores() {

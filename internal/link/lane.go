@@ -24,8 +24,8 @@ const (
 	eagerInterval = 250 * time.Microsecond
 	eagerBurst    = 4
 	// sweepCost spaces sweeps by the frames that they make, which holds a node
-	// to some 100,000 part-filled frames a second however wide it is.
-	sweepCost = 10 * time.Microsecond
+	// to some 50,000 part-filled frames a second however wide it is.
+	sweepCost = 20 * time.Microsecond
 )
 
 // A lane is where the producer appends for one destination.

@@ -80,6 +80,7 @@ type Node struct {
 	parked    map[key][]*inChan // opened before their input
 	orphans   fifo.Queue[*inChan]
 
+	woken      int // inputs that have been signalled and have yet to look
 	largeBytes int
 	spare      []*block
 	held       map[*Held]struct{} // in checked builds

@@ -306,8 +306,8 @@ func (ch *outChan) fit(s *segment) (size, records int, cause Cause) {
 	if cost <= have.Bytes {
 		return size, records, NotBlocked
 	}
-	// A frame is cut to the credit only if little more is to be had by waiting.
-	if !s.bare && have.Bytes >= wire.DataCost(0) && (have.Bytes >= ch.window.Bytes/2 || ch.need != 0 && have.Bytes >= ch.need) {
+	// A frame is cut to the credit only if it has grown since that was asked for.
+	if !s.bare && ch.need != 0 && have.Bytes >= ch.need {
 		if size, records = framing.Cut(s.data, int(have.Bytes), records); records > 0 {
 			return size, records, NotBlocked
 		}

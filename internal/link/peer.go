@@ -33,11 +33,12 @@ type peer struct {
 	queued   int    // bytes in the log beyond written
 	received uint64
 
-	gate     watermark.Gate
-	gated    fifo.Queue[*outChan] // wait for the gate, in turn
-	credits  []*inChan            // owe a Credit frame, which is made when it can be sent
-	backlogs []*outChan           // likewise a Backlog frame
-	lazy     bool                 // is in node.lazy
+	gate       watermark.Gate
+	gated      fifo.Queue[*outChan] // wait for the gate, in turn
+	credits    []*inChan            // owe a Credit frame, which is made when it can be sent
+	backlogs   []*outChan           // likewise a Backlog frame
+	owesCredit bool                 // that is awaited, and was held back
+	lazy       bool                 // is in node.lazy
 
 	outs            map[uint32]*outChan
 	ins             map[uint32]*inChan

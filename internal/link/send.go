@@ -59,6 +59,15 @@ func (n *Node) hurry(ack bool) {
 	}
 }
 
+// payCredit sends the credit that flushCredit held back.
+func (n *Node) payCredit() {
+	for _, p := range n.lazy {
+		if p.owesCredit {
+			p.flushNow()
+		}
+	}
+}
+
 // writable reports whether data may enter the log. Frames in it that no driver
 // has taken count as unsent, like those that a driver holds.
 func (p *peer) writable() bool {
@@ -83,6 +92,7 @@ func (p *peer) ungate() {
 
 // coalesce turns the marks that have moved since the last batch into frames.
 func (p *peer) coalesce() {
+	p.owesCredit = false
 	for _, ch := range p.credits {
 		ch.tell()
 	}

@@ -134,7 +134,7 @@ func (in *Input) stats() InputStats {
 	if in.cfg.DeferConfirm {
 		s.Confirmed = in.confirmed
 	}
-	if in.idleSince != 0 && in.err == nil {
+	if in.idleSince != 0 {
 		s.Idle += in.node.now - in.idleSince
 	}
 	for _, ch := range in.channels {

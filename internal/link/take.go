@@ -94,6 +94,7 @@ func (in *Input) next(d *Delivery) error {
 		in.idle += in.node.now - in.idleSince
 		in.idleSince, in.starving = 0, false
 	}
+	in.setWoken(false)
 	for in.err == nil && !in.done && !in.gated {
 		if d.Event = in.combinedEvent(); d.Event != nil {
 			return nil
@@ -123,7 +124,9 @@ func (in *Input) next(d *Delivery) error {
 		return io.EOF
 	}
 	in.idleSince, in.starving = in.node.now, !in.gated
-	in.serve()
+	if in.serve(); in.node.woken < 2 {
+		in.node.payCredit()
+	}
 	return ErrWouldBlock
 }
 
