@@ -84,6 +84,17 @@ checks:
   - {value: key.records, min: 1000}`))
 }
 
+func TestConsumersComeBackBeforeTheyHaveDrained(t *testing.T) {
+	loadtest(t, 0, file(t, `
+warmup: 0s
+duration: 200ms
+producers: {a: 2}
+consumers: {b: 4}
+route: key
+pace: [1000]
+faults: [{at: 100ms, do: rescale, to: 2}, {at: 100ms, do: rescale, to: 4}]`))
+}
+
 func TestOnlyCheckFailsOnAMissedTarget(t *testing.T) {
 	path := file(t, thousand+"checks: [{name: too many, value: records, min: 1001}]")
 	if out, _ := loadtest(t, 0, path); !strings.Contains(out, "MISSED  too many") {
