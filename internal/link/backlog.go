@@ -101,6 +101,19 @@ func (q *backlog) observe(records int, now time.Duration) {
 	q.sentAt, q.busy = now, q.records > 0
 }
 
+// thin keeps only the last event of each type, in a backlog that has no records.
+func (q *backlog) thin() {
+	last := map[wire.EventType]int{}
+	for i := range q.Len() {
+		last[q.At(i).event.Type] = i
+	}
+	for i := range q.Len() {
+		if s := q.pop(); last[s.event.Type] == i {
+			q.push(s)
+		}
+	}
+}
+
 func (q *backlog) drop() {
 	for q.Len() > 0 {
 		q.pop().block.release()

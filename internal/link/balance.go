@@ -3,6 +3,8 @@ package link
 import (
 	"math"
 	"slices"
+
+	"github.com/shuffled/shuffled/internal/wire"
 )
 
 // An Offer is a channel that could take unbound records now.
@@ -57,6 +59,9 @@ func (o *Output) bind() {
 		q.observe(sent, o.node.now)
 	}
 	o.drained(q)
+	if o.awaitsLarge {
+		o.notifyKeepers(wire.EventWindowFull)
+	}
 	if o.finishing && !o.ended && before > 0 && q.Len() == 0 {
 		o.schedule()
 	}
@@ -97,7 +102,7 @@ func (ch *outChan) offer(s *segment) (Offer, bool) {
 		return Offer{}, false
 	}
 	cause := NoMemory
-	if !ch.full {
+	if !ch.full || !ch.copies(s) {
 		cause = ch.blockedBy(true)
 	}
 	have := ch.ledger.Available()
@@ -115,9 +120,13 @@ func (ch *outChan) offer(s *segment) (Offer, bool) {
 func (o *Output) fanOut(s *segment) bool {
 	takes := func(ch *outChan) bool { return ch.state != closed && !ch.ending && (s.target == nil || s.target == ch) }
 	for _, ch := range o.channels {
-		if takes(ch) && ch.queue.events >= maxQueuedEvents {
+		if !takes(ch) || ch.queue.events < maxQueuedEvents {
+			continue
+		}
+		if !ch.absent() {
 			return false
 		}
+		ch.queue.thin()
 	}
 	for _, ch := range o.channels {
 		if takes(ch) {
@@ -130,6 +139,13 @@ func (o *Output) fanOut(s *segment) bool {
 		o.schedule()
 	}
 	return true
+}
+
+// absent reports whether a load-routed output has stopped waiting for the
+// channel's consumer.
+func (ch *outChan) absent() bool {
+	o := ch.out
+	return ch.state == opening && o.policy != nil && o.accepted && (ch.reopened || o.node.overdue(o.openedAt, absenceGrace))
 }
 
 // checkServed fails a load-routed output that has needed a consumer for too long

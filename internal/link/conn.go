@@ -32,6 +32,7 @@ type Conn struct {
 	peer     *peer
 	socket   Socket
 	interval time.Duration // between heartbeats
+	replayTo uint64        // the frames before this number met an earlier connection's gate
 
 	// Guarded by the node's lock.
 	synced         bool // the peer has said where to resume
@@ -100,7 +101,7 @@ func (c *Conn) takeFromLog(high int) {
 	p := c.peer
 	for p.written < p.log.Len() && len(c.batch) < maxBatch {
 		e := p.log.At(p.written)
-		replay := p.acked+uint64(p.written) < p.highest
+		replay := p.acked+uint64(p.written) < c.replayTo
 		if replay && c.unsent >= high {
 			break
 		}

@@ -13,6 +13,7 @@ type aligner struct {
 	barrierFrom Endpoint
 	aligned     int // channels stopped at it
 	gated       bool
+	passed      *wire.Event // the last barrier that the present producers aligned
 
 	eventTime int64
 	timeMoved bool
@@ -39,8 +40,13 @@ func (in *Input) takeEvent(ch *inChan, e *wire.Event) *wire.Event {
 }
 
 // takeBarrier stops a channel at a barrier. A barrier that some producer has
-// skipped can never align, so it gives way to the later one.
+// skipped can never align, so it gives way to the later one. Nor can one that an
+// elastic input had passed before this producer joined.
 func (in *Input) takeBarrier(ch *inChan, e *wire.Event) {
+	if in.cfg.Elastic && in.passed != nil && e.Value <= in.passed.Value {
+		ch.leaveBarrier()
+		return
+	}
 	if b := in.barrier; b != nil {
 		same := e.Value == b.Value
 		if same && (e.Gated != b.Gated || !bytes.Equal(e.Data, b.Data)) || e.Value < b.Value && e.Gated || e.Value > b.Value && b.Gated {
@@ -49,8 +55,7 @@ func (in *Input) takeBarrier(ch *inChan, e *wire.Event) {
 			return
 		}
 		if e.Value < b.Value {
-			ch.barriers--
-			ch.refill()
+			ch.leaveBarrier()
 			return
 		}
 		if !same {
@@ -65,15 +70,19 @@ func (in *Input) takeBarrier(ch *inChan, e *wire.Event) {
 }
 
 func (in *Input) passBarrier() {
-	in.barrier, in.aligned = nil, 0
+	in.passed, in.barrier, in.aligned = in.barrier, nil, 0
 	for _, ch := range in.channels {
 		if ch.aligned {
 			ch.aligned = false
-			ch.barriers--
 			ch.list()
-			ch.refill()
+			ch.leaveBarrier()
 		}
 	}
+}
+
+func (ch *inChan) leaveBarrier() {
+	ch.barriers--
+	ch.refill()
 }
 
 // combinedEvent returns an event that has become true of the input as a whole.

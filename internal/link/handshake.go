@@ -199,7 +199,7 @@ func (p *peer) attach(h wire.Hello, s Socket) *Conn {
 	if p.conn != nil {
 		p.disconnect()
 	}
-	c := &Conn{peer: p, socket: s, ackDue: true, askAck: true}
+	c := &Conn{peer: p, socket: s, replayTo: p.acked + uint64(p.log.Len()), ackDue: true, askAck: true}
 	c.interval = max(min(n.cfg.Liveness, time.Duration(h.LivenessMillis)*time.Millisecond)/5, minHeartbeat)
 	c.encoder.Checksums = n.cfg.Checksums || h.Checksums
 	c.decoder.Checksums, c.decoder.MaxData = c.encoder.Checksums, n.bufferSize

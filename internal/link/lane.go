@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/internal/framing"
-	"github.com/shuffled/shuffled/internal/wire"
 )
 
 const (
@@ -111,7 +110,8 @@ func (o *Output) reserveBare(channel, size int) (*block, error) {
 		o.pending.out = o
 		o.larges++
 	} else {
-		o.notifyKeepers(wire.EventWindowFull)
+		o.awaitsLarge = true
+		o.schedule()
 	}
 	if o.pending == nil {
 		return nil, o.blockOnMemory()
@@ -241,7 +241,7 @@ func (o *Output) admit(channel int) (*lane, int, error) {
 	}
 	o.bound = channel != Any
 	o.stall.set(NotBlocked, o.node.now)
-	o.stalledOn = nil
+	o.stalledOn, o.awaitsLarge = nil, false
 	o.batch()
 	if all := channel == All; all != o.broadcasting {
 		// A channel's own lane and the broadcast lane must not both hold
@@ -354,6 +354,7 @@ func (o *Output) blockOnMemory() error {
 func (o *Output) freed(b *block) {
 	if b.buf == nil {
 		o.larges--
+		o.awaitsLarge = false
 	}
 	if o.awaitsMemory {
 		o.awaitsMemory = false

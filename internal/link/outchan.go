@@ -171,7 +171,7 @@ func (ch *outChan) expire() {
 	switch {
 	case o.policy == nil:
 		o.fail(err, ch.to.Node)
-	case o.done || ch.removed || ch.queue.events >= maxQueuedEvents:
+	case o.done || ch.removed:
 		ch.cancel(err)
 		ch.retireOrReopen()
 	}

@@ -16,10 +16,10 @@ const (
 	All = -2
 )
 
-// finishGrace is how long from its opening a load-routed output waits at its end
-// for consumers that have not appeared. Ones that are merely slow to start then
-// hear of the end even if the producer's process exits.
-const finishGrace = time.Second
+// absenceGrace is how long from its opening a load-routed output waits for
+// consumers that have not appeared. Ones that are merely slow to start then miss
+// no event, and hear of the end even if the producer's process exits.
+const absenceGrace = time.Second
 
 // OutputConfig describes an output. The caller has checked names and indexes.
 type OutputConfig struct {
@@ -53,6 +53,7 @@ type Output struct {
 	stall        stall
 	stalledOn    *backlog
 	awaitsMemory bool
+	awaitsLarge  bool // the memory that it awaits is held by its large records
 
 	written, confirmed, rerouted uint64 // a broadcast record counts once per channel
 
@@ -398,7 +399,6 @@ func (o *Output) advance() {
 // wrapUp ends the channels once no record could still need them, and completes
 // the output once they have ended.
 func (o *Output) wrapUp() {
-	n := o.node
 	if !o.ended {
 		if o.shared.Len() > 0 || o.notifyKeepers(wire.EventDrained) {
 			return
@@ -413,7 +413,7 @@ func (o *Output) wrapUp() {
 		for _, ch := range group {
 			switch {
 			case ch.state == closed:
-			case ch.state == opening && o.policy != nil && o.accepted && (ch.reopened || n.overdue(o.openedAt, finishGrace)):
+			case ch.absent():
 				absent++
 			default:
 				return

@@ -167,7 +167,9 @@ func (in *Input) takeFrom(ch *inChan, d *Delivery) bool {
 func (in *Input) finish(ch *inChan) {
 	ch.finished = true
 	ch.setHungry(false)
-	in.open--
+	if in.open--; in.open == 0 {
+		in.passed = nil // the next producers may number their barriers afresh
+	}
 	in.timeMoved = true
 	ch.settleUp()
 }
