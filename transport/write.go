@@ -14,8 +14,8 @@ const (
 	All = -2
 )
 
-// wideOutput is the number of chunks that a processor's prefetcher can follow.
-const wideOutput = 16
+// wideOutput is about as many chunks as a processor's own prefetcher can follow.
+const wideOutput = 10
 
 // Write sends a copy of the record on a channel, or to [Any] or [All]. It waits
 // while the consumer is behind. There is no need to flush: a lone record leaves
@@ -23,6 +23,9 @@ const wideOutput = 16
 func (o *Output) Write(channel int, record []byte) error {
 	if c := o.chunk(channel, len(record)); c != nil && c.Append(record) {
 		c.Publish()
+		if len(o.chunks) > wideOutput {
+			c.Prefetch()
+		}
 		if !o.eager.Load() {
 			return nil
 		}
@@ -140,9 +143,6 @@ func (o *Output) reserveSlowly(channel, size int) ([]byte, error) {
 			space, err = o.core.ReserveBare(channel, size)
 		} else if err = o.core.Prepare(channel, size); err == nil {
 			c = o.chunks[channel-All]
-			if len(o.chunks) > wideOutput {
-				c.Warm()
-			}
 			space = c.Reserve(size)
 		}
 		if err == nil {

@@ -37,14 +37,6 @@ func (c *Chunk) Reset(buf []byte) {
 // Allow lets n more records be appended, as far as they fit.
 func (c *Chunk) Allow(n int) { c.stop = Mark(c.mark.Records()+min(n, len(c.buf))) * oneRecord }
 
-// Warm draws an empty chunk into the cache in one sweep. A producer that writes to
-// many chunks in turn would otherwise wait for memory at every record.
-func (c *Chunk) Warm() {
-	if c.mark == 0 {
-		clear(c.buf)
-	}
-}
-
 // Fits reports whether there is space for a record of n bytes.
 func (c *Chunk) Fits(n int) bool { return Size(n) <= len(c.buf)-c.mark.Offset() }
 

@@ -1,0 +1,12 @@
+package framing
+
+import "unsafe"
+
+// Prefetch starts to load the place of the next record. A producer that writes to
+// many chunks in turn would otherwise wait for memory at every one.
+func (c *Chunk) Prefetch() {
+	prefetch(uintptr(unsafe.Pointer(unsafe.SliceData(c.buf))) + uintptr(c.mark.Offset()))
+}
+
+// prefetch asks for the two cache lines after the address. It cannot fault.
+func prefetch(at uintptr)

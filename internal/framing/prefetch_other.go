@@ -1,0 +1,6 @@
+//go:build !amd64
+
+package framing
+
+// Prefetch does nothing on this processor.
+func (c *Chunk) Prefetch() {}
