@@ -1,0 +1,285 @@
+package transport_test
+
+import (
+	"bytes"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/shuffled/shuffled/internal/codec"
+	"github.com/shuffled/shuffled/internal/testnet"
+	"github.com/shuffled/shuffled/internal/wire"
+	"github.com/shuffled/shuffled/transport"
+)
+
+// stillServes checks that node b works for an honest peer.
+func stillServes(n *testnet.Net, b *transport.Node) {
+	out, in := n.Channel("honest", n.Node("a"), b)
+	n.Transfer(out, in, records("r", 50, 1000))
+}
+
+func TestAPeerThatBreaksTheProtocolIsCutOffAndHarmsNoOther(t *testing.T) {
+	type frames = []wire.Frame
+	with := func(f wire.Frame, change func(*wire.Frame)) wire.Frame {
+		change(&f)
+		return f
+	}
+	fragment := with(dataFrame("part", 100), func(f *wire.Frame) { f.Flags = wire.FlagFragment })
+	bomb := func(id codec.ID) frames {
+		packed := bytes.Clone(new(codec.Compressor).Compress(id, make([]byte, 1<<20)))
+		return frames{{Kind: wire.KindData, Channel: 1, Codec: uint8(id), Size: 4096, Count: 1, Payload: packed}}
+	}
+	custom := wire.Event{Type: wire.EventCustom, Data: make([]byte, 3000)}.Frame(1)
+	for name, c := range map[string]struct {
+		frames frames
+		word   string
+	}{
+		"credit overrun":          {frames{dataFrame("\x01a\x01b", 2)}, "credit overrun"},
+		"frame over the buffer":   {frames{dataFrame(strings.Repeat("x", bufferSize+1), 1)}, "32769 bytes"},
+		"s2 larger than stated":   {bomb(codec.S2), "decompressing"},
+		"zstd larger than stated": {bomb(codec.Zstd), "decompressing"},
+		"record past its frame":   {frames{dataFrame("\x7fshort", 1)}, "does not hold the records"},
+		"bytes after the records": {frames{dataFrame("\x01a\x01b", 1)}, "does not hold the records"},
+		"event inside a record":   {frames{fragment, custom}, "has no place"},
+		"end inside a record":     {frames{fragment, wire.End(1, 1)}, "ends channel 1"},
+		"wrong count at the end":  {frames{wire.End(1, 5)}, "after 5 records"},
+		"event window overrun":    {frames{custom, custom}, "event window"},
+		"event over the limit":    {frames{wire.Event{Type: wire.EventCustom, Data: make([]byte, wire.MaxEvent+1)}.Frame(1)}, "over the limit"},
+		"name over the limit":     {frames{wire.Open{Exchange: strings.Repeat("x", 256)}.Frame(2)}, "limit of 255"},
+		"channel out of turn":     {frames{wire.Open{Exchange: "y"}.Frame(7)}, "channel 7"},
+		"channel never opened":    {frames{wire.End(9, 0)}, "never opened"},
+		"ack of the future":       {frames{wire.Ack{Received: 1000}.Frame(0)}, "acknowledges 1000"},
+		"backlog over a buffer":   {frames{wire.Backlog{Need: 1 << 40}.Frame(1)}, "for one frame"},
+		"overtaking event":        {frames{with(custom, func(f *wire.Frame) { f.Flags = wire.FlagOvertakes })}, "unknown flags"},
+		"garbage":                 {nil, "unknown kind"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testnet.Each(t, []testnet.Kind{testnet.EventLoop, testnet.Pipe}, func(t *testing.T, n *testnet.Net) {
+				a, b := n.Pair()
+				honest, atB := n.Channel("honest", a, b)
+				untilOpen(t, honest)
+				in := n.Input(b, transport.InputConfig{})
+				p := newRawPeer(t, n)
+				p.open("x")
+				if p.send(c.frames...); c.frames == nil {
+					_, _ = p.conn.Write([]byte("GET / HTTP/1.1\r\nHost: b\r\n\r\n")) // it may be cut short
+				}
+				if len(c.frames) > 1 { // reading would return credit and window
+					untilHungUp(t, p.conn)
+				}
+				fails(t, n.Receive(in).Err(), transport.ErrProtocol, `node "d"`, c.word)
+				untilHungUp(t, p.conn)
+				n.Transfer(honest, atB, records("r", 20, 1000))
+				if links := testnet.Link(a, "b").Connections; links != 1 {
+					t.Errorf("the honest peer needed %d connections", links)
+				}
+			})
+		})
+	}
+}
+
+func TestARecordOverTheLimitIsRefusedBeforeMemoryIsSpent(t *testing.T) {
+	n := testnet.New(t, testnet.EventLoop)
+	b := n.Node("b")
+	in := n.Input(b, transport.InputConfig{})
+	p := newRawPeer(t, n)
+	p.open("x")
+	first := dataFrame("part", 1<<32-1)
+	first.Flags = wire.FlagFragment
+	p.send(first)
+	refusal := p.await(wire.KindRefuse)
+	fails(t, n.Receive(in).Err(), transport.ErrTooLarge, "4294967295")
+	if s := b.Stats(); refusal.Abort().Code != wire.CodeTooLarge || s.Pool.Allocated+s.LargeBytes > 0 {
+		t.Errorf("the node says %+v and holds %+v", refusal.Abort(), s)
+	}
+}
+
+func TestAStrangerThatSendsGarbageIsHungUpOn(t *testing.T) {
+	testnet.Each(t, testnet.Remote, func(t *testing.T, n *testnet.Net) {
+		b := n.Node("b")
+		hello := helloFrom("d")
+		damaged := hello.Append(nil)
+		damaged[20]++
+		for _, garbage := range [][]byte{[]byte("GET / HTTP/1.1\r\n\r\n"), []byte("SHFL\xff\xff"), damaged, make([]byte, 100)} {
+			conn := dialRaw(t, n)
+			_, _ = conn.Write(garbage) // it may be cut short
+			untilHungUp(t, conn)
+		}
+		if peers := b.Stats().Peers; len(peers) > 0 {
+			t.Errorf("the node keeps %+v", peers)
+		}
+		stillServes(n, b)
+	})
+}
+
+func TestAHelloThatDoesNotFitIsRefusedWithTheReason(t *testing.T) {
+	n := testnet.New(t, testnet.EventLoop)
+	n.Node("b")
+	for word, change := range map[string]func(*wire.Hello){
+		"versions 2 to 3":     func(h *wire.Hello) { h.MinVersion, h.MaxVersion = 2, 3 },
+		`wants node "c"`:      func(h *wire.Hello) { h.To = "c" },
+		"two nodes are named": func(h *wire.Hello) { h.From = "b" },
+		"no incarnation":      func(h *wire.Hello) { h.Incarnation = 0 },
+	} {
+		hello, conn := helloFrom("d"), dialRaw(t, n)
+		change(&hello)
+		reply, err := greet(conn, hello)
+		if check(t, err); reply.Status != wire.StatusRefused || !strings.Contains(reply.Reason, word) {
+			t.Errorf("got %+v, want a refusal that says %q", reply, word)
+		}
+		untilHungUp(t, conn)
+	}
+}
+
+func TestAPeerThatNeverReadsIsCutOffInBoundedMemory(t *testing.T) {
+	testnet.Each(t, []testnet.Kind{testnet.EventLoop, testnet.Pipe}, func(t *testing.T, n *testnet.Net) {
+		b := n.Node("b", buffers(64), tinySockets(n), lowMarks, func(c *transport.Config) {
+			c.LivenessTimeout, c.ReconnectTimeout = 500*time.Millisecond, 100*time.Millisecond
+		})
+		p := newRawPeer(t, n)
+		out := n.Output(b, transport.OutputConfig{To: []transport.Endpoint{{Node: "d"}}})
+		p.await(wire.KindOpen)
+		p.send(wire.Credit{ByteLimit: 1 << 60, RecordLimit: 1 << 60, ByteWindow: 1 << 60, RecordWindow: 1 << 60}.Frame(1))
+		p.heartbeat(n, wire.FlagAckNow, time.Millisecond)
+		flooding, peak := flood(n, out, 20_000), 0
+		until(t, "it is cut off", func() bool {
+			peak = max(peak, testnet.Link(b, "d").Unsent)
+			return !flooding.Running()
+		})
+		// A busy machine may starve the heartbeats, and then silence is the cause.
+		if err := flooding.Err(); !strings.Contains(err.Error(), "out of reach") {
+			fails(t, err, transport.ErrProtocol, "does not read")
+		}
+		if peak > 16<<10+bufferSize+65<<10 {
+			t.Errorf("%d bytes were unsent", peak)
+		}
+	})
+}
+
+func TestChannelsAndEarlyOpensPerPeerAreLimited(t *testing.T) {
+	testnet.Each(t, testnet.Remote, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Pair(func(c *transport.Config) { c.MaxChannels = 8 })
+		early := n.Output(a, transport.OutputConfig{Exchange: "early", To: to(b, 5)})
+		fails(t, flood(n, early, 10).Err(), transport.ErrLimit, "at most 4 channels", "wait")
+		for i := range 9 {
+			n.Input(b, transport.InputConfig{Subtask: i})
+		}
+		many := n.Output(a, transport.OutputConfig{To: to(b, 9)})
+		fails(t, flood(n, many, 10).Err(), transport.ErrLimit, "at most 8 channels")
+		out, in := n.Channel("after", a, b)
+		n.Transfer(out, in, records("r", 10, 10))
+	})
+}
+
+func TestUnfinishedHandshakesAreLimitedInNumberAndTime(t *testing.T) {
+	const limit, extra = 256, 10
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		b := n.Node("b")
+		start := time.Now()
+		var idlers []*testnet.Task
+		for range limit + extra {
+			conn := dialRaw(t, n)
+			idlers = append(idlers, n.Go(func() error { return errorOf(conn.Read(make([]byte, 1))) }))
+		}
+		synctest.Wait()
+		if oldest := slices.IndexFunc(idlers, (*testnet.Task).Running); oldest != extra {
+			t.Errorf("the oldest %d were pushed out, want %d", oldest, extra)
+		}
+		stillServes(n, b)
+		for _, idler := range idlers {
+			_ = idler.Err() // returns once the node has hung up
+		}
+		tookAbout(t, start, 5*time.Second)
+	})
+}
+
+// exhaustedListener fails as a process does that has no descriptors left.
+type exhaustedListener struct {
+	net.Listener
+	failures atomic.Int32
+}
+
+func (l *exhaustedListener) Accept() (net.Conn, error) {
+	if l.failures.Add(-1) >= 0 {
+		return nil, fmt.Errorf("accept: %w", syscall.EMFILE)
+	}
+	return l.Listener.Accept()
+}
+
+func TestAcceptErrorsNeitherStopANodeNorMakeItSpin(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		l := new(exhaustedListener)
+		l.failures.Store(20)
+		start := time.Now()
+		stillServes(n, n.Node("b", func(c *transport.Config) { l.Listener, c.Listener = c.Listener, l }))
+		if took := time.Since(start); took < time.Second {
+			t.Errorf("20 failures took only %v", took)
+		}
+	})
+}
+
+func TestTLSLetsNoStrangerIn(t *testing.T) {
+	n := testnet.New(t, testnet.TLS)
+	b := n.Node("b")
+	for name, change := range map[string]func(*tls.Config){
+		"no certificate":    func(c *tls.Config) { c.Certificates = nil },
+		"another authority": func(c *tls.Config) { c.Certificates = testnet.NewAuthority(t).Config("d").Certificates },
+		"another name":      func(c *tls.Config) { c.Certificates = n.Authority().Config("c").Certificates },
+		"TLS 1.2":           func(c *tls.Config) { c.MaxVersion = tls.VersionTLS12 },
+		"a true friend":     nil,
+	} {
+		cfg := n.Authority().Config("d")
+		if cfg.ServerName = "b"; change != nil {
+			change(cfg)
+		}
+		// Left to itself, the client would withhold a certificate of the wrong authority.
+		cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return &append(cfg.Certificates, tls.Certificate{})[0], nil
+		}
+		reply, err := greet(tls.Client(dialRaw(t, n), cfg), helloFrom("d"))
+		if admitted := err == nil && reply.Status == wire.StatusOK; admitted != (change == nil) {
+			t.Errorf("%s: got %+v, %v", name, reply, err)
+		}
+	}
+	if _, err := greet(dialRaw(t, n), helloFrom("d")); err == nil {
+		t.Error("the node answers without TLS")
+	}
+	if links := testnet.Link(b, "d").Connections; links != 1 {
+		t.Errorf("%d connections were let in", links)
+	}
+	stillServes(n, b)
+}
+
+func TestANodeWithTheWrongCertificateFailsByName(t *testing.T) {
+	for name, c := range map[string]struct {
+		node, certifiedAs string
+		foreign           bool
+		word              string
+	}{
+		"the dialler has another's name":  {"a", "c", false, "valid for c, not a"},
+		"the listener has another's name": {"b", "c", false, "valid for c, not b"},
+		"the listener is a stranger":      {"b", "b", true, "unknown authority"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := testnet.New(t, testnet.TLS)
+			authority := n.Authority()
+			if c.foreign {
+				authority = testnet.NewAuthority(t)
+			}
+			a, b := n.Pair(func(cfg *transport.Config) {
+				if cfg.Name == c.node {
+					cfg.TLS.Certificates = authority.Config(c.certifiedAs).Certificates
+				}
+			})
+			out, _ := n.Channel("x", a, b)
+			fails(t, out.Finish(n.Ctx), transport.ErrMismatch, c.word)
+		})
+	}
+}
