@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"sync"
 	"testing"
 	"time"
 
@@ -83,12 +82,15 @@ func (r *rig) run(f flow) {
 		if m == nil {
 			m = r.start(name)
 		}
-		in, w := r.Input(m.node, transport.InputConfig{Subtask: subtask}), new(fakeWorker)
-		m.StartJob(e, "daily").Watch(subtask, w.progress).Attach(in)
+		in, w := r.Input(m.node, transport.InputConfig{Subtask: subtask}), m.StartJob(e, "daily").Worker(subtask)
+		w.Attach(in)
 		to = append(to, transport.Endpoint{Node: name, Subtask: subtask})
 		r.Go(func() error {
 			for ctx.Err() == nil && in.Next() {
-				w.take(func() { f.work(ctx, subtask) })
+				w.Add(1)
+				w.Wait()
+				f.work(ctx, subtask)
+				w.Resume()
 			}
 			return nil
 		})
@@ -104,35 +106,6 @@ func (r *rig) run(f flow) {
 		}
 		return nil
 	})
-}
-
-type fakeWorker struct {
-	mu    sync.Mutex
-	done  Progress
-	since time.Time
-}
-
-func (w *fakeWorker) take(work func()) {
-	w.mu.Lock()
-	w.since = time.Now()
-	w.mu.Unlock()
-	work()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.done.Records++
-	w.done.Blocked += time.Since(w.since)
-	w.since = time.Time{}
-}
-
-func (w *fakeWorker) progress() Progress {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	p := w.done
-	if !w.since.IsZero() {
-		p.Stall = time.Since(w.since)
-		p.Blocked += p.Stall
-	}
-	return p
 }
 
 // pass lets time go by on the fake clock.

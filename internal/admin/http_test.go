@@ -94,7 +94,12 @@ func TestPageInChromium(t *testing.T) {
 		t.Skip("chromium is not on PATH")
 	}
 	r, m := serving(t, false)
-	m.StartJob(r.cfg.Exchanges["users"], "<i>daily</i>").Watch(0, func() Progress { return Progress{Records: 12345, Stall: time.Hour} })
+	w := m.StartJob(r.cfg.Exchanges["users"], "<i>daily</i>").Worker(0)
+	w.Add(12345)
+	w.Wait()
+	w.mu.Lock()
+	w.waitSince = w.waitSince.Add(-time.Hour)
+	w.mu.Unlock()
 	m.hear(transport.Endpoint{}, &report{"users", "<i>daily</i>", SenderStatus{
 		Records: 1000, Keys: []HotKey{{Key: "<img src=x onerror=alert(1)>\u202e", Records: 800}},
 	}})

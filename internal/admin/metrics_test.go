@@ -51,10 +51,11 @@ func TestCountersOutliveJobsAndAddNoSeries(t *testing.T) {
 		}
 		for i, outcome := range []error{nil, errors.New("failed"), nil} {
 			j := m.StartJob(r.cfg.Exchanges["users"], fmt.Sprint("job-", i))
-			began := time.Now()
-			j.Watch(0, func() Progress {
-				return Progress{Records: 10, Restarts: 1, Blocked: time.Since(began), Stall: time.Since(began)}
-			})
+			w := j.Worker(0)
+			w.Add(10)
+			w.Restarted()
+			w.Wait()
+			w.Wait()
 			pass(r.Ctx, 2*time.Second)
 			n := float64(i + 1)
 			counts := map[string]float64{"blocked_seconds_total/worker/users": 2 * n, "records_total/users": 10 * n, "worker_restarts_total/users": n}
@@ -75,7 +76,7 @@ func TestCountersOutliveJobsAndAddNoSeries(t *testing.T) {
 func TestHeldOutputStaysCountedWhenItIsReplaced(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		m := r.start("a")
-		w := m.StartJob(r.cfg.Exchanges["users"], "daily").Watch(0, new(fakeWorker).progress)
+		w := m.StartJob(r.cfg.Exchanges["users"], "daily").Worker(0)
 		ctx, cancel := context.WithTimeout(r.Ctx, 4*time.Second)
 		defer cancel()
 		r.Input(m.node, transport.InputConfig{})

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -98,14 +97,17 @@ func TestAWorkerThatOwesAnAnswerIsStuck(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		m := r.start("a")
 		r.start("b")
-		var answered atomic.Uint64
-		m.StartJob(r.cfg.Exchanges["enrich"], "one").Watch(0, func() Progress { return Progress{Records: answered.Load(), Unanswered: 1} })
+		in := r.Input(m.node, transport.InputConfig{DeferConfirm: true})
+		m.StartJob(r.cfg.Exchanges["enrich"], "one").Worker(0).Attach(in)
+		out := r.Output(m.node, transport.OutputConfig{To: testnet.To(m.node, 1)})
+		testnet.Check(t, out.Write(0, []byte("x")))
+		if !in.Next() {
+			t.Fatal(in.Err())
+		}
 		pass(r.Ctx, 5600*time.Millisecond)
 		wantVerdict(t, r.onlyJob().Verdict, LimitWorker, "stuck for 5s")
-		answered.Add(1)
-		if w := r.onlyJob().Workers[0]; w.Stuck != 0 {
-			t.Errorf("after an answer, got %+v", w)
-		}
+		testnet.Check(t, in.Confirm(1))
+		wantVerdict(t, r.onlyJob().Verdict, LimitSender, "no records")
 	})
 }
 
