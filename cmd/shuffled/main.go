@@ -1,4 +1,4 @@
-// Command shuffled spreads records over workers, and shows where keys go. It
+// Command shuffled spreads records over workers, on one machine or many. It
 // owns flags, signals and exit statuses, and leaves the work to the packages
 // beneath it.
 package main
@@ -11,12 +11,22 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/shuffled/shuffled/internal/daemon"
 )
 
 const (
 	exitFailed = 1
 	exitUsage  = 2
+
+	exitRejects     exitStatus = 3
+	exitInterrupted exitStatus = 130
 )
+
+// An exitStatus is the error of a command that has said all there is to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // version is stamped into release builds with -ldflags "-X main.version=...".
 var version string
@@ -42,7 +52,10 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newWhereCommand(), newPlanCommand())
+	root.AddCommand(
+		newRunCommand(), newWhereCommand(), newPlanCommand(),
+		newCheckCommand(), newServeCommand(), newSendCommand(), newStatusCommand(), newDrainCommand(), newCertsCommand(),
+	)
 	return root
 }
 
@@ -59,12 +72,15 @@ func execute(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
 	fmt.Fprintf(stderr, "%s: %v\n", cmd.CommandPath(), err)
 	if !parsed {
 		fmt.Fprintf(stderr, "See '%s --help'.\n", cmd.CommandPath())
 		return exitUsage
 	}
-	if errors.As(err, new(usageError)) {
+	if errors.As(err, new(usageError)) || errors.As(err, new(daemon.ConfigError)) {
 		return exitUsage
 	}
 	return exitFailed

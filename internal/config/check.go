@@ -21,6 +21,8 @@ func (c *Config) check() error {
 		return c.Errorf("memory", "must be more than 0")
 	case c.StartWait == 0:
 		return c.Errorf("start-wait", "must be more than 0")
+	case c.ReconnectWait == 0:
+		return c.Errorf("reconnect-wait", "must be more than 0")
 	case len(c.Nodes) == 0:
 		return c.Errorf("nodes", `at least one node is needed, as in nodes: {a: {addr: "127.0.0.1:7401"}}`)
 	}

@@ -20,8 +20,9 @@ import (
 
 // Defaults of the settings that a file may leave out.
 const (
-	DefaultMemory    yamlfile.Size = 64 << 20
-	DefaultStartWait               = 30 * time.Second
+	DefaultMemory        yamlfile.Size = 64 << 20
+	DefaultStartWait                   = 30 * time.Second
+	DefaultReconnectWait               = 30 * time.Second
 )
 
 // A Config is a checked file with its defaults filled in and its paths made
@@ -36,9 +37,11 @@ type Config struct {
 	// Pprof adds /debug/pprof/ to every admin address.
 	Pprof bool `yaml:"pprof"`
 	// StartWait is how long nodes and senders wait for each other.
-	StartWait time.Duration        `yaml:"start-wait"`
-	Nodes     map[string]*Node     `yaml:"nodes"`
-	Exchanges map[string]*Exchange `yaml:"exchanges"`
+	StartWait time.Duration `yaml:"start-wait"`
+	// ReconnectWait is how long a broken link has to mend before its other end counts as dead.
+	ReconnectWait time.Duration        `yaml:"reconnect-wait"`
+	Nodes         map[string]*Node     `yaml:"nodes"`
+	Exchanges     map[string]*Exchange `yaml:"exchanges"`
 
 	// Dir is the file's folder.
 	Dir string
@@ -80,7 +83,7 @@ func (v *version) UnmarshalText(text []byte) error {
 // Load reads and checks the file at path. Every error is a fault in that file,
 // or in a key table that it names, and gives the line where there is one.
 func Load(path string) (*Config, error) {
-	c := &Config{Version: 1, Memory: DefaultMemory, StartWait: DefaultStartWait}
+	c := &Config{Version: 1, Memory: DefaultMemory, StartWait: DefaultStartWait, ReconnectWait: DefaultReconnectWait}
 	var err error
 	if c.file, err = yamlfile.Load(path, c); err != nil {
 		return nil, err

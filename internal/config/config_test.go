@@ -29,7 +29,7 @@ func TestVersion1StillOpens(t *testing.T) {
 	}
 	dir, _ := filepath.Abs("testdata")
 	want := &Config{
-		Version: 1, Memory: 256 << 20, TLS: &TLS{Dir: filepath.Join(dir, "certs")}, Pprof: true, StartWait: 45 * time.Second, Dir: dir,
+		Version: 1, Memory: 256 << 20, TLS: &TLS{Dir: filepath.Join(dir, "certs")}, Pprof: true, StartWait: 45 * time.Second, ReconnectWait: 30 * time.Second, Dir: dir,
 		Nodes: map[string]*Node{
 			"a": {Name: "a", Addr: "127.0.0.1:7401", Listen: "127.0.0.1:7401", Admin: "127.0.0.1:7501"},
 			"b": {Name: "b", Addr: "b.example.com:7402", Listen: ":7412"},

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shuffled/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/console"
+	"github.com/shuffled/shuffled/internal/job"
+)
+
+const exitStatusHelp = `Exit status: 0, every record confirmed; 1, the job failed; 2, usage or config;
+3, finished with rejects; 130, interrupted.`
+
+var errInterrupted = errors.New("interrupted")
+
+// addOutputFlags adds the flags that run and send share.
+func addOutputFlags(cmd *cobra.Command, e *config.Exchange, quiet *bool) {
+	flags := cmd.Flags()
+	flags.BoolVar(&e.KeepOrder, "keep-order", false, "print answers in the order of the input")
+	flags.StringVar(&e.Rejects, "rejects", "", "set aside in `FILE` the records that are malformed, oversize or keep crashing workers")
+	flags.BoolVarP(quiet, "quiet", "q", false, "show no progress and no summary")
+}
+
+// interruptible returns a context that ends, with errInterrupted, at a signal to stop.
+func interruptible(parent context.Context) (context.Context, context.CancelFunc) {
+	stop := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		stop = append(stop, syscall.SIGHUP)
+	}
+	signalled, release := signal.NotifyContext(parent, stop...)
+	ctx, cancel := context.WithCancelCause(parent)
+	context.AfterFunc(signalled, func() { cancel(errInterrupted) })
+	return ctx, release
+}
+
+// runJob gives a job its signals and its console, and turns its end into an exit status.
+func runJob(cmd *cobra.Command, quiet bool, o job.Options, run func(context.Context, job.Options) (job.Counts, error)) error {
+	ctx, release := interruptible(cmd.Context())
+	defer release()
+	// A closed pipe must be an error, and not a death that leaves workers behind.
+	// Ignoring the signal would do that too, but the workers would inherit it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	c := console.New(cmd.ErrOrStderr(), cmd.CommandPath(), quiet)
+	o.Stdout, o.Console = c.Share(cmd.OutOrStdout()), c
+	counts, err := run(ctx, o)
+	summary, status := &counts, exitStatus(0)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		err, status = errInterrupted, exitInterrupted
+	case errors.As(err, new(job.UsageError)) && counts.Read == 0:
+		summary, status = nil, exitUsage
+	case err != nil:
+		status = exitFailed
+	case counts.Rejected > 0:
+		status = exitRejects
+	}
+	if c.Close(summary, err); status != 0 {
+		return status
+	}
+	return nil
+}

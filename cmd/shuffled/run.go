@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shuffled/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/job"
+	"github.com/shuffled/shuffled/internal/keying"
+)
+
+// maxNodes bounds embedded nodes, each of which has a pool and event loops.
+const maxNodes = 256
+
+type runFlags struct {
+	exchange config.Exchange
+	layout   job.Layout
+	keys     keying.Settings
+	retries  int
+	quiet    bool
+}
+
+func newRunCommand() *cobra.Command {
+	f := runFlags{layout: job.Layout{Memory: config.DefaultMemory}}
+	cmd := &cobra.Command{
+		Use:   "run [flags] [FILE...] [-- COMMAND [ARG...]]",
+		Short: "Spread records over workers on this machine",
+		Long: `Read records from the files, or standard input, and spread them over workers.
+
+Each worker is one long-lived COMMAND that gets records on standard input, and
+has SHUFFLED_SUBTASK (from 0) and SHUFFLED_SUBTASKS in its environment. Their
+output is merged in whole lines. Without a command, records pass through.
+
+` + exitStatusHelp,
+		Example: `  shuffled run -j 4 access.log -- grep -c ' 404 '
+  shuffled run --key user_id --out-dir parts events.csv
+  shuffled run --ack line --keep-order urls.txt -- python3 -u fetch.py`,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			files, err := f.settle(cmd, args)
+			if err != nil {
+				return err
+			}
+			return runJob(cmd, f.quiet, job.Options{Exchange: &f.exchange, Files: files}, func(ctx context.Context, o job.Options) (job.Counts, error) {
+				return job.Run(ctx, f.layout, o)
+			})
+		},
+	}
+	f.add(cmd)
+	return cmd
+}
+
+func (f *runFlags) add(cmd *cobra.Command) {
+	flags, e := cmd.Flags(), &f.exchange
+	flags.SortFlags = false
+	flags.IntVarP(&f.layout.Workers, "workers", "j", 0, "run `N` workers (default: the CPUs)")
+	flags.IntVar(&f.layout.Nodes, "nodes", 0, "put the workers on `N` embedded nodes, reached over loopback TCP")
+	flags.StringVar(&e.Route, "route", "", "route by `R`: load (default), rebalance, key, broadcast, or with each file a producer forward, rescale, load-rescale")
+	flags.StringVar(&e.Format, "format", "", "read records as `F`: lines, csv, tsv or jsonl (default: by extension, else lines)")
+	flags.StringVar(&e.Delimiter, "delimiter", "", "split columns at the character `C` (default: as the header shows)")
+	flags.BoolVar(&e.NoHeader, "no-header", false, "take a table's first row for a record")
+	flags.IntVar(&e.SkipRows, "skip-rows", 0, "drop `N` lines from the top of each file")
+	flags.StringVar(&e.Key, "key", "", "route by `K`: a column's name or number, a JSON path, or a field's number")
+	addTableFlags(cmd, &f.keys)
+	addKeyTypeFlag(cmd, &f.keys)
+	flags.StringVar(&e.Dir, "out-dir", "", "write each worker's output to `DIR`/part-00000 and so on")
+	flags.BoolVar(&e.Force, "force", false, "replace earlier parts in --out-dir")
+	flags.StringVar(&e.Ack, "ack", "", "with `line`, the worker answers each record with exactly one line")
+	flags.IntVar(&e.Prefetch, "prefetch", 0, "give a worker at most `N` unanswered records (default: follows its rate)")
+	flags.IntVar(&f.retries, "retries", config.DefaultRetries, "redeliver a record `N` times after it crashes a worker")
+	addOutputFlags(cmd, e, &f.quiet)
+	flags.Var(&f.layout.Memory, "memory", "give each node a pool of `SIZE`")
+	flags.StringVar(&e.Compress, "compress", "", "compress between nodes with `C`: none (default), s2 or zstd")
+	complete(cmd, map[string][]string{
+		"route": {
+			config.RouteLoad, config.RouteRebalance, config.RouteKey, config.RouteBroadcast,
+			config.RouteForward, config.RouteRescale, config.RouteLoadRescale,
+		},
+		"format": {"lines", "csv", "tsv", "jsonl"}, "hash": {"xxhash", "flink", "kafka"}, "key-type": {"string", "int", "long"},
+		"ack": {config.AckLine}, "compress": {"none", "s2", "zstd"},
+	})
+}
+
+// settle checks the flags and fills in their defaults. It returns the files.
+func (f *runFlags) settle(cmd *cobra.Command, args []string) ([]string, error) {
+	e, l := &f.exchange, &f.layout
+	if err := requirePositive(cmd, "workers", "nodes", "key-groups", "prefetch"); err != nil {
+		return nil, err
+	}
+	for _, name := range []string{"key", "out-dir", "rejects", "table"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return nil, usageErrorf("--%s is empty", name)
+		}
+	}
+	files := args
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		if files, e.Exec = args[:dash], args[dash:]; len(e.Exec) == 0 {
+			return nil, usageErrorf("give a command after --")
+		}
+	}
+	e.Hash, e.KeyType, e.KeyGroups, e.Table = f.keys.Hash, f.keys.KeyType, f.keys.Groups, f.keys.TableFile
+	if cmd.Flags().Changed("retries") {
+		e.Retries = &f.retries
+	}
+	if err := e.Validate(); err != nil {
+		return nil, usageError{err}
+	}
+	switch {
+	case l.Workers > 0:
+	case e.Table != "":
+		placement, err := e.Placement(0)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		l.Workers = placement.Table.Subtasks()
+	default:
+		l.Workers = runtime.GOMAXPROCS(0)
+	}
+	switch {
+	case l.Workers > config.MaxWorkers:
+		return nil, usageErrorf("%d workers are too many: the limit is %d", l.Workers, config.MaxWorkers)
+	case l.Nodes > maxNodes:
+		return nil, usageErrorf("%d nodes are too many: the limit is %d", l.Nodes, maxNodes)
+	}
+	return files, nil
+}
+
+// complete offers the values of flags to the shell.
+func complete(cmd *cobra.Command, values map[string][]string) {
+	for name, choices := range values {
+		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+	}
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shuffled/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/daemon"
+	"github.com/shuffled/shuffled/internal/job"
+)
+
+type sendFlags struct {
+	own         config.Exchange // the settings that a sender may choose for itself
+	job, sender string
+	quiet       bool
+}
+
+func newSendCommand() *cobra.Command {
+	var f sendFlags
+	cmd := &cobra.Command{
+		Use:   "send CONFIG EXCHANGE [FILE...] [flags]",
+		Short: "Send records to an exchange's workers, as one job",
+		Long: `Read records from the files, or standard input, and send them to the workers
+that the config gives the exchange. Output and summary are those of run.
+
+Senders that give the same --job, and --sender 0/2 and --sender 1/2, feed the
+same workers.
+
+` + exitStatusHelp,
+		Example: `  shuffled send nodes.yaml enrich events.jsonl > enriched.jsonl
+  shuffled send nodes.yaml users east.csv --job monday --sender 0/2`,
+		Args:                  cobra.MinimumNArgs(2),
+		ValidArgsFunction:     completeName((*config.Config).ExchangeNames),
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg, err := config.Load(args[0])
+			if err != nil {
+				return usageError{err}
+			}
+			o, err := f.options(cmd, cfg, args[1])
+			if err != nil {
+				return usageError{err}
+			}
+			o.Files = args[2:]
+			node, err := daemon.Dial(cfg)
+			if err != nil {
+				return err
+			}
+			defer node.Close()
+			return runJob(cmd, f.quiet, o, func(ctx context.Context, o job.Options) (job.Counts, error) {
+				if f.job == "" && o.Exchange.Dir != "" {
+					o.Console.Warn(fmt.Sprintf("this is job %s, which names the folder of its parts", o.Job))
+				}
+				return job.Send(ctx, node, o)
+			})
+		},
+	}
+	cmd.Flags().StringVar(&f.job, "job", "", "call the job `NAME` (default: the time and a random suffix)")
+	cmd.Flags().StringVar(&f.sender, "sender", "0/1", "be sender `I/N` of the job, counting from 0")
+	cmd.Flags().StringVar(&f.own.Format, "format", "", "read records as `F`: lines, csv, tsv or jsonl (default: the exchange's)")
+	cmd.Flags().StringVar(&f.own.Delimiter, "delimiter", "", "split columns at the character `C` (default: the exchange's)")
+	cmd.Flags().BoolVar(&f.own.NoHeader, "no-header", false, "take a table's first row for a record")
+	cmd.Flags().IntVar(&f.own.SkipRows, "skip-rows", 0, "drop `N` lines from the top of each file")
+	addOutputFlags(cmd, &f.own, &f.quiet)
+	complete(cmd, map[string][]string{"format": {"lines", "csv", "tsv", "jsonl"}})
+	return cmd
+}
+
+func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange string) (job.Options, error) {
+	shared, err := cfg.Exchange(exchange)
+	if err != nil {
+		return job.Options{}, err
+	}
+	e := *shared
+	override(cmd, "format", &e.Format, f.own.Format)
+	override(cmd, "delimiter", &e.Delimiter, f.own.Delimiter)
+	override(cmd, "no-header", &e.NoHeader, f.own.NoHeader)
+	override(cmd, "skip-rows", &e.SkipRows, f.own.SkipRows)
+	override(cmd, "keep-order", &e.KeepOrder, f.own.KeepOrder)
+	override(cmd, "rejects", &e.Rejects, f.own.Rejects)
+	if err := e.Validate(); err != nil {
+		return job.Options{}, err
+	}
+	o := job.Options{Exchange: &e, Job: f.job, StartWait: cfg.StartWait}
+	if o.Sender, o.Senders, err = parseSender(f.sender); err != nil {
+		return o, err
+	}
+	if !cmd.Flags().Changed("job") {
+		if o.Senders > 1 {
+			return o, fmt.Errorf("--sender %s needs --job, by which the senders find each other", f.sender)
+		}
+		o.Job = time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])
+	}
+	if err := config.CheckName(o.Job); err != nil {
+		return o, fmt.Errorf("--job: %w", err)
+	}
+	return o, nil
+}
+
+func override[T any](cmd *cobra.Command, flag string, setting *T, value T) {
+	if cmd.Flags().Changed(flag) {
+		*setting = value
+	}
+}
+
+func parseSender(text string) (sender, senders int, err error) {
+	i, n, _ := strings.Cut(text, "/")
+	if sender, err = strconv.Atoi(i); err == nil {
+		senders, err = strconv.Atoi(n)
+	}
+	if err != nil || sender < 0 || sender >= senders || senders > job.MaxSenders {
+		return 0, 0, fmt.Errorf("--sender %q is not I/N, with N from 1 to %d and I from 0 to N-1", text, job.MaxSenders)
+	}
+	return sender, senders, nil
+}
+
+// completeName offers names from the config, which is the first argument, as the second.
+func completeName(names func(*config.Config) []string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if len(args) == 1 {
+			if cfg, err := config.Load(args[0]); err == nil {
+				return names(cfg), cobra.ShellCompDirectiveNoFileComp
+			}
+		}
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+}

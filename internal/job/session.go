@@ -1,0 +1,120 @@
+package job
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/shuffled/shuffled/transport"
+)
+
+// A session is a sender's end of its talk with one node. One goroutine reads the
+// replies, and any may ask.
+type session struct {
+	replies  *transport.Input
+	requests *transport.Output
+
+	mu     sync.Mutex // held while writing to requests
+	closed bool
+}
+
+// dial waits for a node, and opens a session with its first request. The number
+// must be new to this end.
+func dial(ctx context.Context, from *transport.Node, to string, number int, first request) (*session, error) {
+	if to != from.Name() {
+		if err := from.Connect(ctx, to); err != nil {
+			return nil, err
+		}
+	}
+	// The session outlasts ctx, so that close can give the node a reason.
+	lasting := context.WithoutCancel(ctx)
+	replies, err := whenMemoryAllows(ctx, func() (*transport.Input, error) {
+		return from.OpenInput(lasting, transport.InputConfig{Exchange: replyExchange(from.Name()), Subtask: number, FirstProducer: number})
+	})
+	if err != nil {
+		return nil, err
+	}
+	requests, err := whenMemoryAllows(ctx, func() (*transport.Output, error) {
+		return from.OpenOutput(lasting, transport.OutputConfig{Exchange: controlExchange, Subtask: number, To: []transport.Endpoint{{Node: to}}})
+	})
+	if err != nil {
+		replies.Close()
+		return nil, err
+	}
+	s := &session{replies: replies, requests: requests}
+	defer context.AfterFunc(ctx, func() { s.abort(context.Cause(ctx)) })()
+	first.Version = protocolVersion
+	s.ask(first)
+	return s, nil
+}
+
+// ask sends a request. If it cannot, the reader of replies gets the error.
+func (s *session) ask(r request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	b, err := json.Marshal(r)
+	if err == nil {
+		err = s.requests.Write(0, b)
+	}
+	if err != nil {
+		s.replies.Abort(err)
+	}
+}
+
+// next returns the next reply, which is valid until the next call.
+func (s *session) next() (kind byte, body []byte, err error) {
+	if !s.replies.Next() {
+		if e, ok := errors.AsType[*transport.Error](s.replies.Err()); ok {
+			return 0, nil, e.Err
+		}
+		return 0, nil, errors.New("it ended the session")
+	}
+	reply := s.replies.Record()
+	if len(reply) == 0 {
+		return 0, nil, errMalformed
+	}
+	return reply[0], reply[1:], nil
+}
+
+func parseNotice(b []byte) (n notice, err error) {
+	if len(b) > maxNotice {
+		return n, errMalformed
+	}
+	if err := json.Unmarshal(b, &n); err != nil {
+		return n, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	return n, nil
+}
+
+// abort fails the session at both ends. Any goroutine may call it.
+func (s *session) abort(reason error) {
+	s.requests.Abort(reason)
+	s.replies.Abort(reason)
+}
+
+// hangUp ends the session in good order, as far as the node listens. Any
+// goroutine may call it.
+func (s *session) hangUp() {
+	late := time.AfterFunc(farewell, func() { s.abort(errHungUp) })
+	defer late.Stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.closed = true
+		_ = s.requests.Finish(context.Background()) // the sender has all that it needs of the node
+		s.requests.Close()
+		s.replies.Abort(errHungUp)
+	}
+}
+
+// close frees the session. It belongs to the reader of replies.
+func (s *session) close() {
+	s.hangUp()
+	s.replies.Close()
+}

@@ -1,0 +1,67 @@
+package worker
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+)
+
+// MaxEnvelope is the most that a message adds to the records in it.
+const MaxEnvelope = 3 * binary.MaxVarintLen64
+
+// Last is the Value of the custom event with which a producer says that it has
+// no more records of its own, so that a process which buffers can be made to flush.
+const Last = 1
+
+var errMessage = errors.New("a producer sent a malformed message")
+
+// A Record is a message for a worker under Ack.
+type Record struct {
+	ID         uint64 // counts up from 0 at each producer
+	File, Line uint64 // where the producer read it, in its own numbering
+	Data       []byte
+}
+
+// Append appends the record's message to b.
+func (r Record) Append(b []byte) []byte {
+	b = binary.AppendUvarint(b, r.ID)
+	b = binary.AppendUvarint(b, r.File)
+	b = binary.AppendUvarint(b, r.Line)
+	return append(b, r.Data...)
+}
+
+func parseRecord(b []byte) (Record, error) {
+	var fields [3]uint64
+	for i := range fields {
+		v, n := binary.Uvarint(b)
+		if n <= 0 {
+			return Record{}, errMessage
+		}
+		fields[i], b = v, b[n:]
+	}
+	if !terminated(b) {
+		return Record{}, errMessage
+	}
+	return Record{fields[0], fields[1], fields[2], b}, nil
+}
+
+// BlockPrefix is the size of the count that starts a block.
+const BlockPrefix = 4
+
+// AppendBlock appends to b the message for count whole records.
+func AppendBlock(b, records []byte, count int) []byte {
+	return append(binary.BigEndian.AppendUint32(b, uint32(count)), records...)
+}
+
+func parseBlock(b []byte) (records []byte, count int, err error) {
+	if len(b) <= BlockPrefix {
+		return nil, 0, errMessage
+	}
+	n := binary.BigEndian.Uint32(b)
+	if records = b[BlockPrefix:]; n == 0 || n > math.MaxInt32 || int(n) > len(records) {
+		return nil, 0, errMessage
+	}
+	return records, int(n), nil
+}
+
+func terminated(b []byte) bool { return len(b) > 0 && b[len(b)-1] == '\n' }

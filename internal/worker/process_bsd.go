@@ -1,0 +1,10 @@
+//go:build unix && !linux
+
+package worker
+
+import "syscall"
+
+const bytesToRead = 0x4004667f // FIONREAD
+
+// dieWithParent has no portable form. An orphan still sees its input end.
+func dieWithParent(*syscall.SysProcAttr) {}

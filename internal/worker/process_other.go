@@ -1,0 +1,17 @@
+//go:build !unix
+
+package worker
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+)
+
+func startInGroup(*exec.Cmd) error {
+	return errors.New("worker commands need the pipes and process groups of Unix")
+}
+
+func interruptGroup(*os.Process) {}
+func killGroup(*os.Process)      {}
+func pipeBytes(*os.File) int     { return 0 }
