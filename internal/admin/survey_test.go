@@ -97,16 +97,16 @@ func TestAWorkerThatOwesAnAnswerIsStuck(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		m := r.start("a")
 		r.start("b")
-		in := r.Input(m.node, transport.InputConfig{DeferConfirm: true})
-		m.StartJob(r.cfg.Exchanges["enrich"], "one").Worker(0).Attach(in)
-		out := r.Output(m.node, transport.OutputConfig{To: testnet.To(m.node, 1)})
-		testnet.Check(t, out.Write(0, []byte("x")))
-		if !in.Next() {
-			t.Fatal(in.Err())
+		w := m.StartJob(r.cfg.Exchanges["enrich"], "one").Worker(0)
+		for owed := range 5 { // being given more is no progress
+			w.Owes(owed + 1)
+			pass(r.Ctx, time.Second)
 		}
-		pass(r.Ctx, 5600*time.Millisecond)
 		wantVerdict(t, r.onlyJob().Verdict, LimitWorker, "stuck for 5s")
-		testnet.Check(t, in.Confirm(1))
+		w.Owes(4)
+		wantVerdict(t, r.onlyJob().Verdict, LimitWorker, "behind for 5s")
+		w.Owes(0)
+		pass(r.Ctx, 3*time.Second)
 		wantVerdict(t, r.onlyJob().Verdict, LimitSender, "no records")
 	})
 }

@@ -1,0 +1,178 @@
+package admin
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shuffled/shuffled/transport"
+)
+
+// A Worker is a monitor's record of one worker. Its methods are safe for
+// concurrent use, and do nothing on a nil Worker.
+type Worker struct {
+	subtask int
+	records atomic.Uint64
+
+	mu       sync.Mutex // guards the rest; taken after Monitor.mu
+	in       *transport.Input
+	outs     map[*transport.Output]transport.Blocked // with each one's total when last read
+	held     transport.Blocked
+	restarts uint64
+
+	waiters   int
+	waitSince time.Time     // when the last wait began or ended
+	waited    time.Duration // before waitSince
+
+	owed       int
+	owingSince time.Time // its last answer, or when it began to owe one
+
+	window      window
+	behindSince time.Time // zero while it keeps up
+}
+
+// Attach gives the input that feeds the worker, and the outputs that carry what
+// it prints, which other workers may share. Call it again when they change.
+func (w *Worker) Attach(in *transport.Input, outs ...*transport.Output) {
+	if w == nil {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.blocked()
+	w.in = in
+	w.outs = map[*transport.Output]transport.Blocked{}
+	for _, out := range outs {
+		if out != nil {
+			w.outs[out] = out.Stats().Blocked
+		}
+	}
+}
+
+// Restarted counts a restart of the worker's process.
+func (w *Worker) Restarted() {
+	if w == nil {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.restarts++
+}
+
+// Add counts records that the worker has been given.
+func (w *Worker) Add(records int) {
+	if w != nil {
+		w.records.Add(uint64(records))
+	}
+}
+
+// Wait says that the node is waiting for the worker until Resume: to read its
+// pipe, to answer, or to exit. Waits may overlap. Each reads the clock, so they
+// suit a write to a pipe but not every record.
+func (w *Worker) Wait() { w.await(1) }
+
+// Resume ends a Wait.
+func (w *Worker) Resume() { w.await(-1) }
+
+func (w *Worker) await(change int) {
+	if w == nil {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.noteWait(time.Now())
+	w.waiters += change
+}
+
+// Owes says how many records the worker has yet to answer. A worker can sit on
+// one without anything having to wait, and only this shows it.
+func (w *Worker) Owes(answers int) {
+	if w == nil {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Now()
+	w.noteWait(now)
+	if w.owed == 0 || answers < w.owed {
+		w.owingSince = now
+	}
+	w.owed = answers
+}
+
+func (w *Worker) noteWait(now time.Time) { w.waited, w.waitSince = w.waitedUntil(now), now }
+
+func (w *Worker) waitedUntil(now time.Time) time.Duration {
+	if w.waiters > 0 || w.owed > 0 {
+		return w.waited + now.Sub(w.waitSince)
+	}
+	return w.waited
+}
+
+// blocked returns how long the worker's output has been held up in all.
+func (w *Worker) blocked() transport.Blocked {
+	for out, before := range w.outs {
+		b := out.Stats().Blocked
+		w.outs[out] = b
+		w.held.Credit += b.Credit - before.Credit
+		w.held.Watermark += b.Watermark - before.Watermark
+		w.held.Pool += b.Pool - before.Pool
+	}
+	return w.held
+}
+
+func sum(b transport.Blocked) time.Duration { return b.Credit + b.Watermark + b.Pool }
+
+func (w *Worker) read() reading {
+	now := time.Now()
+	return reading{at: now, records: w.records.Load(), waits: [2]time.Duration{w.waitedUntil(now), sum(w.blocked())}}
+}
+
+func (w *Worker) sample() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	r := w.read()
+	switch _, shares := w.window.rates(r); {
+	case shares[0] < mostly:
+		w.behindSince = time.Time{}
+	case w.behindSince.IsZero():
+		w.behindSince = r.at.Add(w.window[0].waits[0] - r.waits[0])
+	}
+	w.window.add(r)
+}
+
+func (w *Worker) status(node string) WorkerStatus {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	r := w.read()
+	rate, shares := w.window.rates(r)
+	s := WorkerStatus{Subtask: w.subtask, Node: node, Records: r.records, Rate: rate, Busy: shares[0], Held: shares[1]}
+	if !w.behindSince.IsZero() {
+		s.Behind = r.at.Sub(w.behindSince).Seconds()
+	}
+	switch {
+	case w.owed > 0:
+		s.Stuck = r.at.Sub(w.owingSince).Seconds()
+	case w.waiters > 0:
+		s.Stuck = r.at.Sub(w.waitSince).Seconds()
+	}
+	if w.in != nil {
+		for _, ch := range w.in.Stats().Channels {
+			s.Credit += ch.Credit.Bytes
+			s.Queued += ch.Backlog.Bytes
+		}
+	}
+	return s
+}
+
+func (w *Worker) addTo(t *totals) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	b := w.blocked()
+	t.records += w.records.Load()
+	t.restarts += w.restarts
+	t.worker += w.waitedUntil(time.Now())
+	t.output.Credit += b.Credit
+	t.output.Watermark += b.Watermark
+	t.output.Pool += b.Pool
+}
