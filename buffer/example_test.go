@@ -1,0 +1,35 @@
+package buffer_test
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/shuffled/shuffled/buffer"
+)
+
+// A share borrows what it can, and still leaves room for another to open.
+func Example() {
+	pool := buffer.NewPool(10*buffer.DefaultSize, buffer.DefaultSize)
+	greedy, err := pool.Open(2)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer greedy.Close()
+	for b := greedy.TryGet(); b != nil; b = greedy.TryGet() {
+		defer b.Release()
+	}
+	fmt.Println("held:", greedy.Held())
+
+	late, err := pool.Open(2)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer late.Close()
+	_, err = pool.Open(2)
+	fmt.Println("a third is refused:", errors.Is(err, buffer.ErrExhausted))
+	// Output:
+	// held: 8
+	// a third is refused: true
+}
