@@ -71,8 +71,11 @@ func Forward(out *transport.Output, producers, consumers int) (*Writer, error) {
 
 // Write routes one record. See [transport.Output.Write].
 func (w *Writer) Write(record []byte) error {
+	if w.turn <= 1 {
+		return w.out.Write(w.next, record)
+	}
 	err := w.out.Write(w.next, record)
-	if w.turn > 0 && err == nil {
+	if err == nil {
 		w.advance()
 	}
 	return err

@@ -21,7 +21,7 @@ const wideOutput = 10
 // while the consumer is behind. There is no need to flush: a lone record leaves
 // at once, and under load records leave together.
 func (o *Output) Write(channel int, record []byte) error {
-	if c := o.chunk(channel, len(record)); c != nil && c.Append(record) {
+	if c := o.chunk(channel, len(record)); c != nil && (c.AppendShort(record) || c.Append(record)) {
 		c.Publish()
 		if len(o.chunks) > wideOutput {
 			c.Prefetch()
@@ -39,7 +39,7 @@ func (o *Output) Write(channel int, record []byte) error {
 func (o *Output) WriteBatch(channel int, records [][]byte) (int, error) {
 	var unpublished *framing.Chunk
 	for i, record := range records {
-		if c := o.chunk(channel, len(record)); c != nil && c.Append(record) {
+		if c := o.chunk(channel, len(record)); c != nil && (c.AppendShort(record) || c.Append(record)) {
 			unpublished = c
 			continue
 		}

@@ -40,20 +40,24 @@ func (c *Chunk) Allow(n int) { c.stop = Mark(c.mark.Records()+min(n, len(c.buf))
 // Fits reports whether there is space for a record of n bytes.
 func (c *Chunk) Fits(n int) bool { return Size(n) <= len(c.buf)-c.mark.Offset() }
 
+// AppendShort is Append for records under 128 bytes, and reports false for any
+// other. It is small enough to be inlined.
+func (c *Chunk) AppendShort(record []byte) bool {
+	n, at := len(record), c.mark.Offset()
+	if n >= 0x80 || at+n >= len(c.buf) || c.mark >= c.stop {
+		return false
+	}
+	c.buf[at] = byte(n)
+	c.mark += oneRecord + Mark(n+1)
+	copy(c.buf[at+1:], record)
+	return true
+}
+
 // Append adds a record without publishing it, if it is allowed and fits.
 func (c *Chunk) Append(record []byte) bool {
 	n, free := len(record), c.buf[c.mark.Offset():]
-	if c.mark >= c.stop {
-		return false
-	}
-	if n < 0x80 && n < len(free) {
-		free[0] = byte(n)
-		c.mark += oneRecord + Mark(n+1)
-		copy(free[1:], record)
-		return true
-	}
 	width := prefixSize(n)
-	if width+n > len(free) {
+	if c.mark >= c.stop || width+n > len(free) {
 		return false
 	}
 	putPrefix(free[:width], n)
