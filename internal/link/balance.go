@@ -59,7 +59,7 @@ func (o *Output) bind() {
 		q.observe(sent, o.node.now)
 	}
 	o.drained(q)
-	if o.awaitsLarge {
+	if o.awaitsLarge || o.syncing && q.Len() == 0 {
 		o.notifyKeepers(wire.EventWindowFull)
 	}
 	if o.finishing && !o.ended && before > 0 && q.Len() == 0 {

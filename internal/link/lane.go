@@ -241,7 +241,7 @@ func (o *Output) admit(channel int) (*lane, int, error) {
 	}
 	o.bound = channel != Any
 	o.stall.set(NotBlocked, o.node.now)
-	o.stalledOn, o.awaitsLarge = nil, false
+	o.stalledOn, o.awaitsLarge, o.syncing = nil, false, false
 	o.batch()
 	if all := channel == All; all != o.broadcasting {
 		// A channel's own lane and the broadcast lane must not both hold

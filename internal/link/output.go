@@ -263,6 +263,7 @@ func (o *Output) Sync() error {
 		return o.failure()
 	}
 	if o.syncing = o.confirmed < o.written; o.syncing {
+		o.schedule()
 		return ErrWouldBlock
 	}
 	return nil
