@@ -453,12 +453,13 @@ func (o *Output) carve(l *lane, need int) bool {
 }
 
 // newBuffer returns a buffer or nil. A quiet lane's chunk would pin its buffer
-// for ever, so when there is none the lanes in the older half are sealed.
+// for ever, so when there is none the lanes in the older half are sealed. Less than
+// half stays pinned, since local consumers may hold on to the other half.
 func (o *Output) newBuffer() *block {
 	b := o.node.pooled(o.share)
 	if b == nil {
 		o.stopCarving()
-		young := uint64(min(o.share.Held(), o.share.Limit()) / 2)
+		young := uint64((min(o.share.Held(), o.share.Limit()) - 1) / 2)
 		o.eachLane(func(l *lane) {
 			if l.serial+young <= o.serial {
 				o.seal(l)

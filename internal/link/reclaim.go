@@ -43,13 +43,17 @@ func (in *Input) longestRTT() (rtt time.Duration) {
 // credit that others are not using, or in frames that may not be read yet.
 func (in *Input) noteStuck() {
 	n := in.node
-	if !in.starving || in.backed == 0 && in.rescue() || in.stuckAt != 0 {
+	if !in.starving || in.backed == 0 && in.rescue() {
 		return
 	}
-	in.stuckAt = n.now + 2*soon + 2*(*in.waiting.Front()).peer.rtt
-	in.stuckFrames = in.frames
-	n.starved = append(n.starved, in)
-	n.wakeAt(in.stuckAt)
+	at := n.now + 2*soon + 2*(*in.waiting.Front()).peer.rtt
+	if in.stuckAt == 0 {
+		n.starved = append(n.starved, in)
+	} else if in.stuckAt <= at {
+		return
+	}
+	in.stuckAt, in.stuckFrames = at, in.frames
+	n.wakeAt(at)
 }
 
 // unstick acts on an input that has stayed stuck, and reports whether to look

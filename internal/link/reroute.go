@@ -60,7 +60,7 @@ func (ch *outChan) keep(s segment) segment {
 	}
 	s.block.retain()
 	ch.kept.push(s)
-	ch.told = 0
+	ch.told, ch.full = 0, false
 	return s
 }
 
