@@ -94,9 +94,9 @@ func printNeeds(w io.Writer, path string, cfg *config.Config) error {
 		fmt.Fprintf(t, "%s\t%s\t%d\t%v\t%v\t%s\n", node, cfg.Nodes[node].Addr, need.Workers, need.Minimum, cfg.Memory,
 			strings.ReplaceAll(humanize.IBytes(uint64(need.Worst)), " ", ""))
 	}
-	fmt.Fprintf(t, "\nA sender needs %v.", sizing.OfSender(cfg))
 	fmt.Fprintf(t, "\nA node needs that much memory to run one job of each exchange at once. In the\n"+
 		"worst case every worker also reads and prints large records, of up to %s.\n"+
-		"Neither figure counts the workers' own processes.\n", humanize.IBytes(transport.DefaultMaxRecord))
+		"Neither figure counts the workers' own processes. A sender needs %v.\n",
+		humanize.IBytes(transport.DefaultMaxRecord), sizing.OfSender(cfg))
 	return t.Flush()
 }

@@ -94,6 +94,7 @@ func TestPageInChromium(t *testing.T) {
 		t.Skip("chromium is not on PATH")
 	}
 	r, m := serving(t, false)
+	r.cfg.Exchanges["users"].Workers["b"] = 0 // b is down, and must not be what limits the job
 	w := m.StartJob(r.cfg.Exchanges["users"], "<i>daily</i>").Worker(0)
 	w.Add(12345)
 	w.Wait()

@@ -64,6 +64,8 @@ type WorkerStatus struct {
 	// reached its node and waits for it.
 	Credit uint64 `json:"credit_bytes"`
 	Queued uint64 `json:"queued_bytes"`
+	// Fed says that some sender has yet to end its records for it.
+	Fed bool `json:"fed"`
 
 	// Busy is the share of time in which its node was waiting for it. Behind is
 	// how long that has been most of the time, and Stuck how long it has had work

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -54,7 +55,11 @@ func (w WorkerStatus) name() string { return fmt.Sprintf("worker %d on node %s",
 // waits too, so it starts at the far end: the workers' output, then the workers,
 // then the way to them. The job's nodes that are down are given as missing.
 func judge(j *JobStatus, missing []string) Verdict {
-	v, found := judgeOutput(j)
+	// Only the load route goes on without a node.
+	v, found := nodesDown(missing), len(missing) > 0 && j.Route != config.RouteLoad
+	if !found {
+		v, found = judgeOutput(j)
+	}
 	if !found {
 		v, found = judgeWorkers(j)
 	}
@@ -102,7 +107,10 @@ func judgeWorkers(j *JobStatus) (Verdict, bool) {
 	if len(busy) == 0 {
 		return Verdict{}, false
 	}
-	w := most(busy, func(w WorkerStatus) float64 { return w.Busy })
+	// Of those that are about as busy, it is the one with the longest queue.
+	w := slices.MaxFunc(busy, func(a, b WorkerStatus) int {
+		return cmp.Or(cmp.Compare(math.Round(10*a.Busy), math.Round(10*b.Busy)), cmp.Compare(a.Queued, b.Queued))
+	})
 	byLoad := j.Route == config.RouteLoad
 	if byLoad {
 		// Records go round a slow worker, so it is no limit while others have room.
@@ -124,8 +132,8 @@ func judgeSenders(j *JobStatus, missing []string) Verdict {
 	}
 	s := most(j.Senders, func(s SenderStatus) float64 { return s.Blocked })
 	switch {
-	case len(missing) > 0 && (j.Route != config.RouteLoad || s.Blocked >= mostly):
-		return Verdict{Limit: LimitNetwork, Reason: "the job has workers on nodes that are down: " + strings.Join(missing, ", ")}
+	case len(missing) > 0 && s.Blocked >= mostly:
+		return nodesDown(missing)
 	case s.Blocked >= mostly:
 		return Verdict{Limit: LimitNetwork, Reason: fmt.Sprintf(
 			"sender %d waits to send %s of the time, though the workers have room", s.Index, percent(s.Blocked))}
@@ -135,9 +143,23 @@ func judgeSenders(j *JobStatus, missing []string) Verdict {
 	return Verdict{Limit: LimitSender, Reason: "the workers take records as fast as they are sent"}
 }
 
+func nodesDown(names []string) Verdict {
+	return Verdict{Limit: LimitNetwork, Reason: "the job has workers on nodes that are down: " + strings.Join(names, ", ")}
+}
+
+// silentSender judges by a sender's silence. Its reports share a link with its
+// records, so they are late, or have yet to come at all, when that link is full.
 func silentSender(j *JobStatus) (Verdict, bool) {
 	s := most(j.Senders, func(s SenderStatus) float64 { return s.Silent })
-	return Verdict{Limit: LimitNetwork, Reason: fmt.Sprintf("nothing has been heard from sender %d for %s", s.Index, span(s.Silent))}, s.Silent >= silentAfter
+	who, silent := fmt.Sprint("sender ", s.Index), s.Silent
+	if len(j.Senders) == 0 && slices.ContainsFunc(j.Workers, func(w WorkerStatus) bool { return w.Fed }) {
+		who, silent = "the sender", j.Age
+	}
+	reason := fmt.Sprintf("nothing has been heard from %s for %s", who, span(silent))
+	if j.Rate > 0 {
+		reason = fmt.Sprintf("records are arriving, but no report from %s has got past them for %s", who, span(silent))
+	}
+	return Verdict{Limit: LimitNetwork, Reason: reason}, silent >= silentAfter
 }
 
 // hotKey returns the most frequent key if it alone fills half of a worker's fair

@@ -24,7 +24,7 @@ func TestJudge(t *testing.T) {
 	}{
 		"a narrow link":                     {"key", workers{{Rate: 5}, {Rate: 5}}, senders{{Blocked: 0.9}}, nil, LimitNetwork, "waits to send 90%"},
 		"a silent sender":                   {"key", workers{{}}, senders{{Silent: 4}}, nil, LimitNetwork, "from sender 0 for 4s"},
-		"a lost node that keys need":        {"key", workers{{}}, nil, []string{"b"}, LimitNetwork, "down: b"},
+		"a lost node that keys need":        {"key", workers{{Busy: 1}}, nil, []string{"b"}, LimitNetwork, "down: b"},
 		"a lost node that load goes round":  {"load", workers{{Rate: 5}}, senders{{}}, []string{"b"}, LimitSender, "as fast as"},
 		"a straggler that load goes round":  {"load", workers{{Rate: 90}, {Rate: 1, Busy: 1}}, senders{{}}, nil, LimitSender, "as fast as"},
 		"a stuck worker that has records":   {"load", workers{{Rate: 90}, {Stuck: 9, Busy: 1}}, senders{{}}, nil, LimitWorker, "worker 1 on node a has been stuck for 9s"},
@@ -33,6 +33,9 @@ func TestJudge(t *testing.T) {
 		"output that nobody reads":          {"load", workers{{Stuck: 9, Busy: 1, Held: 1}}, senders{{Blocked: 1, Writing: 1}}, nil, LimitSender, "standard output"},
 		"a narrow way back":                 {"load", workers{{Busy: 1, Held: 0.8}}, senders{{Blocked: 1}}, nil, LimitNetwork, "the output of worker 0"},
 		"output that waits for a straggler": {"load", workers{{Busy: 1, Held: 1}, {Stuck: 5}}, senders{{Blocked: 1}}, nil, LimitWorker, "worker 1"},
+		"two as busy under keys":            {"key", workers{{Busy: 1, Queued: 1}, {Busy: 0.98, Queued: 900}}, nil, nil, LimitWorker, "worker 1"},
+		"a link too full for any report":    {"load", workers{{Rate: 5, Fed: true}}, nil, nil, LimitNetwork, "no report from the sender"},
+		"a sender that has ended":           {"load", workers{{Rate: 5}}, nil, nil, LimitSender, "as fast as"},
 		"a job that has just begun":         {"key", nil, nil, nil, LimitSender, "no records"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -40,7 +43,7 @@ func TestJudge(t *testing.T) {
 				c.workers[i].Subtask = i
 			}
 			j := JobStatus{Route: c.route}
-			j.absorb("a", JobStatus{Workers: c.workers, Senders: c.senders})
+			j.absorb("a", JobStatus{Age: 10, Workers: c.workers, Senders: c.senders})
 			wantVerdict(t, judge(&j, c.missing), c.limit, c.words)
 		})
 	}

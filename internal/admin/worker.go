@@ -158,11 +158,21 @@ func (w *Worker) status(node string) WorkerStatus {
 	}
 	if w.in != nil {
 		for _, ch := range w.in.Stats().Channels {
-			s.Credit += ch.Credit.Bytes
+			s.Credit += usable(ch)
 			s.Queued += ch.Backlog.Bytes
+			s.Fed = s.Fed || ch.Open
 		}
 	}
 	return s
+}
+
+// usable returns a channel's credit in bytes. A slow worker grants few records,
+// and the bytes beyond what those would take are no room at all.
+func usable(ch transport.ChannelStats) uint64 {
+	if ch.Records == 0 {
+		return ch.Credit.Bytes
+	}
+	return uint64(min(float64(ch.Credit.Bytes), float64(ch.Credit.Records)*float64(ch.Bytes)/float64(ch.Records)))
 }
 
 func (w *Worker) addTo(t *totals) {

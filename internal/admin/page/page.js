@@ -140,7 +140,7 @@ function jobSection(job, rates) {
   return element("section", "",
     element("div", "heading", title, element("span", "rate", `${number(job.records_per_second)} records/s`), trend(rates)),
     ...explanation(job.verdict),
-    table(["Worker", "Node", ">Records", ">Records/s", "Share", ">Queued", ">Credit", "Busy", ""], workers),
+    element("div", "workers", table(["Worker", "Node", ">Records", ">Records/s", "Share", ">Queued", ">Credit", "Busy", ""], workers)),
     ...senders);
 }
 
