@@ -4,13 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/shuffled/shuffled/credit"
 )
 
-// TickWithoutHelp is Tick without the periodic chores of subtasks, which would
-// hide a lost wake-up by trying everything again. Only an output that waits out
-// its grace for absent consumers keeps them.
+// TickWithoutHelp is Tick without the subtasks' periodic chores and a starved
+// input's last resort, which would hide a lost wake-up by trying everything again.
+// Only an output that waits out its grace for absent consumers is still looked at.
 func TickWithoutHelp(n *Node) {
 	n.lock()
 	if n.choresAt != 0 && n.now >= n.choresAt {
@@ -27,6 +28,11 @@ func TickWithoutHelp(n *Node) {
 	}
 	n.unlock()
 	n.Tick()
+	for _, in := range n.starved {
+		if in.stuckAt-n.now >= chorePeriod && in.longestRTT() < chorePeriod/4 {
+			in.stuckAt += time.Hour
+		}
+	}
 }
 
 // An auditor collects the invariants that do not hold.
@@ -134,7 +140,7 @@ func (a *auditor) backlog(q *backlog) {
 }
 
 func (a *auditor) input(in *Input) {
-	var backed, hungry, open, aligned int
+	var backed, hungry, open, aligned, outside int
 	for _, ch := range in.channels {
 		backed += int(ch.backed)
 		hungry, open, aligned = hungry+one(ch.hungry), open+one(!ch.finished), aligned+one(ch.aligned)
@@ -154,6 +160,7 @@ func (a *auditor) input(in *Input) {
 		for i := range ch.queue.Len() {
 			if it := ch.queue.At(i); it.event == nil {
 				unreleased += it.cost
+				outside += len(it.data) * one(it.block == nil)
 			}
 		}
 		a.count("the credit spent and not released", int(ch.ledger.Spent().Bytes-ch.released.Bytes), int(unreleased))
@@ -162,6 +169,10 @@ func (a *auditor) input(in *Input) {
 	a.count("the hungry channels", in.hungry, hungry)
 	a.count("the open channels", in.open, open)
 	a.count("the aligned channels", in.aligned, aligned)
+	// A channel may have a rescued frame, and one that a break made arrive twice.
+	if most := 2 * len(in.channels) * in.node.bufferSize; outside > most {
+		a.failf("%d bytes are queued outside the pool, and %d may be", outside, most)
+	}
 	room := in.reserved * in.node.bufferSize
 	if in.packing != nil {
 		room += in.node.bufferSize - in.packed
