@@ -86,9 +86,10 @@ func (in *Input) unstick() bool {
 
 // rescue grants one waiting channel one frame outside the pool, so that paused
 // channels, which keep their frames, can never starve the one that the consumer
-// is waiting for. One rescue is under way at a time.
+// is waiting for. One rescue is under way at a time, and the consumer may hold one
+// rescued frame while it waits for the next.
 func (in *Input) rescue() bool {
-	if last := in.rescued; in.heldOutside > 0 ||
+	if last := in.rescued; in.heldOutside > 1 ||
 		last != nil && !last.stopped() && !last.demands() && last.ledger.Available().Bytes > last.backed {
 		return false
 	}
