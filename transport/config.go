@@ -151,6 +151,7 @@ func (c *Config) mutualTLS() (*tls.Config, error) {
 	}
 	t.MinVersion, t.ClientAuth, t.ClientCAs = tls.VersionTLS13, tls.RequireAndVerifyClientCert, cmp.Or(t.ClientCAs, t.RootCAs)
 	t.DynamicRecordSizingDisabled = true
+	t.SessionTicketsDisabled = true // a resumed session would skip the caller's own checks
 	return t, nil
 }
 

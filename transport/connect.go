@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"syscall"
@@ -54,12 +55,7 @@ func (n *Node) begin(ctx context.Context, raw net.Conn, secure func(net.Conn) *t
 		h.stream = secure(cork)
 	}
 	s := netconn.NewSocket(h.stream, cork)
-	h.socket, h.run = s, func(conn *link.Conn) {
-		if n.tls != nil {
-			cork.Widen()
-		}
-		s.Run(conn)
-	}
+	h.socket, h.run = s, s.Run
 	return h
 }
 
@@ -146,6 +142,8 @@ func classify(ctx context.Context, err error) error {
 		return dialError{err, ErrMismatch}
 	case ctx.Err() != nil:
 		return fmt.Errorf("no answer within %v", handshakeTimeout)
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
+		return fmt.Errorf("%w (it hung up, as it does if only one side uses TLS)", err)
 	}
 	return err
 }
