@@ -11,7 +11,7 @@ import (
 const (
 	// windowBytes is an input's credit on a short link at the default latency.
 	// More would not fit the cache, and would be no faster.
-	windowBytes = 1 << 20
+	windowBytes = 2 << 20
 	// minStanding is the least credit worth granting before it is asked for.
 	minStanding = 1 << 10
 	// longLink is the round trip from which windowBytes no longer covers it.

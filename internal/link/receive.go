@@ -12,7 +12,7 @@ const (
 	// for the copy.
 	copyUnlocked = 4 << 10
 	// ackBytes is how much data is acknowledged without waiting for company.
-	ackBytes = 256 << 10
+	ackBytes = 512 << 10
 )
 
 // An arrival is the place of a data frame whose payload is still coming in.

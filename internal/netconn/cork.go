@@ -2,15 +2,19 @@ package netconn
 
 import (
 	"bufio"
-	"errors"
 	"net"
 	"sync"
 )
 
-const corkSize = 128 << 10
+const (
+	// corkSize is three TLS records. Larger writes measured slower.
+	corkSize = 3 * maxRecord
+	// maxRecord is the most that one TLS 1.3 record takes on the wire.
+	maxRecord = 5 + 1<<14 + 256
+)
 
-// A Cork lies beneath TLS and gathers its records, which would otherwise cost a
-// system call each, in both directions.
+// A Cork lies on the connection, beneath any TLS, and gathers headers, payloads and
+// TLS records that would otherwise cost a system call each.
 type Cork struct {
 	net.Conn
 	r *bufio.Reader // the reader's; nil until Widen
@@ -20,13 +24,13 @@ type Cork struct {
 	on bool
 }
 
-// NewCork wraps c. It passes everything straight through until Widen, so that a
-// stranger's connection costs no buffers.
+// NewCork wraps c. It passes everything straight through during the handshake, so
+// that a stranger's connection costs no buffers.
 func NewCork(c net.Conn) *Cork { return &Cork{Conn: c} }
 
-// Widen starts to buffer. It is called between the handshake and [Socket.Run].
+// Widen starts to buffer. [Socket.Run] calls it.
 func (c *Cork) Widen() {
-	c.r, c.w = bufio.NewReaderSize(c.Conn, corkSize), bufio.NewWriterSize(c.Conn, corkSize)
+	c.r, c.w = bufio.NewReaderSize(c.Conn, readBuffer), bufio.NewWriterSize(c.Conn, corkSize)
 }
 
 func (c *Cork) Read(b []byte) (int, error) {
@@ -36,10 +40,13 @@ func (c *Cork) Read(b []byte) (int, error) {
 	return c.r.Read(b)
 }
 
+// holdsRecord reports whether TLS can read another record without waiting.
+func (c *Cork) holdsRecord() bool { return c.r != nil && c.r.Buffered() >= maxRecord }
+
 func (c *Cork) Write(b []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.on {
+	if c.on && c.w != nil {
 		return c.w.Write(b)
 	}
 	return c.Conn.Write(b)
@@ -47,15 +54,14 @@ func (c *Cork) Write(b []byte) (int, error) {
 
 // corked gathers what f writes.
 func (c *Cork) corked(f func() error) error {
-	if c.w == nil {
-		return f()
-	}
 	c.mu.Lock()
 	c.on = true
 	c.mu.Unlock()
 	err := f()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.on = false
-	return errors.Join(err, c.w.Flush())
+	if c.on = false; err != nil || c.w == nil {
+		return err
+	}
+	return c.w.Flush()
 }

@@ -4,19 +4,13 @@
 package netconn
 
 import (
-	"bufio"
 	"net"
 	"sync"
 
 	"github.com/shuffled/shuffled/internal/link"
 )
 
-const (
-	readBuffer = 64 << 10
-	// writeBuffer joins headers to their payloads. It is a multiple of the
-	// largest TLS record, so that full records come out of it.
-	writeBuffer = 32 << 10
-)
+const readBuffer = 128 << 10
 
 // A Socket is one connection.
 type Socket struct {
@@ -45,12 +39,13 @@ func (s *Socket) Close() { s.raw.Close() }
 
 // Run drives the connection until it ends.
 func (s *Socket) Run(conn *link.Conn) {
+	s.raw.Widen()
 	var writer sync.WaitGroup
 	done := make(chan struct{})
 	writer.Go(func() { s.write(conn, done) })
 	buf := make([]byte, readBuffer)
 	for {
-		n, err := s.stream.Read(buf)
+		n, err := s.read(buf)
 		if n > 0 {
 			conn.Receive(buf[:n])
 		}
@@ -64,8 +59,18 @@ func (s *Socket) Run(conn *link.Conn) {
 	writer.Wait()
 }
 
+// read gathers what has already arrived. TLS returns one record at a time, and
+// each handed over alone would wake the consumer.
+func (s *Socket) read(buf []byte) (n int, err error) {
+	for more := true; more && err == nil && n < len(buf); more = s.raw.holdsRecord() {
+		var m int
+		m, err = s.stream.Read(buf[n:])
+		n += m
+	}
+	return n, err
+}
+
 func (s *Socket) write(conn *link.Conn, done <-chan struct{}) {
-	w := bufio.NewWriterSize(s.stream, writeBuffer)
 	for {
 		select {
 		case <-s.wake:
@@ -77,9 +82,11 @@ func (s *Socket) write(conn *link.Conn, done <-chan struct{}) {
 		}
 		err := s.raw.corked(func() error {
 			for _, b := range conn.Encode() {
-				_, _ = w.Write(b) // Flush returns the error
+				if _, err := s.stream.Write(b); err != nil {
+					return err
+				}
 			}
-			return w.Flush()
+			return nil
 		})
 		conn.Written(0)
 		if err != nil {
