@@ -16,8 +16,12 @@ import (
 	"github.com/shuffled/shuffled/transport"
 )
 
-// pipeBuffers is what a worker's three pipes are read and written through.
-const pipeBuffers = 3 * 64 << 10
+const (
+	// pipeBuffers is the bytes through which a worker's three pipes are read and written.
+	pipeBuffers = 3 * 64 << 10
+	// windowBuffers is the most that an input borrows before any record has flowed.
+	windowBuffers = 64
+)
 
 // Need is the memory of one node while it runs one job of each of its exchanges,
 // each from one sender. It leaves out the workers' processes and the Go runtime.
@@ -78,7 +82,10 @@ func OfSender(cfg *config.Config) yamlfile.Size {
 			data = max(data, workers*output(1, reroute))
 		}
 		nodes := len(slices.Compact(subtasks))
-		most = max(most, data+nodes*(input()+output(1, false))+admin.SenderBuffers(nodes))
+		// The inputs for replies open first, and borrow: a window each, but no more
+		// than three quarters of what is spare.
+		borrowed := min(nodes*windowBuffers, 3*(data+admin.SenderBuffers(nodes)))
+		most = max(most, data+borrowed+nodes*(input()+output(1, false))+admin.SenderBuffers(nodes))
 	}
 	return yamlfile.Size(most) * buffer.DefaultSize
 }
