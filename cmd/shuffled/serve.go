@@ -90,7 +90,7 @@ func newDrainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "drain CONFIG NODE",
 		Short: "Take a node out of service without losing a record",
-		Long: `Ask a node to take no new job, and wait until it has finished its work and exits.
+		Long: `Ask a node to take no new job, and wait until it has none left. It then exits.
 
 It leaves jobs that are routed by load as soon as its workers have finished the
 records that they hold. Other jobs, and those that write parts, run to their ends.`,

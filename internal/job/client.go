@@ -87,13 +87,8 @@ func (c *client) send(ctx context.Context, head, body []byte) (uint64, error) {
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
-	default:
-		select {
-		case c.turn <- struct{}{}:
-			defer func() { <-c.turn }()
-		case <-ctx.Done():
-			return 0, context.Cause(ctx)
-		}
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
 	}
 	for {
 		space, err := c.out.Reserve(0, len(head)+len(body))
@@ -128,6 +123,9 @@ func (c *client) tell(ctx context.Context, n notice) error {
 
 // dismiss gives the sender a last notice, and a little time to take it.
 func (c *client) dismiss(n notice) {
+	if c.present.Err() != nil {
+		return // so a node that is stopped counts as lost, which a job may survive
+	}
 	ctx, cancel := context.WithTimeout(c.present, farewell)
 	defer cancel()
 	if c.tell(ctx, n) == nil {

@@ -103,7 +103,7 @@ func (s *sender) attend(m *member) error {
 	}
 	defer session.close()
 	defer context.AfterFunc(s.ctx, func() { session.abort(context.Cause(s.ctx)) })()
-	s.update(func() { m.session = session })
+	s.update(func() { m.session, m.step = session, 0 })
 	if s.ctx.Err() == nil && s.keeping.Err() != nil {
 		return nil // dismiss has been, and missed this session
 	}
@@ -171,7 +171,7 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 		s.redelivered.Add(n.Count)
 	case opStarted:
 		var asked step
-		s.update(func() { m.working, m.step, s.began, asked = true, 0, true, s.asked })
+		s.update(func() { m.working, s.began, asked = true, true, s.asked })
 		if asked > 0 {
 			session.ask(request{Op: opStep, Step: asked})
 		}
@@ -252,7 +252,12 @@ func (s *sender) takeStep(next step) error {
 	s.askAll(request{Op: opStep, Step: next})
 	for {
 		s.mu.Lock()
-		behind := slices.DeleteFunc(slices.Clone(s.nodes), func(m *member) bool { return !m.working || m.step >= next })
+		// A latecomer may have taken records before its word that it has started is here.
+		c := s.counts()
+		short := c.Done+c.Rejected < c.Read
+		behind := slices.DeleteFunc(slices.Clone(s.nodes), func(m *member) bool {
+			return m.step >= next || !m.working && (!short || m.session == nil)
+		})
 		s.mu.Unlock()
 		if s.spec.Reroute {
 			behind = slices.DeleteFunc(behind, func(m *member) bool { return whyDown(s.node, m.name) != nil })

@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/shuffled/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/internal/format"
 )
 
@@ -119,7 +120,7 @@ func (o *output) takeReject(body []byte) error {
 	if o.settled != nil && !o.settled[p.index].settleAll(id, 1) {
 		return nil
 	}
-	reason := &format.RecordError{File: file, Line: int64(line), Reason: string(rest[:reasonLen])}
+	reason := &format.RecordError{File: file, Line: int64(line), Reason: admin.Printable(string(rest[:reasonLen]))}
 	if err := o.sender.rejects.add(reason, func(w io.Writer) error {
 		_, err := w.Write(rest[reasonLen:])
 		return err

@@ -132,8 +132,8 @@ func (t *task) title() string {
 	return fmt.Sprint("worker ", t.subtask)
 }
 
-// sender returns the sender that a producer belongs to. One that is out of range,
-// which only an elastic input lets in, is refused by the last.
+// sender returns the sender that a producer belongs to: a job has either one
+// sender, or one producer for each.
 func (t *task) sender(producer int) int { return min(producer, len(t.job.clients)-1) }
 
 func (t *task) write(data []byte) error {

@@ -7,13 +7,9 @@ import (
 	"time"
 )
 
-const (
-	// maxFalseStarts is how many processes in a row may fail before reading a
-	// record. No record is to blame for those.
-	maxFalseStarts = 3
-	// flushTime is the most that a process takes to end if it was only buffering.
-	flushTime = 200 * time.Millisecond
-)
+// maxFalseStarts is how many processes in a row may fail before reading a record.
+// No record is to blame for those.
+const maxFalseStarts = 3
 
 var errTooFew = errors.New("it printed fewer lines than it was given records; --ack line needs exactly one for each")
 
@@ -54,7 +50,7 @@ func (a *acker) run(ctx context.Context) error {
 			return err
 		})
 		if err == nil && crash != nil {
-			err = a.recover(ctx, crash)
+			err = a.survive(ctx, crash)
 		}
 		if err == nil {
 			err = a.awaitRecord(ctx)
@@ -98,11 +94,7 @@ func (a *acker) attempt(ctx context.Context, feed func(*process) error) (*crash,
 	closedAt := time.Now()
 	unread := p.finish()
 	if a.forced {
-		if a.prefetch.habit == unknown && time.Since(closedAt) > flushTime {
-			a.prefetch.habit = prompt
-		} else {
-			a.prefetch.habit = buffering
-		}
+		a.prefetch.flushed(time.Since(closedAt))
 		a.stalled.Store(false)
 	}
 	switch {
@@ -142,14 +134,14 @@ func (a *acker) examine(p *process, unread int) (*crash, error) {
 	return &crash{p.status, a.given}, nil
 }
 
-// recover deals with a crash, and leaves the records for the next process.
+// survive deals with a crash, and leaves the records for the next process.
 //
 // The oldest unanswered record is the likely cause, but not a sure one: a process
 // that buffers takes earlier answers down with it. So a record is rejected only
 // when it has crashed a process that had no other. Once the oldest is out of
 // retries, the records go to short-lived processes in batches that start at one
 // and double, until one is singled out or all are answered.
-func (a *acker) recover(ctx context.Context, c *crash) error {
+func (a *acker) survive(ctx context.Context, c *crash) error {
 	if a.falseStart == nil {
 		a.sink.Warn(fmt.Sprintf("%v, with %d records unanswered", c.status, a.given))
 	}

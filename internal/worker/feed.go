@@ -8,13 +8,6 @@ import (
 	"github.com/shuffled/shuffled/transport"
 )
 
-// How long a process may be silent, having read all that it was given, before the
-// user is warned, and before its input is closed to make it flush.
-var (
-	warnAfter  = [...]time.Duration{unknown: 5 * time.Second, prompt: time.Minute, buffering: 5 * time.Second}
-	flushAfter = [...]time.Duration{unknown: 10 * time.Second, buffering: 20 * time.Millisecond}
-)
-
 // maxPoll is the longest time between two looks at a silent process.
 const maxPoll = 250 * time.Millisecond
 
@@ -174,8 +167,9 @@ func (a *acker) write(p *process, entries []entry) bool {
 func (a *acker) watch(p *process, short shortage, wroteAt time.Time) (again time.Duration, flush bool) {
 	a.mu.Lock()
 	owed, delivering, silent := len(a.queue), a.delivering, time.Since(a.heardAt)
-	habit, patience := a.prefetch.habit, a.prefetch.patience()
+	known := a.prefetch
 	a.mu.Unlock()
+	patience := known.patience()
 
 	if owed == 0 {
 		return -1, false // an answer that came just now has left a signal
@@ -194,12 +188,12 @@ func (a *acker) watch(p *process, short shortage, wroteAt time.Time) (again time
 		a.prefetch.grow()
 		return 0, false
 	}
-	if silent >= warnAfter[habit] && !a.warned {
+	if silent >= known.warnAfter() && !a.warned {
 		a.warned = true
 		a.sink.Warn(fmt.Sprintf("it has read its input, and owes %d answers after %v. Unless it is that slow, it is buffering its output: "+
 			"make it flush each line, as with sed -u, python -u or stdbuf -oL", owed, silent.Round(time.Second)))
 	}
 	stuck := short == noMemory || short == noRoom && a.cfg.Prefetch > 0 || short == noInput && a.stalled.Load()
-	a.forced = stuck && a.cfg.Unbound && habit != prompt && quiet >= flushAfter[habit]
+	a.forced = stuck && a.cfg.Unbound && quiet >= known.flushAfter()
 	return again, a.forced
 }

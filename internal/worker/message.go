@@ -6,9 +6,6 @@ import (
 	"math"
 )
 
-// MaxEnvelope is the most that a message adds to the records in it.
-const MaxEnvelope = 3 * binary.MaxVarintLen64
-
 // Last is the Value of the custom event with which a producer says that it has
 // no more records of its own, so that a process which buffers can be made to flush.
 const Last = 1

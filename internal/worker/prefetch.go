@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"math"
 	"time"
 
 	"github.com/shuffled/shuffled/credit"
@@ -89,5 +90,40 @@ func (p *prefetch) grow() {
 		p.extra++
 	} else {
 		p.extra = min(p.extra+p.limit(), maxPrefetch)
+	}
+}
+
+// suspect reports whether the process keeps reading without answering.
+func (p *prefetch) suspect() bool { return p.steps > carefulSteps }
+
+// warnAfter returns how long a silence is worth telling the user of.
+func (p *prefetch) warnAfter() time.Duration {
+	if p.habit == prompt && !p.suspect() {
+		return time.Minute
+	}
+	return 5 * time.Second
+}
+
+// flushAfter returns how long a process that can be given no more may be silent
+// before its input is closed to get at its answers.
+func (p *prefetch) flushAfter() time.Duration {
+	switch {
+	case p.habit == buffering:
+		return 20 * time.Millisecond
+	case p.suspect():
+		return time.Second
+	case p.habit == prompt:
+		return math.MaxInt64
+	}
+	return 10 * time.Second
+}
+
+// flushed notes how long a process took to end once it had been made to flush.
+// One that was only buffering had nothing left to do.
+func (p *prefetch) flushed(took time.Duration) {
+	if p.habit == unknown && !p.suspect() && took > time.Second {
+		p.habit = prompt
+	} else {
+		p.habit = buffering
 	}
 }

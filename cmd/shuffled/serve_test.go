@@ -1,0 +1,107 @@
+//go:build unix
+
+package main
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestServeAndCheckRefuseTooLittleMemoryAlike(t *testing.T) {
+	t.Parallel()
+	const exchanges = "\nexchanges: {e: {exec: [cat], ack: line, workers: {a: 3}}}"
+	s := newSite(t, "memory: 64KiB"+exchanges)
+	_, why, _ := strings.Cut(s.command("check", "").exits(2).stderr.String(), ": ")
+	s.command("serve", "--node a").exits(2, why)
+
+	sizes := regexp.MustCompile(`\d+[KM]iB`).FindAllString(why, -1)
+	s = newSite(t, "memory: "+sizes[len(sizes)-1]+exchanges)
+	s.command("check", "").exits(0)
+	s.serve("a")
+	input := numbered("%d", 1, 20_000)
+	sameLines(t, s.send("e").feed(input).exits(0).stdout.String(), input)
+}
+
+func TestNodesRefuseWhatTheirConfigDoesNotSay(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, `start-wait: 2s
+exchanges: {e: {exec: [echo, "$HOME; id"], workers: {a: 1}}, far: {route: key, workers: {a: 1, b: 1}}}`)
+	a := s.serve("a")
+	absent, alone := s.send("far").feed("x\n"), s.send("e --job pair --sender 0/2").feed("")
+	s.command("serve", "--node a").exits(1, "in use")
+	s.command("serve", "--node c").exits(2, `"c"`)
+	s.send("e --job ../out").exits(2, "cannot be a name")
+	s.send("e --sender 1/2").exits(2, "needs --job")
+	s.send("e --job j --sender 2/2").exits(2, "I/N")
+	absent.exits(1, `node "b"`)
+	alone.exits(1, "sender")
+
+	own := fileText(t, s.dir, "nodes.yaml")
+	putFile(t, s.dir, "nodes.yaml", strings.Replace(own, "[echo,", "[touch,", 1))
+	sameText(t, s.send("e").feed("").exits(0).stdout.String(), "$HOME; id\n")
+	putFile(t, s.dir, "nodes.yaml", strings.Replace(own, "{a: 1}}, far", "{a: 2}}, other", 1))
+	s.send("e").feed("").exits(2, "workers=1", "workers=2")
+	s.send("other").feed("").exits(2, `"other"`)
+
+	for line := range strings.Lines(a.stderr.String()) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("the log has %q", line)
+		}
+	}
+}
+
+func TestDrainNeedsTheNodesOwnAuthority(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "tls: {dir: certs}\nstart-wait: 3s\nexchanges: {e: {workers: {b: 1}}}")
+	s.command("certs", "--out certs").exits(0)
+	b := s.serve("b")
+	stranger := &site{t: t, dir: t.TempDir()}
+	putFile(t, stranger.dir, "nodes.yaml", fileText(t, s.dir, "nodes.yaml"))
+	stranger.command("certs", "--out certs").exits(0)
+	stranger.command("drain", "b").exits(1, "certificate")
+	s.send("e").feed("still here\n").exits(0).balances(1, 0)
+	s.command("drain", "b").exits(0)
+	b.exits(0)
+}
+
+func TestADrainingNodeFinishesAKeyedJobUnlessSignalledAgain(t *testing.T) {
+	t.Parallel()
+	for _, again := range []bool{false, true} {
+		s := newSite(t, "exchanges: {e: {route: key, exec: [cat], workers: {b: 2}}}")
+		b, c := s.serve("b"), s.send("e --job once")
+		c.write("before\n")
+		c.await(c.stdout, "before\n", 1)
+		s.send("e --job once").feed("").exits(2, "already has sender 0/1")
+		b.signal(syscall.SIGTERM)
+		b.await(b.stderr, "draining", 1)
+		if again {
+			b.signal(syscall.SIGTERM)
+			b.exits(130)
+			c.exits(1, `node "b"`)
+			continue
+		}
+		c.feed("after\n").exits(0).balances(2, 0)
+		b.exits(0)
+	}
+}
+
+func TestEachSenderGetsItsOwnAnswers(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, `exchanges:
+  acked: {exec: [sed, s/^/x/], ack: line, workers: {a: 1, b: 2}}
+  plain: {exec: [sed, s/^/x/], workers: {a: 1, b: 2}}`)
+	s.serve("a")
+	s.serve("b")
+	few, many := numbered("%d", 1, 3), numbered("%d", 4, 9000)
+	first, second := s.send("acked --job j --sender 0/2 --keep-order").feed(few), s.send("acked --job j --sender 1/2 --keep-order").feed(many)
+	sameText(t, first.exits(0).stdout.String(), numbered("x%d", 1, 3))
+	sameText(t, second.exits(0).stdout.String(), numbered("x%d", 4, 9000))
+
+	first, second = s.send("plain --job j --sender 0/2").feed(few), s.send("plain --job j --sender 1/2").feed(many)
+	sameLines(t, first.exits(0).stdout.String(), numbered("x%d", 1, 9000))
+	sameText(t, second.exits(0).stdout.String(), "")
+	second.balances(8997, 0)
+}
