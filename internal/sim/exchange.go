@@ -36,14 +36,16 @@ func (x *exchange) String() string {
 	return fmt.Sprintf("%s: load %v, reroute %v, elastic %v, harmed %v", x.name, x.load, x.reroute, x.elastic, x.harmed)
 }
 
+func (x *exchange) writing() bool { return slices.ContainsFunc(x.producers, (*producer).running) }
+
 // review does what an engine would after a subtask has ended or met a barrier.
 func (x *exchange) review() {
-	writing := slices.ContainsFunc(x.producers, func(p *producer) bool { return p.running() })
+	writing := x.writing()
 	for _, c := range x.consumers {
 		if x.elastic && !writing {
 			c.leave()
 		}
-		if c.shuns && !slices.ContainsFunc(x.producers[1:], func(p *producer) bool { return p.running() }) {
+		if c.shuns && !slices.ContainsFunc(x.producers[1:], (*producer).running) {
 			c.resume(x.producers[0])
 		}
 		// State is there for its new owner once every old one has met the barrier.

@@ -104,7 +104,8 @@ func (w *world) cancel() {
 // exchange lets it join in again.
 func (x *exchange) replace(old *consumer) {
 	m := x.w.machine(old.m.cfg.Name)
-	if !x.load || !x.elastic || !x.reroute && (!old.over || old.err != nil) || old.replaced || m.dead || m.closed != nil {
+	left := old.over && old.err == nil
+	if !x.load || !x.elastic || !x.reroute && !left || !x.writing() || old.replaced || m.dead || m.closed != nil {
 		return
 	}
 	c := x.addConsumer(m, old.index, old.habits)
