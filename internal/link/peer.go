@@ -17,6 +17,7 @@ type peer struct {
 	node  *Node
 	name  string
 	local bool
+	due   bool // the local frames are to be delivered before the lock is given up
 	gone  bool
 
 	incarnation uint64

@@ -141,10 +141,11 @@ func (c *Conn) handleAck(f *wire.Frame) error {
 // deliverLocally hands the node's frames for itself to their channels, and
 // reports whether there were any.
 func (p *peer) deliverLocally() bool {
-	p.coalesce()
-	if p.log.Len() == 0 {
+	if !p.due {
 		return false
 	}
+	p.due = false
+	p.coalesce()
 	for p.log.Len() > 0 {
 		e := p.log.Pop()
 		var err error

@@ -26,15 +26,20 @@ func (p *peer) send(f wire.Frame) {
 }
 
 func (p *peer) flushNow() {
-	if c := p.conn; c != nil && !c.flushAsked {
+	if p.local {
+		p.due = true
+	} else if c := p.conn; c != nil && !c.flushAsked {
 		c.flushAsked = true
 		p.node.flushes = append(p.node.flushes, c.socket)
 	}
 }
 
-// flushSoon lets what is pending wait a moment for more.
+// flushSoon lets what is pending wait a moment for more. Within the node only a
+// busy producer's data does, which saves waking its consumers for every frame.
 func (p *peer) flushSoon() {
-	if n := p.node; p.conn != nil && !p.lazy {
+	if n := p.node; p.local && n.batching == 0 {
+		p.due = true
+	} else if (p.local || p.conn != nil) && !p.lazy {
 		p.lazy = true
 		n.lazy = append(n.lazy, p)
 		n.wakeAt(n.now + soon)
@@ -44,7 +49,7 @@ func (p *peer) flushSoon() {
 // hurry sends the data that was waiting for more, when no more will come. With
 // ack it also asks that the buffers in flight be freed at once.
 func (n *Node) hurry(ack bool) {
-	n.batching = 0
+	n.batching, n.self.due = 0, true
 	peers := n.lazy
 	if ack {
 		peers = n.peers
