@@ -5,13 +5,17 @@
 //
 // A record's way through the files:
 //
-//	output.go, lane.go   a producer's open chunks, and when they are sent
-//	balance.go           binding unbound records to channels; reroute.go keeps them
-//	outchan.go           spending credit
-//	peer.go, send.go     the numbered log of frames, and the watermark
-//	receive.go           frames from the socket, or from this node itself
-//	inchan.go, grant.go  queueing, and granting credit
-//	take.go, events.go   what the consumer sees; confirm.go answers for it
+//	lane.go       a producer's open chunks; carve.go makes them, flush.go times them
+//	backlog.go    what waits to be sent; backpressure.go bounds it
+//	balance.go    binding unbound records to channels; reroute.go keeps them
+//	pump.go       spending credit
+//	send.go       the numbered log of frames, and the watermark
+//	conn.go       batches for the socket
+//	receive.go    frames from the socket, or from this node itself
+//	inchan.go     queueing, in the memory that pack.go finds
+//	take.go       what the consumer sees, with assemble.go and events.go
+//	grant.go      credit for what it has released; reclaim.go takes credit back
+//	confirm.go    its last word on each record
 //
 // One mutex per [Node] guards all state. It is taken per frame and never per
 // record, and is not held across a system call, a codec or the copy of a large

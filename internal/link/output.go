@@ -116,99 +116,6 @@ func (n *Node) OpenOutput(cfg OutputConfig) (*Output, error) {
 	return o, nil
 }
 
-// SetConsumers makes channel i the one to to[i]. Channels to others end after
-// what they have been given. Any goroutine may call it once Balance has been.
-func (o *Output) SetConsumers(to []Endpoint) error {
-	o.node.lock()
-	defer o.node.unlock()
-	if err := o.usable(); err != nil {
-		return err
-	}
-	return o.setConsumers(to)
-}
-
-func (o *Output) setConsumers(to []Endpoint) error {
-	old := make(map[Endpoint]*outChan, len(o.channels))
-	for _, ch := range o.channels {
-		old[ch.to] = ch
-	}
-	next := make([]*outChan, len(to))
-	var added []*outChan
-	for i, e := range to {
-		if next[i] = old[e]; next[i] != nil {
-			delete(old, e)
-			continue
-		}
-		ch, err := o.newChannel(e)
-		if err != nil {
-			for _, ch := range added {
-				ch.stopKeeping()
-			}
-			return err
-		}
-		next[i], added = ch, append(added, ch)
-	}
-	if o.policy == nil {
-		o.seal(&o.allLane)
-	}
-	previous := o.channels
-	o.channels = next
-	for _, ch := range previous {
-		if old[ch.to] != nil {
-			o.retire(ch)
-		}
-	}
-	// Each producer starts at a different consumer, so that their first records
-	// do not all go to the one that answers first.
-	for i := range added {
-		added[(i+o.cfg.Subtask)%len(added)].start()
-	}
-	o.schedule()
-	return nil
-}
-
-func (o *Output) retire(ch *outChan) {
-	if o.policy == nil {
-		o.seal(&ch.lane)
-	}
-	ch.removed = true
-	if ch.state == closed {
-		ch.stopKeeping()
-		return
-	}
-	o.retiring = append(o.retiring, ch)
-	ch.end()
-}
-
-// Consumers returns each channel's consumer. Any goroutine may call it.
-func (o *Output) Consumers() []Endpoint {
-	o.node.lock()
-	defer o.node.unlock()
-	to := make([]Endpoint, len(o.channels))
-	for i, ch := range o.channels {
-		to[i] = ch.to
-	}
-	return to
-}
-
-// Declare says how the output routes. Each consumer hears the first declaration
-// in force while its channel is open.
-func (o *Output) Declare(text string) error {
-	o.node.lock()
-	defer o.node.unlock()
-	if err := o.usable(); err != nil {
-		return err
-	}
-	first := o.declared == ""
-	o.declared = text
-	for _, ch := range o.channels {
-		if first && ch.state != closed && !ch.endSent {
-			ch.declare()
-		}
-	}
-	return nil
-}
-
 // Emit queues an event behind the records written so far.
 func (o *Output) Emit(channel int, e *wire.Event) error {
 	n := o.node
@@ -251,76 +158,6 @@ func (o *Output) Emit(channel int, e *wire.Event) error {
 	return nil
 }
 
-// Sync returns ErrWouldBlock until every record so far has been confirmed.
-func (o *Output) Sync() error {
-	n := o.node
-	n.lock()
-	defer n.unlock()
-	o.harvestAll()
-	n.hurry(false)
-	n.settle()
-	if o.err != nil {
-		return o.failure()
-	}
-	if o.syncing = o.confirmed < o.written; o.syncing {
-		o.schedule()
-		return ErrWouldBlock
-	}
-	return nil
-}
-
-// Err returns why the output has failed, or nil.
-func (o *Output) Err() error {
-	o.node.lock()
-	defer o.node.unlock()
-	if o.err == nil {
-		return nil
-	}
-	return o.failure()
-}
-
-// Finish ends the output. It returns ErrWouldBlock until every record has been
-// confirmed and every end acknowledged.
-func (o *Output) Finish() error {
-	n := o.node
-	n.lock()
-	defer n.unlock()
-	if o.err == nil && !o.finishing {
-		o.finishing = true
-		o.sealAll()
-		n.hurry(false)
-		o.schedule()
-		n.settle()
-	}
-	switch {
-	case o.err != nil:
-		return o.failure()
-	case o.done:
-		return nil
-	}
-	return ErrWouldBlock
-}
-
-// Abort fails the output unless it has finished. Any goroutine may call it.
-func (o *Output) Abort(err error) {
-	o.node.lock()
-	defer o.node.unlock()
-	if !o.done {
-		o.fail(err, "")
-	}
-}
-
-// Close aborts the output unless it has finished, and frees the memory that only
-// the producer can let go of.
-func (o *Output) Close() {
-	o.node.lock()
-	defer o.node.unlock()
-	if !o.done {
-		o.fail(errorf(ErrClosed, "the output was closed before it finished"), "")
-	}
-	o.sealAll()
-}
-
 func (o *Output) usable() error {
 	switch {
 	case o.err != nil:
@@ -333,42 +170,6 @@ func (o *Output) usable() error {
 
 func (o *Output) outOfRange(channel int) error {
 	return errorf(ErrInvalid, "channel %d is out of range: the output has %d", channel, len(o.channels))
-}
-
-// failure returns the error with the records that were published since.
-func (o *Output) failure() error {
-	o.harvestAll()
-	return &Failure{Peer: o.err.Peer, Unconfirmed: o.written - o.confirmed, Err: o.err.Err}
-}
-
-// fail stops the output and tells its consumers. The open chunks stay, since the
-// producer may be writing to them.
-func (o *Output) fail(err error, peer string) {
-	if o.err != nil {
-		return
-	}
-	o.err = &Failure{Peer: peer, Err: err}
-	o.Eager.Store(true)
-	o.shared.drop()
-	o.abandon(err)
-	o.share.Close()
-	o.wake()
-}
-
-// abandon cancels the channels that are left and forgets the output.
-func (o *Output) abandon(err error) {
-	for _, ch := range o.allChannels() {
-		if ch.state != closed {
-			ch.cancel(err)
-		}
-		ch.queue.drop()
-		ch.stopKeeping()
-	}
-	n, k := o.node, key{o.cfg.Exchange, o.cfg.Subtask}
-	if n.outputFor[k] == o {
-		delete(n.outputFor, k)
-	}
-	n.outputs = remove(n.outputs, o)
 }
 
 func (o *Output) allChannels() []*outChan { return slices.Concat(o.channels, o.retiring) }
@@ -394,44 +195,6 @@ func (o *Output) advance() {
 	}
 	if o.err == nil && o.finishing {
 		o.wrapUp()
-	}
-}
-
-// wrapUp ends the channels once no record could still need them, and completes
-// the output once they have ended.
-func (o *Output) wrapUp() {
-	if !o.ended {
-		if o.shared.Len() > 0 || o.notifyKeepers(wire.EventDrained) {
-			return
-		}
-		o.ended = true
-		for _, ch := range o.channels {
-			ch.end()
-		}
-	}
-	absent := 0
-	for _, group := range [][]*outChan{o.channels, o.retiring} {
-		for _, ch := range group {
-			switch {
-			case ch.state == closed:
-			case ch.absent():
-				absent++
-			default:
-				return
-			}
-		}
-	}
-	if !o.done {
-		o.done = true
-		o.share.Close()
-		for _, ch := range o.allChannels() {
-			ch.stopKeeping()
-		}
-		o.wake()
-	}
-	// Channels to absent consumers linger, to tell a latecomer that it is over.
-	if absent == 0 {
-		o.abandon(nil)
 	}
 }
 

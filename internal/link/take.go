@@ -2,13 +2,10 @@ package link
 
 import (
 	"io"
-	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/valyala/bytebufferpool"
 
-	"github.com/shuffled/shuffled/internal/checked"
 	"github.com/shuffled/shuffled/internal/codec"
 	"github.com/shuffled/shuffled/internal/wire"
 )
@@ -223,105 +220,4 @@ func (in *Input) unread(rest []byte, records int) {
 	c.item.records -= records
 	in.untake(c.ch, records)
 	c.ch.queue.PushFront(it)
-}
-
-// startAssembling books memory for a large record, or makes the channel wait.
-func (ch *inChan) startAssembling(size int) bool {
-	in := ch.in
-	ch.assembly, ch.assembled = in.node.largeBlock(size, !in.assembling()), 0
-	ch.overBudget = ch.assembly == nil
-	if !slices.Contains(in.large, ch) {
-		in.large = append(in.large, ch)
-	}
-	return !ch.overBudget
-}
-
-func (ch *inChan) stopAssembling() {
-	ch.assembly.release()
-	ch.assembly, ch.assembled = nil, 0
-	ch.in.large = remove(ch.in.large, ch)
-}
-
-// assembling reports whether a large record is on its way to completion.
-func (in *Input) assembling() bool {
-	return slices.ContainsFunc(in.large, func(ch *inChan) bool { return ch.assembly != nil && !ch.paused })
-}
-
-func (in *Input) anyOverBudget() bool {
-	return slices.ContainsFunc(in.large, func(ch *inChan) bool { return ch.overBudget && !ch.paused })
-}
-
-// retryLarge lets the channels that wait to assemble start, in turn.
-func (in *Input) retryLarge() {
-	for _, ch := range in.large {
-		if !ch.overBudget || ch.paused {
-			continue
-		}
-		if !ch.startAssembling(ch.queue.Front().total) {
-			return
-		}
-		ch.list()
-		ch.refill()
-	}
-}
-
-// Held is the memory of a delivery that the consumer keeps past its next Take.
-type Held struct {
-	in       *Input
-	item     item
-	assembly *block
-	outside  bool
-	stack    []byte // where it was taken, in checked builds
-}
-
-// Hold takes over the current delivery's memory. Its credit returns as usual, as
-// far as the input has other memory to back it.
-func (in *Input) Hold() *Held {
-	h := &Held{in: in}
-	if checked.Enabled {
-		h.stack = debug.Stack()
-	}
-	n, c := in.node, &in.current
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if c.assembly != nil {
-		h.assembly, c.assembly = c.assembly, nil
-	} else {
-		h.item = c.item
-		c.item.data, c.item.block, c.item.lender = nil, nil, nil
-		if h.outside = h.item.block == nil; h.outside {
-			in.heldOutside++
-		}
-	}
-	if checked.Enabled {
-		n.held[h] = struct{}{}
-	}
-	return h
-}
-
-// Release frees the memory. Any goroutine may call it, once.
-func (h *Held) Release() {
-	in := h.in
-	in.node.lock()
-	defer in.node.unlock()
-	h.item.release()
-	h.assembly.release()
-	if h.outside {
-		in.heldOutside--
-	}
-	delete(in.node.held, h)
-	in.serve()
-}
-
-// Leaks returns where the deliveries that are still held were taken. It finds
-// none unless the build is checked.
-func (n *Node) Leaks() []string {
-	n.lock()
-	defer n.unlock()
-	var stacks []string
-	for h := range n.held {
-		stacks = append(stacks, string(h.stack))
-	}
-	slices.Sort(stacks)
-	return stacks
 }
