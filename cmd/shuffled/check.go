@@ -96,7 +96,8 @@ func printNeeds(w io.Writer, path string, cfg *config.Config) error {
 	}
 	fmt.Fprintf(t, "\nA node needs that much memory to run one job of each exchange at once. In the\n"+
 		"worst case every worker also reads and prints large records, of up to %s.\n"+
-		"Neither figure counts the workers' own processes. A sender needs %v.\n",
+		"Garbage can double that unless GOMEMLIMIT is set, and the workers' own\n"+
+		"processes come on top. A sender needs %v.\n",
 		humanize.IBytes(transport.DefaultMaxRecord), sizing.OfSender(cfg))
 	return t.Flush()
 }

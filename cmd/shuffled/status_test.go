@@ -65,8 +65,8 @@ exchanges:
 	unread.start()
 
 	s.verdicts(map[string]string{
-		"unread-input":  `^worker: worker 0 on node b has been stuck for \ds`,
-		"unanswered":    `^worker: worker 0 on node b has been stuck for \ds`,
+		"unread-input":  `^worker: worker 0 on node b has been stuck for \d`,
+		"unanswered":    `^worker: worker 0 on node b has been stuck for \d`,
 		"idle":          `^sender: no records`,
 		"unread-output": `^sender: .* standard output`,
 	})

@@ -39,6 +39,7 @@ spec:
           image: shuffled # as built from the Dockerfile, and pushed to your registry
           args: [serve, /etc/shuffled/cluster.yaml, --node, $(POD_NAME)]
           env:
+            - {name: GOMEMLIMIT, value: 561MiB} # the worst case that `shuffled check` prints
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
@@ -52,7 +53,7 @@ spec:
             httpGet: {path: /readyz, port: admin}
             timeoutSeconds: 5
           resources:
-            # The worst case that `shuffled check` prints, and room for the workers.
+            # GOMEMLIMIT, and room for the workers.
             requests: {cpu: "1", memory: 1Gi}
             limits: {memory: 1Gi}
           securityContext:
