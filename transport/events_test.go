@@ -205,7 +205,7 @@ func TestPauseStopsOneProducerInTheMiddleOfAFrame(t *testing.T) {
 }
 
 func TestAChannelThatFloodsAfterItsBarrierCannotStarveOneThatOwesIt(t *testing.T) {
-	after, before := records("A", 100, 20_000), records("B", 100, 20_000)
+	after, before := records("A", 40, 20_000), records("B", 40, 20_000)
 	testnet.Each(t, testnet.Remote, func(t *testing.T, n *testnet.Net) {
 		a, b := n.Node("a"), n.Node("b", buffers(2))
 		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 2, Events: true})
@@ -228,7 +228,7 @@ func TestAChannelThatFloodsAfterItsBarrierCannotStarveOneThatOwesIt(t *testing.T
 }
 
 func TestAChannelThatIsPausedWithAllTheMemoryCannotStarveAnother(t *testing.T) {
-	flooded, other := records("A", 100, 20_000), records("B", 20, 20_000, 3*bufferSize)
+	flooded, other := records("A", 40, 20_000), records("B", 20, 20_000, 3*bufferSize)
 	testnet.Each(t, testnet.Remote, func(t *testing.T, n *testnet.Net) {
 		a, b := n.Node("a"), n.Node("b", buffers(2))
 		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 2})

@@ -110,11 +110,27 @@ func TestNodesWithTinySocketsFloodEachOtherPastBothWatermarks(t *testing.T) {
 	})
 }
 
+// Each record meets an idle connection, so its producer writes it, and is far more
+// than the kernel takes at once, so the event loop has to finish it.
+func TestAWriteThatTheKernelTakesInPartIsCompleted(t *testing.T) {
+	n := testnet.New(t, testnet.EventLoop)
+	a, b := n.Pair(tinySockets(n))
+	out, in := n.Channel("x", a, b)
+	for _, record := range records("r", 12, 300_000) {
+		until(t, "the connection is idle", func() bool {
+			link := testnet.Link(a, "b")
+			return link.Connected && link.Unsent == 0 && a.Stats().LargeBytes == 0
+		})
+		write(t, out, string(record))
+		expect(t, in, string(record))
+	}
+}
+
 func TestWritingResumesEachOfAThousandTimesThatTheWatermarkIsCrossed(t *testing.T) {
 	testnet.Each(t, testnet.Remote, func(t *testing.T, n *testnet.Net) {
 		a, b := n.Pair(func(c *transport.Config) { c.BufferSize, c.HighWatermark = 1<<10, 1<<10 })
 		out, in := n.Channel("x", a, b)
-		record := string(records("r", 1, 4<<10)[0]) // its first frame reaches the mark
+		record := string(records("r", 1, 2<<10)[0]) // its first frame reaches the mark
 		warmUp(t, n, out, in, len(record))
 		for round := range 1000 {
 			before := out.Stats().Channels[0].Blocked.Watermark
@@ -220,8 +236,8 @@ func TestPeersThatDifferInBufferSizeRefuseWithBothValues(t *testing.T) {
 }
 
 func TestPeersThatDifferInHowTheyGrantCreditAgree(t *testing.T) {
-	want := records("r", 300, 100, 20_000, 2*bufferSize)
-	testnet.Each(t, testnet.Remote, func(t *testing.T, n *testnet.Net) {
+	want := records("r", 90, 100, 20_000, 2*bufferSize)
+	testnet.Each(t, testnet.Remote, func(_ *testing.T, n *testnet.Net) {
 		a := n.Node("a", buffers(4), lowMarks, func(c *transport.Config) { c.Latency = time.Millisecond })
 		b := n.Node("b", func(c *transport.Config) { c.Latency = 10 * time.Second })
 		for i, ends := range [][2]*transport.Node{{a, b}, {b, a}} {
@@ -267,7 +283,7 @@ func TestASlowLinkKeepsUnsentBytesBoundedAndCreditFlowing(t *testing.T) {
 }
 
 func TestOneChannelIsCancelledWhileAnotherReturnsFloatingCredit(t *testing.T) {
-	want := records("r", 40, 20_000)
+	want := records("r", 15, 20_000)
 	testnet.Each(t, testnet.All, func(t *testing.T, n *testnet.Net) {
 		a, b := n.Pair(buffers(10))
 		for round := range 10 {

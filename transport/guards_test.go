@@ -3,6 +3,7 @@ package transport_test
 import (
 	"bytes"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"slices"
@@ -282,4 +283,43 @@ func TestANodeWithTheWrongCertificateFailsByName(t *testing.T) {
 			fails(t, out.Finish(n.Ctx), transport.ErrMismatch, c.word)
 		})
 	}
+}
+
+func TestTLSOnOneSideOnlyIsNamedAsALikelyCause(t *testing.T) {
+	for _, plain := range []string{"a", "b"} {
+		t.Run(plain+" is plain", func(t *testing.T) {
+			n := testnet.New(t, testnet.TLS)
+			a, b := n.Pair(func(c *transport.Config) {
+				if c.Name == plain {
+					c.TLS = nil
+				}
+			})
+			n.Channel("x", a, b)
+			until(t, "a dial has failed", func() bool { return testnet.Link(a, "b").Err != nil })
+			if err := testnet.Link(a, "b").Err; !strings.Contains(err.Error(), "only one side uses TLS") {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+// A resumed session would skip the caller's own check, such as one for revocation.
+func TestEveryTLSConnectionVerifiesCertificatesAfresh(t *testing.T) {
+	testnet.Each(t, []testnet.Kind{testnet.TLS, testnet.PipeTLS}, func(t *testing.T, n *testnet.Net) {
+		relay := n.Relay("b")
+		var checks atomic.Int32
+		a, b := n.Pair(func(c *transport.Config) {
+			c.TLS.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+			c.TLS.VerifyPeerCertificate = func([][]byte, [][]*x509.Certificate) error {
+				checks.Add(1)
+				return nil
+			}
+		})
+		out, in := n.Channel("x", a, b)
+		untilOpen(t, out)
+		relay.Cut()
+		if n.Transfer(out, in, records("r", 10, 10)); checks.Load() < 4 {
+			t.Errorf("two connections made %d checks", checks.Load())
+		}
+	})
 }

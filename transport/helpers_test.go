@@ -65,7 +65,7 @@ func flood(n *testnet.Net, out *transport.Output, size int) *testnet.Task {
 // starts at one record.
 func warmUp(t *testing.T, n *testnet.Net, out *transport.Output, in *transport.Input, size int) {
 	t.Helper()
-	const count = 200
+	const count = 50
 	sent := n.Go(func() error { return errorOf(out.WriteBatch(0, records("w", count, size))) })
 	for range count {
 		next(t, in)

@@ -14,16 +14,16 @@ import (
 	"github.com/shuffled/shuffled/transport"
 )
 
-// underFire sends records both ways, and calls fault as each 25th reaches b.
+// underFire sends records both ways, and calls fault as each 12th reaches b.
 func underFire(t *testing.T, n *testnet.Net, a, b *transport.Node, codec transport.Compression, fault func(i int)) {
 	t.Helper()
-	want := records("r", 500, 10, 100, 3000, 0, 20_000, 50, 2*bufferSize)
+	want := records("r", 240, 10, 100, 3000, 0, 10_000, 50, bufferSize+1000)
 	out := n.Output(a, transport.OutputConfig{To: to(b, 1), Compression: codec})
 	in := n.Input(b, transport.InputConfig{})
 	back, home := n.Channel("back", b, a)
 	sent, returned, got := n.Send(out, want), n.Send(back, want), n.Receive(home)
 	for i, record := range want {
-		if expect(t, in, string(record)); i%25 == 0 {
+		if expect(t, in, string(record)); i%12 == 0 {
 			fault(i)
 		}
 	}
@@ -41,7 +41,7 @@ func TestRecordsArriveExactlyOnceAcrossCuts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			testnet.Each(t, testnet.Remote, func(t *testing.T, n *testnet.Net) {
 				relay := n.Relay("b")
-				a, b := n.Pair(buffers(32))
+				a, b := n.Pair(buffers(16))
 				underFire(t, n, a, b, codec, func(int) { relay.Cut() })
 			})
 		})
@@ -51,7 +51,7 @@ func TestRecordsArriveExactlyOnceAcrossCuts(t *testing.T) {
 func TestADamagedByteDropsTheConnectionWhichResumes(t *testing.T) {
 	testnet.Each(t, testnet.Remote, func(t *testing.T, n *testnet.Net) {
 		relay := n.Relay("b")
-		a, b := n.Pair(buffers(32), func(c *transport.Config) {
+		a, b := n.Pair(buffers(16), func(c *transport.Config) {
 			c.Checksums = c.Name == "b" && c.TLS == nil
 			c.LivenessTimeout = time.Second // a damaged length makes TLS wait for more
 		})

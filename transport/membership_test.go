@@ -1,6 +1,7 @@
 package transport_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"testing"
@@ -125,6 +126,26 @@ func TestFinishWaitsForDeferredConfirmation(t *testing.T) {
 		}
 		check(t, in.Confirm(1))
 		sent.Wait()
+	})
+}
+
+func TestSyncWaitsForConfirmationAndLeavesTheOutputOpen(t *testing.T) {
+	testnet.Each(t, testnet.All, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Pair()
+		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 1, DeferConfirm: true})
+		out := outs[0]
+		write(t, out, "first")
+		expect(t, in, "first")
+		ctx, cancel := context.WithCancel(n.Ctx)
+		cancel()
+		fails(t, out.Sync(ctx), context.Canceled)
+		check(t, errors.Join(out.Err(), in.Confirm(1), out.Sync(n.Ctx)))
+
+		write(t, out, "second")
+		expect(t, in, "second")
+		in.Abort(errReason)
+		fails(t, out.Sync(n.Ctx), transport.ErrAborted, "1 records unconfirmed")
+		fails(t, out.Err(), transport.ErrAborted, errReason.Error())
 	})
 }
 

@@ -22,7 +22,7 @@ func TestRecordsOfEverySizeArriveInOrder(t *testing.T) {
 	want := records("r", 4*len(awkwardSizes), awkwardSizes...)
 	for name, codec := range codecs {
 		t.Run(name, func(t *testing.T) {
-			testnet.Each(t, append(testnet.All, testnet.PipeTLS), func(t *testing.T, n *testnet.Net) {
+			testnet.Each(t, append(testnet.All, testnet.PipeTLS), func(_ *testing.T, n *testnet.Net) {
 				a, b := n.Pair()
 				out := n.Output(a, transport.OutputConfig{To: to(b, 1), Compression: codec})
 				n.Transfer(out, n.Input(b, transport.InputConfig{}), want)
@@ -43,7 +43,7 @@ func TestRecordsArriveWithAnySettings(t *testing.T) {
 		"many loops":       func(c *transport.Config) { c.EventLoops = 4 },
 	} {
 		t.Run(name, func(t *testing.T) {
-			testnet.Each(t, testnet.All, func(t *testing.T, n *testnet.Net) {
+			testnet.Each(t, testnet.All, func(_ *testing.T, n *testnet.Net) {
 				a, b := n.Pair(tune)
 				out := n.Output(a, transport.OutputConfig{To: to(b, 1), Compression: transport.S2})
 				n.Transfer(out, n.Input(b, transport.InputConfig{}), want)

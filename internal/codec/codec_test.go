@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -72,7 +71,7 @@ func TestAPayloadThatUnpacksToFarMoreIsRefusedInLittleMemory(t *testing.T) {
 		id  ID
 		src []byte
 	}{
-		"s2":            {S2, s2.Encode(nil, huge)},
+		"s2":            {S2, pack(S2, huge)},
 		"zstd":          {Zstd, pack(Zstd, huge)},
 		"zstd, unsized": {Zstd, unsized.Bytes()},
 		"zstd, joined":  {Zstd, bytes.Repeat(pack(Zstd, huge[:4096]), 4096)},
