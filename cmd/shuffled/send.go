@@ -13,6 +13,7 @@ import (
 	"github.com/shuffled/shuffled/internal/config"
 	"github.com/shuffled/shuffled/internal/daemon"
 	"github.com/shuffled/shuffled/internal/job"
+	"github.com/shuffled/shuffled/internal/sizing"
 )
 
 type sendFlags struct {
@@ -41,6 +42,9 @@ same workers.
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := config.Load(args[0])
 			if err != nil {
+				return usageError{err}
+			}
+			if err := sizing.Check(cfg); err != nil {
 				return usageError{err}
 			}
 			o, err := f.options(cmd, cfg, args[1])

@@ -4,6 +4,8 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"syscall"
@@ -104,4 +106,51 @@ func TestEachSenderGetsItsOwnAnswers(t *testing.T) {
 	sameLines(t, first.exits(0).stdout.String(), numbered("x%d", 1, 9000))
 	sameText(t, second.exits(0).stdout.String(), "")
 	second.balances(8997, 0)
+}
+
+func TestANodeThatFinishesEarlyDoesNotStartTheJobAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "exchanges: {e: {exec: [sh, w.sh], workers: {a: 1, b: 1}}}")
+	putFile(t, s.dir, "w.sh", `echo started; cat >/dev/null; [ $SHUFFLED_SUBTASK = 0 ] || until [ -e go ]; do sleep 0.01; done`)
+	a := s.serve("a")
+	s.serve("b")
+	c := s.send("e")
+	c.await(c.stdout, "started\n", 2)
+	c.feed("x\n")
+	a.await(a.stderr, "job finished", 1)
+	eventually(t, func() error {
+		if jobs := s.status(0).Jobs; len(jobs) != 1 || jobs[0].Age < 1 {
+			return fmt.Errorf("status lists %+v", jobs)
+		}
+		return nil
+	})
+	putFile(t, s.dir, "go", "")
+	sameText(t, c.exits(0).stdout.String(), "started\nstarted\n")
+}
+
+func TestANodeJoinsAfterOneSenderHasFinished(t *testing.T) {
+	t.Parallel()
+	for _, ack := range []string{"", "ack: line,"} {
+		s := newSite(t, "exchanges: {e: {exec: [sh, w.sh], "+ack+" workers: {a: 1, b: 1}}}")
+		putFile(t, s.dir, "w.sh", `[ $SHUFFLED_SUBTASK = 0 ] && exec cat; read -r x && { echo late >&2; { echo $x; cat; } | sed s/x/y/; }; true`)
+		s.serve("a")
+		b := s.serve("b")
+		first, second := s.send("e --job j --sender 0/2"), s.send("e --job j --sender 1/2")
+		b.await(b.stderr, "job started", 1)
+		s.command("drain", "b").exits(0)
+		b.exits(0)
+		first.feed("0\n").await(first.stdout, "0\n", 1)
+		s.serve("b")
+		next := 1
+		eventually(t, func() error {
+			if strings.Contains(first.stderr.String(), "late") {
+				return nil
+			}
+			second.write(numbered("%d", next, next+9))
+			next += 10
+			return errors.New("node b has had no record")
+		})
+		second.feed("").exits(0).balances(next-1, 0)
+		sameLines(t, first.exits(0).stdout.String()+second.stdout.String(), numbered("%d", 0, next-1))
+	}
 }

@@ -28,7 +28,7 @@ type Console struct {
 
 	mu     sync.Mutex
 	w      io.Writer
-	bar    *progressbar.ProgressBar
+	render func(finished bool) string // returns the bar, from the start of a line
 	drawn  bool
 	closed bool
 }
@@ -96,15 +96,26 @@ func (c *Console) Follow(progress func() job.Progress) {
 	if size == 0 {
 		size = -1
 	}
-	// The bar is drawn only here, under mu: it writes to no one by itself.
-	c.bar = progressbar.NewOptions64(size,
+	// The bar writes to no one by itself, so that it is drawn only under mu.
+	bar := progressbar.NewOptions64(size,
 		progressbar.OptionSetWriter(io.Discard), progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true),
 		progressbar.OptionSetWidth(20), progressbar.OptionSetPredictTime(true), progressbar.OptionSetSpinnerChangeInterval(0))
+	c.render = func(finished bool) string {
+		p := progress()
+		if size > 0 && finished {
+			p.Bytes = size
+		} else if size > 0 {
+			p.Bytes = min(p.Bytes, size-1) // a full bar stops, and the workers have not
+		}
+		bar.Describe(fmt.Sprintf("%d records", p.Records))
+		_ = bar.Set64(p.Bytes) // at worst, the bar stays as it was
+		return bar.String() + "\x1b[K"
+	}
 	go func() {
 		for tick := time.Tick(refresh); ; {
 			select {
 			case <-tick:
-				c.draw(progress(), size)
+				c.draw()
 			case <-c.stop:
 				return
 			}
@@ -112,18 +123,11 @@ func (c *Console) Follow(progress func() job.Progress) {
 	}()
 }
 
-func (c *Console) draw(p job.Progress, size int64) {
+func (c *Console) draw() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
-		return
-	}
-	if size > 0 {
-		p.Bytes = min(p.Bytes, size-1) // a full bar stops, and the workers may not have
-	}
-	c.bar.Describe(fmt.Sprintf("%d records", p.Records))
-	if c.bar.Set64(p.Bytes) == nil {
-		fmt.Fprintf(c.w, "%s\x1b[K", c.bar.String())
+	if !c.closed {
+		fmt.Fprint(c.w, c.render(false))
 		c.drawn = true
 	}
 }
@@ -136,9 +140,8 @@ func (c *Console) Close(counts *job.Counts, err error) {
 	defer c.mu.Unlock()
 	c.closed = true
 	if c.drawn {
-		c.erase()
-		// A log of the terminal is to have the summary on a line of its own.
-		fmt.Fprintln(c.w, c.bar.String()[1:])
+		// The bar stays, so that even a log of the terminal has the summary on a line of its own.
+		fmt.Fprintln(c.w, c.render(err == nil))
 	}
 	if err != nil {
 		fmt.Fprintf(c.w, "%s: %v\n", c.command, err)

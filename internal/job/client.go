@@ -65,6 +65,9 @@ func (c *client) handle(r *request) {
 	case opStep:
 		c.step.Store(int64(r.Step))
 		signal(j.changed)
+		for _, t := range j.started() {
+			t.worker.Finished(c.start.Sender)
+		}
 	}
 }
 

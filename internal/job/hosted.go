@@ -103,9 +103,13 @@ func (j *hosted) run() {
 		}
 	} else {
 		j.log.Error("job failed", "cause", err)
+		last := notice{Op: opFailed, Text: clip(err.Error())}
+		if errors.As(err, new(laterError)) {
+			last.Op = opLater
+		}
 		var told sync.WaitGroup
 		for _, c := range clients {
-			told.Go(func() { c.dismiss(notice{Op: opFailed, Text: clip(err.Error())}) })
+			told.Go(func() { c.dismiss(last) })
 		}
 		told.Wait()
 	}
@@ -139,7 +143,7 @@ func (j *hosted) conduct() error {
 		j.host.release(j) // before a sender can hear, and use the name again
 	}
 	for i, c := range j.clients {
-		n := notice{Op: opStepped, Step: stepEnd}
+		n := notice{Op: opStepped, Step: stepEnd, Left: j.parts == nil && !j.asked(stepEnd) && j.leaving()}
 		for _, t := range j.started() {
 			n.Count += t.done[i]
 		}
@@ -170,7 +174,8 @@ func (j *hosted) gather() error {
 		select {
 		case <-j.changed:
 		case <-late:
-			return fmt.Errorf("sender %d/%d of job %q did not come within %v", missing, len(clients), j.name, j.host.cfg.StartWait)
+			// Whether the job can do without this node is for the senders to say.
+			return laterError{fmt.Errorf("sender %d/%d of job %q did not come within %v", missing, len(clients), j.name, j.host.cfg.StartWait)}
 		case <-j.ctx.Done():
 			return context.Cause(j.ctx)
 		}
@@ -266,7 +271,7 @@ func (j *hosted) work() error {
 		}
 		// An input that takes any producer, or that opened after one had finished,
 		// would not end by itself.
-		if j.asked(stepEnd) || j.exchange.ByLoad() && j.host.isDraining() {
+		if j.asked(stepEnd) || j.leaving() {
 			for _, t := range j.started() {
 				t.in.Leave()
 			}
@@ -278,6 +283,8 @@ func (j *hosted) work() error {
 		}
 	}
 }
+
+func (j *hosted) leaving() bool { return j.exchange.ByLoad() && j.host.isDraining() }
 
 // asked reports whether every sender is ready for a step.
 func (j *hosted) asked(s step) bool {

@@ -31,6 +31,7 @@ type member struct {
 	session *session // nil between sessions
 	working bool     // it has started the job in this session, and not ended it
 	step    step     // the last that it took
+	left    bool     // it took the last to drain
 	excuse  error    // why it has not started
 }
 
@@ -47,9 +48,6 @@ type members struct {
 	release  context.CancelFunc
 	keepers  sync.WaitGroup
 }
-
-// elastic reports whether the job can do without some of its nodes.
-func (s *sender) elastic() bool { return s.Exchange.ByLoad() && s.Exchange.Dir == "" && !s.embedded }
 
 func (s *sender) enlist() {
 	s.changed = make(chan struct{}, 1)
@@ -80,7 +78,8 @@ func (s *sender) keep(m *member) {
 		var working, over bool
 		s.update(func() {
 			working, m.session, m.excuse = m.working, nil, err
-			over = s.asked > 0 || err == nil && !s.elastic()
+			// A sender with no more records stays, since a node starts only with all senders.
+			over = err == nil && !m.left || s.asked > 0 && s.Senders == 1
 			if err != nil && s.keeping.Err() == nil && (working && !s.spec.Reroute || errors.Is(err, transport.ErrMismatch)) {
 				s.fail(s.at(m.name, err))
 			}
@@ -178,7 +177,7 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 	case opStepped:
 		s.done.Add(n.Count)
 		last = n.Step == stepSeal || s.Exchange.Dir == ""
-		s.update(func() { m.step, m.working = n.Step, !last })
+		s.update(func() { m.step, m.working, m.left = n.Step, !last, n.Left })
 	}
 	return last, nil
 }
@@ -195,7 +194,7 @@ func (s *sender) awaitStart() error {
 		if len(absent) == 0 {
 			return nil
 		}
-		if began && s.elastic() && enough == nil {
+		if began && elastic(s.Exchange, s.embedded) && enough == nil {
 			enough, late = time.After(stragglerWait), nil
 		}
 		select {

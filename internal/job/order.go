@@ -42,8 +42,8 @@ type heldRun struct {
 	answers []byte
 }
 
-func newOrder(producers, workers int, print func([]byte) error) *order {
-	o := &order{print: print, workers: uint64(workers), lanes: make([]lane, producers)}
+func newOrder(producers, workers int, write func([]byte) error) *order {
+	o := &order{print: write, workers: uint64(workers), lanes: make([]lane, producers)}
 	for i := range o.lanes {
 		o.lanes[i] = lane{end: math.MaxUint64, held: map[uint64]heldRun{}, moved: make(chan struct{}, 1)}
 	}

@@ -105,6 +105,9 @@ func inBlocks(e *config.Exchange) bool {
 	return e.Ack == "" && (e.ByLoad() || e.Route == config.RouteBroadcast || e.Route == config.RouteForward)
 }
 
+// elastic reports whether nodes may join and leave a job while it runs.
+func elastic(e *config.Exchange, embedded bool) bool { return e.ByLoad() && e.Dir == "" && !embedded }
+
 func pointwise(e *config.Exchange) bool {
 	return e.Route == config.RouteForward || e.Route == config.RouteRescale || e.Route == config.RouteLoadRescale
 }
@@ -135,6 +138,8 @@ type notice struct {
 	Text  string `json:"text,omitempty"`
 	Count uint64 `json:"count,omitempty"`
 	Step  step   `json:"step,omitempty"`
+	// Left says that the node has ended its share to drain, and may be back.
+	Left bool `json:"left,omitempty"`
 }
 
 const (

@@ -134,8 +134,7 @@ func (s *sender) prepare() (err error) {
 	s.producers = producers
 	s.spec = start{
 		Exchange: e.Name, Shape: shape(e), Job: s.Job, Sender: s.Sender, Senders: s.Senders, Producers: max(s.Senders, len(producers)),
-		// Embedded nodes do not die alone, and parts die with their node.
-		Reroute: e.Ack != "" && e.ByLoad() && e.Dir == "" && !s.embedded,
+		Reroute: e.Ack != "" && elastic(e, s.embedded),
 		Rejects: e.Rejects != "",
 	}
 	dialect := producers[0].reader.Dialect()

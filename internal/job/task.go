@@ -81,9 +81,10 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 	}
 	ready := make(chan struct{}, 1)
 	cfg := transport.InputConfig{Exchange: j.dataExchange, Subtask: subtask, Events: e.Ack != "", Ready: ready}
-	if spec.Reroute {
-		// A sender that took this node for dead comes back on a new channel.
-		cfg.Elastic, cfg.DeferConfirm = true, true
+	if elastic(e, j.host.cfg.Embedded) {
+		// A producer may have finished before this node came, and one that took the
+		// node for dead comes back on a new channel.
+		cfg.Elastic, cfg.DeferConfirm = true, spec.Reroute
 	} else {
 		cfg.FirstProducer, cfg.Producers = first, end-first
 	}
@@ -100,7 +101,7 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 		Subtask: subtask, Subtasks: subtasks, Exec: e.Exec, WorkDir: e.WorkDir,
 		Dialect: format.Dialect{Format: spec.Format, Delimiter: spec.Delimiter}, Header: spec.Header,
 		Blocks: inBlocks(e), Raw: t.part != nil,
-		Ack: e.Ack == config.AckLine, Prefetch: e.Prefetch, Unbound: e.ByLoad(), Producers: end - first,
+		Ack: e.Ack == config.AckLine, Prefetch: e.Prefetch, Unbound: e.ByLoad(), FirstProducer: first, Producers: end - first,
 		Restart: e.ByLoad() && (e.MaxRetries() > 0 || spec.Rejects), Retries: e.MaxRetries(),
 	}, t.in, ready, t, t.meter)
 	return t, nil

@@ -182,6 +182,7 @@ func (a *acker) survive(ctx context.Context, c *crash) error {
 
 func (a *acker) reject(c *crash) error {
 	e := a.take(1)[0]
+	a.meter.Owes(len(a.queue))
 	times := "once"
 	if e.crashes > 1 {
 		times = fmt.Sprint(e.crashes, " times")

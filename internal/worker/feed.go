@@ -116,6 +116,7 @@ func (a *acker) fill() (short shortage, err error) {
 		a.heardAt = time.Now()
 	}
 	a.queue, a.size = append(a.queue, fresh...), a.size+size
+	a.meter.Owes(len(a.queue))
 	return short, err
 }
 
@@ -135,6 +136,16 @@ func (a *acker) note(e *transport.Event, producer int) {
 	case e.Kind == transport.Drained, e.Kind == transport.Custom && e.Value == Last:
 		a.exhausted[producer] = true
 	}
+}
+
+func (a *acker) noneRemain() bool {
+	for i := range a.cfg.Producers {
+		producer := a.cfg.FirstProducer + i
+		if _, finished := a.finished.Load(producer); !finished && !a.exhausted[producer] {
+			return false
+		}
+	}
+	return true
 }
 
 // give marks up to n more records as being with the process, and returns them.
@@ -174,7 +185,7 @@ func (a *acker) watch(p *process, short shortage, wroteAt time.Time) (again time
 	if owed == 0 {
 		return -1, false // an answer that came just now has left a signal
 	}
-	if short == noInput && len(a.exhausted) >= a.cfg.Producers {
+	if short == noInput && a.noneRemain() {
 		return 0, true
 	}
 	quiet := min(silent, time.Since(wroteAt))

@@ -92,6 +92,7 @@ func (a *acker) match(p *process, run []byte, count int) error {
 		a.prefetch.observe(count, len(run), now.Sub(a.heardAt))
 	}
 	a.heardAt, a.delivering = now, true
+	a.meter.Owes(len(a.queue))
 	a.mu.Unlock()
 
 	select {

@@ -9,6 +9,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/shuffled/shuffled/internal/format"
@@ -39,8 +40,8 @@ type Config struct {
 	// has caused more than Retries crashes.
 	Restart bool
 	Retries int
-	// Producers is how many feed the input.
-	Producers int
+	// Producers is how many feed the input, counting up from FirstProducer.
+	FirstProducer, Producers int
 }
 
 // A Sink takes what a worker puts out, and must not keep the slices. Its methods
@@ -72,9 +73,12 @@ type Meter interface {
 	Wait()
 	Resume()
 	Restarted()
+	// Owes says how many records are unanswered.
+	Owes(answers int)
 }
 
-// A Worker is one consumer subtask. Run owns it, but any goroutine may call Stalled.
+// A Worker is one consumer subtask. Run owns it, but any goroutine may call Stalled
+// and Finished.
 type Worker struct {
 	cfg   Config
 	in    *transport.Input
@@ -82,8 +86,9 @@ type Worker struct {
 	sink  Sink
 	meter Meter
 
-	taken   map[int]uint64 // by producer
-	stalled atomic.Bool
+	taken    map[int]uint64 // by producer
+	stalled  atomic.Bool
+	finished sync.Map // producers, as keys
 }
 
 // New returns a worker for an input that was opened with ready as its Ready
@@ -113,6 +118,10 @@ func (w *Worker) Taken() map[int]uint64 { return w.taken }
 // Stalled tells the worker that a sender admits no more records until it has had
 // answers.
 func (w *Worker) Stalled() { w.stalled.Store(true) }
+
+// Finished tells the worker that a producer has finished, which its input does not
+// hear if it opened after that.
+func (w *Worker) Finished(producer int) { w.finished.Store(producer, nil) }
 
 // dry reports whether the input's last Next found nothing for now.
 func (w *Worker) dry() bool { return errors.Is(w.in.Err(), transport.ErrWouldBlock) }
