@@ -65,7 +65,10 @@ func (a *auditor) node(n *Node, nodes []*Node) {
 	if s := n.cfg.Pool.Stats(); s.Guaranteed+s.Borrowed > s.Total || s.Allocated > s.Total {
 		a.failf("the pool is overdrawn: %+v", s)
 	}
-	a.count("work left for unlock", 0, n.scheduled.Len()+n.self.log.Len()+len(n.signals)+len(n.flushes))
+	a.count("work left for unlock", 0, n.scheduled.Len()+len(n.signals)+len(n.flushes))
+	if n.self.log.Len() > 0 && (!n.self.lazy || n.timerAt == 0) {
+		a.failf("%d local frames wait, and no timer is set to deliver them", n.self.log.Len())
+	}
 	a.peer(n.self, n.self)
 	for _, p := range n.peers {
 		var other *peer
