@@ -100,7 +100,7 @@ func (c *Config) protocol() (link.Config, error) {
 	memory := cmp.Or(c.Memory, DefaultMemory)
 	size := cmp.Or(c.BufferSize, buffer.DefaultSize)
 	lc := link.Config{
-		Name: c.Name, Checksums: c.Checksums,
+		Name: c.Name, Checksums: c.Checksums, Encrypted: c.TLS != nil,
 		MaxRecord: cmp.Or(c.MaxRecord, DefaultMaxRecord), MaxChannels: cmp.Or(c.MaxChannels, 1<<16),
 		LargeBudget: int(min(memory/2, 1<<30)),
 		Latency:     cmp.Or(c.Latency, 50*time.Millisecond),

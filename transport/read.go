@@ -67,7 +67,9 @@ func (in *Input) nextSlowly() bool {
 			in.core.Malformed(errFraming)
 		}
 		in.forget()
-		switch err := in.core.Take(&in.frame); err { //nolint:errorlint // neither is wrapped
+		err := in.core.Take(&in.frame)
+		//nolint:errorlint // neither is wrapped, and a failure may wrap anything
+		switch err {
 		case nil:
 			if in.frame.Bare {
 				in.end = len(in.frame.Data)

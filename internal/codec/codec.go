@@ -59,7 +59,7 @@ func (c *Compressor) Compress(id ID, src []byte) []byte {
 		return nil
 	}
 	if id == S2 {
-		c.scratch = s2.Encode(c.scratch[:cap(c.scratch)], src)
+		c.scratch = s2.Encode(c.scratch[:cap(c.scratch)], src) //nolint:staticcheck // s2 is part of the wire format
 	} else {
 		enc, err := zstdEncoder()
 		if err != nil {

@@ -11,7 +11,9 @@ import (
 const (
 	// windowBytes is an input's credit on a short link at the default latency.
 	// More would not fit the cache, and would be no faster.
-	windowBytes = 2 << 20
+	windowBytes = 1 << 20
+	// byteStep is the part of the window that is worth a system call to return.
+	byteStep = 4
 	// minStanding is the least credit worth granting before it is asked for.
 	minStanding = 1 << 10
 	// longLink is the round trip from which windowBytes no longer covers it.
@@ -51,6 +53,7 @@ type grantor struct {
 	window     credit.Amount
 	need, want uint64 // positions that the producer has asked for
 	hungry     bool   // shares in the floating credit
+	bulk       bool   // its bytes run out before its records do
 	asked      bool   // since the last review
 	reviewed   credit.Amount
 	recalling  bool
@@ -66,6 +69,9 @@ func (in *Input) windows(rtt time.Duration) (exclusive, floating credit.Amount) 
 	n := in.node
 	channels := in.open + in.missing
 	bytes, most := uint64(max(n.scaled(windowBytes), 2*n.bufferSize)), in.capacity()
+	if n.cfg.Encrypted {
+		bytes *= 2 // data spends longer between the two ends, being worked on
+	}
 	if rtt >= longLink {
 		bytes += in.byteRate.In(2 * rtt)
 	}
@@ -94,9 +100,12 @@ func (ch *inChan) resize() {
 	}
 	// A limit never falls, so one far beyond what the bytes allow would go on
 	// admitting records long after the consumer had slowed down.
+	ch.bulk = false
 	if bytes := in.byteRate.In(time.Minute); bytes > 0 {
 		perByte := float64(in.recordRate.In(time.Minute)) / float64(bytes)
-		w.Records = min(w.Records, uint64(2*perByte*float64(max(w.Bytes, uint64(in.node.bufferSize)))))
+		if most := uint64(2 * perByte * float64(max(w.Bytes, uint64(in.node.bufferSize)))); most < w.Records {
+			w.Records, ch.bulk = most, true
+		}
 	}
 	w.Records = max(w.Records, 1)
 	ch.window = w
@@ -231,10 +240,14 @@ func (ch *inChan) report() {
 		ch.creditDue = true
 		p.credits = append(p.credits, ch)
 	}
+	recordStep := uint64(Slices)
+	if ch.bulk {
+		recordStep = 2 * byteStep
+	}
 	switch {
 	case m.Epoch != told.Epoch && !ch.stopped(), told.RecordWindow == 0,
-		m.RecordLimit > told.RecordLimit+m.RecordWindow/Slices,
-		m.ByteLimit > told.ByteLimit+m.ByteWindow/4,
+		m.RecordLimit > told.RecordLimit+m.RecordWindow/recordStep,
+		m.ByteLimit > told.ByteLimit+m.ByteWindow/byteStep,
 		m.Events-told.Events >= wire.EventWindow/2,
 		ch.need > told.ByteLimit && ch.need <= m.ByteLimit && ch.ledger.Spent().Bytes-ch.released.Bytes <= m.ByteWindow/2:
 		ch.flushCredit()

@@ -40,6 +40,7 @@ type Config struct {
 	Reconnect   time.Duration
 	OpenTimeout time.Duration
 	Checksums   bool
+	Encrypted   bool
 	Logger      *slog.Logger
 }
 

@@ -12,7 +12,8 @@ const (
 	// for the copy.
 	copyUnlocked = 4 << 10
 	// ackBytes is how much data is acknowledged without waiting for company.
-	ackBytes = 512 << 10
+	// A consumer that keeps up sends credit sooner, and that carries the mark.
+	ackBytes = 1 << 20
 )
 
 // An arrival is the place of a data frame whose payload is still coming in.

@@ -19,8 +19,9 @@ import (
 const (
 	// pipeBuffers is the bytes through which a worker's three pipes are read and written.
 	pipeBuffers = 3 * 64 << 10
-	// windowBuffers is the most that an input borrows before any record has flowed.
-	windowBuffers = 64
+	// windowBuffers is the most that an input borrows before any record has flowed,
+	// which is under TLS.
+	windowBuffers = 128
 )
 
 // Need is the memory of one node while it runs one job of each of its exchanges,
