@@ -102,7 +102,7 @@ func (c *Config) protocol() (link.Config, error) {
 	lc := link.Config{
 		Name: c.Name, Checksums: c.Checksums, Encrypted: c.TLS != nil,
 		MaxRecord: cmp.Or(c.MaxRecord, DefaultMaxRecord), MaxChannels: cmp.Or(c.MaxChannels, 1<<16),
-		LargeBudget: int(min(memory/2, 1<<30)),
+		LargeBudget: int(min(memory/2, 1<<30)), WideInput: 32,
 		Latency:     cmp.Or(c.Latency, 50*time.Millisecond),
 		Liveness:    cmp.Or(c.LivenessTimeout, 5*time.Second),
 		Reconnect:   cmp.Or(c.ReconnectTimeout, 30*time.Second),

@@ -371,3 +371,21 @@ func TestAThousandChannelsFloodedWithLargeRecordsStayWithinBudget(t *testing.T) 
 		r.Wait()
 	}
 }
+
+func TestSyncDoesNotWaitForAWideInputsReview(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Node("a"), n.Node("b", buffers(2))
+		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 64})
+		n.Receive(in)
+		write(t, outs[7], "first")
+		check(t, outs[7].Sync(n.Ctx))
+		write(t, outs[7], "second")
+		synctest.Wait()
+		start := time.Now()
+		check(t, outs[7].Sync(n.Ctx))
+		if took := time.Since(start); took > 10*time.Millisecond {
+			t.Errorf("Sync took %v of fake time", took)
+		}
+		in.Abort(errReason)
+	})
+}

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/panjf2000/gnet/v2"
-	"golang.org/x/sys/unix"
 
 	"github.com/shuffled/shuffled/internal/link"
 )
@@ -178,7 +177,7 @@ func (s *Socket) writeDirect(batch [][]byte) [][]byte {
 	if s.closed.Load() {
 		return nil
 	}
-	n, err := unix.Writev(s.fd, batch)
+	n, err := writev(s.fd, batch)
 	if err != nil {
 		return batch
 	}

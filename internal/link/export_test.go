@@ -100,8 +100,8 @@ func (a *auditor) peer(p, other *peer) {
 	if !p.local && (other.received < p.acked || other.received > p.highest) {
 		a.failf("%s has received %d frames, of %d sent and %d acknowledged", p.name, other.received, p.highest, p.acked)
 	}
-	for _, out := range inOrder(p.outs) {
-		in := other.ins[out.id]
+	for _, out := range p.outs.all() {
+		in := other.ins.get(out.id)
 		if in == nil {
 			continue
 		}

@@ -14,6 +14,9 @@ func (o *Output) Sync() error {
 		return o.failure()
 	}
 	if o.syncing = o.confirmed < o.written; o.syncing {
+		for _, ch := range o.allChannels() {
+			ch.pump()
+		}
 		o.schedule()
 		return ErrWouldBlock
 	}

@@ -232,9 +232,23 @@ func (ch *inChan) marks() wire.Credit {
 // waiting for them, and otherwise with whatever goes next.
 func (ch *inChan) report() {
 	m, told := ch.marks(), &ch.told
-	if ch.detached || m == *told {
+	if ch.detached || m == *told || ch.canWait(&m) {
 		return
 	}
+	ch.sendMarks(&m)
+}
+
+// canWait reports whether the marks may wait for the next grant or review. On a
+// wide input that grants frame by frame, they would otherwise take a third frame
+// for every two, and a producer that waits for them asks for credit.
+func (ch *inChan) canWait(m *wire.Credit) bool {
+	in, told := ch.in, &ch.told
+	return in.open >= in.node.cfg.WideInput && !in.cfg.DeferConfirm && m.ByteWindow+told.ByteWindow == 0 && told.RecordWindow != 0 &&
+		m.ByteLimit == told.ByteLimit && m.Events == told.Events && ch.need <= ch.ledger.Spent().Bytes
+}
+
+func (ch *inChan) sendMarks(m *wire.Credit) {
+	told := &ch.told
 	p := ch.peer
 	if !ch.creditDue {
 		ch.creditDue = true

@@ -17,7 +17,7 @@ const (
 	minHeartbeat = 5 * time.Millisecond
 )
 
-// ErrRefused, wrapped in the error of a dial, means that nothing listens there.
+// ErrRefused in the error of a dial means that nothing listens there.
 var ErrRefused = errors.New("connection refused")
 
 var errSuperseded = errors.New("another connection took its place")
@@ -235,7 +235,7 @@ func (p *peer) dialFailed(err error) {
 	case errors.Is(err, ErrMismatch) && p.remembers == 0:
 		p.node.cfg.Logger.Warn("peer does not fit", "peer", p.name, "cause", err)
 		p.wakeWatchers()
-		for _, ch := range inOrder(p.outs) {
+		for _, ch := range p.outs.all() {
 			if ch.state == opening && !ch.out.reroutes() {
 				ch.cancel(err)
 				ch.lose(err)

@@ -207,7 +207,7 @@ func (ch *inChan) list() {
 func (ch *inChan) detach() {
 	if !ch.detached {
 		ch.detached = true
-		delete(ch.peer.ins, ch.id)
+		ch.peer.ins.delete(ch.id)
 	}
 }
 

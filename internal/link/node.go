@@ -34,6 +34,7 @@ type Config struct {
 	Gate        watermark.Gate // copied for each peer
 	MaxRecord   int
 	MaxChannels int // from one peer; half of them may be waiting for their inputs
+	WideInput   int // channels from which an input saves on control frames
 	LargeBudget int // bytes of large records beyond each subtask's first
 	Latency     time.Duration
 	Liveness    time.Duration

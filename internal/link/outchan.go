@@ -88,7 +88,7 @@ func (ch *outChan) connect() {
 	p.lastOut++
 	ch.outSession = outSession{peer: p, id: p.lastOut, state: opening, ending: ch.ending}
 	o.opening++
-	p.outs[ch.id] = ch
+	p.outs.add(ch.id, ch)
 	p.send(wire.Open{Producer: uint64(o.cfg.Subtask), Consumer: uint64(ch.to.Subtask), Exchange: o.cfg.Exchange}.Frame(ch.id))
 	ch.declare()
 	ch.pump()
@@ -108,7 +108,7 @@ func (ch *outChan) detach() {
 	if ch.state == opening {
 		ch.out.opening--
 	}
-	delete(ch.peer.outs, ch.id)
+	ch.peer.outs.delete(ch.id)
 	ch.state, ch.gatedOn, ch.backlogDue = closed, nil, false
 	ch.stall.set(NotBlocked, ch.out.node.now)
 }

@@ -60,6 +60,7 @@ type Output struct {
 	openedAt  time.Duration
 	servedAt  time.Duration // when it last had a consumer, or no need of one
 	accepted  bool          // by any consumer, ever
+	emitted   bool          // an event, without a policy
 	scheduled bool
 	syncing   bool
 	finishing bool
@@ -149,6 +150,7 @@ func (o *Output) Emit(channel int, e *wire.Event) error {
 			return o.block(&ch.queue)
 		}
 	}
+	o.emitted = true
 	o.harvest(&o.allLane)
 	for _, ch := range targets {
 		o.harvest(&ch.lane)

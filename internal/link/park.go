@@ -21,8 +21,8 @@ func (p *peer) handleOpen(f *wire.Frame) error {
 		peer: p, id: f.Channel, key: key{m.Exchange, int(m.Consumer)},
 		from: Endpoint{p.name, int(m.Producer)}, eventTime: math.MinInt64,
 	}
-	p.ins[ch.id] = ch
-	if limit := n.cfg.MaxChannels; len(p.ins) > limit && !p.local {
+	p.ins.add(ch.id, ch)
+	if limit := n.cfg.MaxChannels; p.ins.len > limit && !p.local {
 		ch.refuse(errorf(ErrLimit, "node %q takes at most %d channels from one peer", n.cfg.Name, limit))
 		return nil
 	}
@@ -68,7 +68,7 @@ func (ch *inChan) unpark() {
 // waiting for a producer that finished without it.
 func (p *peer) adoptOrphans() {
 	n := p.node
-	for _, ch := range inOrder(p.ins) {
+	for _, ch := range p.ins.all() {
 		if ch.parked && ch.ended && n.orphans.Len() < n.cfg.MaxChannels/2 {
 			ch.detach()
 			ch.orphanedAt = n.now

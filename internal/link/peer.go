@@ -1,8 +1,6 @@
 package link
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/shuffled/shuffled/internal/fifo"
@@ -41,8 +39,8 @@ type peer struct {
 	owesCredit bool                 // that is awaited, and was held back
 	lazy       bool                 // is in node.lazy
 
-	outs            map[uint32]*outChan
-	ins             map[uint32]*inChan
+	outs            table[outChan]
+	ins             table[inChan]
 	lastOut, lastIn uint32
 	parked          int
 
@@ -65,7 +63,7 @@ type entry struct {
 }
 
 func newPeer(n *Node, name string) *peer {
-	return &peer{node: n, name: name, gate: n.cfg.Gate, outs: map[uint32]*outChan{}, ins: map[uint32]*inChan{}}
+	return &peer{node: n, name: name, gate: n.cfg.Gate}
 }
 
 // peer returns the link to the named node, starting one if need be.
@@ -111,7 +109,7 @@ func (p *peer) chores() {
 	switch {
 	case p.remembers == 0 && !p.needed():
 		p.fail(errNodeClosed, false)
-	case n.overdue(p.downAt, n.cfg.Reconnect) && (p.remembers != 0 || p.log.Len() > 2*len(p.outs)+maxLog):
+	case n.overdue(p.downAt, n.cfg.Reconnect) && (p.remembers != 0 || p.log.Len() > 2*p.outs.len+maxLog):
 		p.fail(errorf(ErrPeerLost, "node %q has been out of reach for %v: %v", p.name, n.cfg.Reconnect, p.lastErr), true)
 	default:
 		p.redial()
@@ -121,7 +119,7 @@ func (p *peer) chores() {
 // needed reports whether there is a reason to dial.
 func (p *peer) needed() bool {
 	_, watched := p.node.watched[p.name]
-	return len(p.outs)+len(p.ins) > 0 || p.remembers != 0 && p.log.Len() > 0 || watched && !p.node.closing
+	return p.outs.len+p.ins.len > 0 || p.remembers != 0 && p.log.Len() > 0 || watched && !p.node.closing
 }
 
 // presumeDead gives up the channels whose records can go elsewhere. The others
@@ -132,7 +130,7 @@ func (p *peer) presumeDead() {
 	}
 	p.presumedDead = true
 	err := errorf(ErrPeerLost, "node %q does not answer: %v", p.name, p.lastErr)
-	for _, ch := range inOrder(p.outs) {
+	for _, ch := range p.outs.all() {
 		if ch.state == open && ch.out.reroutes() {
 			ch.cancel(err)
 			ch.lose(err)
@@ -197,12 +195,12 @@ func (p *peer) fail(err error, retry bool) {
 		p.log.Pop().block.release()
 	}
 	p.written, p.queued = 0, 0
-	for _, ch := range inOrder(p.ins) {
+	for _, ch := range p.ins.all() {
 		if !ch.detached {
 			ch.lose(err)
 		}
 	}
-	for _, ch := range inOrder(p.outs) {
+	for _, ch := range p.outs.all() {
 		switch {
 		case ch.state == closed || ch.peer != p:
 		case ch.state == opening && retry && !n.closing:
@@ -246,12 +244,4 @@ func (p *peer) owesConfirmation() bool {
 		}
 	}
 	return false
-}
-
-func inOrder[T any](channels map[uint32]T) []T {
-	all := make([]T, 0, len(channels))
-	for _, id := range slices.Sorted(maps.Keys(channels)) {
-		all = append(all, channels[id])
-	}
-	return all
 }

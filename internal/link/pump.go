@@ -31,6 +31,11 @@ func (ch *outChan) pump() {
 	}
 	ch.stall.set(cause, now)
 	ch.out.drained(q)
+	// A consumer that grants frame by frame may sit on its marks unless it is asked
+	// for something.
+	if o := ch.out; (o.syncing || o.cfg.Reroute) && ch.window.Bytes == 0 && ch.confirmed < ch.ledger.Spent().Records {
+		ch.ask(1)
+	}
 	if ch.ending && !ch.endSent && q.Len() == 0 {
 		ch.endSent = true
 		ch.sendInOrder(wire.End(ch.id, ch.ledger.Spent().Records), nil)
@@ -125,7 +130,7 @@ func (ch *outChan) fit(s *segment) (size, records int, cause Cause) {
 		return size, records, NotBlocked
 	}
 	// A frame is cut to the credit only if it has grown since that was asked for.
-	if !s.bare && ch.need != 0 && have.Bytes >= ch.need {
+	if !s.bare && ch.need >= wire.DataCost(0) && have.Bytes >= ch.need {
 		if size, records = framing.Cut(s.data, int(have.Bytes), records); records > 0 {
 			return size, records, NotBlocked
 		}
@@ -160,7 +165,12 @@ func (ch *outChan) blockedBy(newRecord bool) Cause {
 
 // sliceRecords returns the most records in one frame: the size that the consumer
 // advertises.
-func (ch *outChan) sliceRecords() uint64 { return ch.window.Records/Slices + 1 }
+func (ch *outChan) sliceRecords() uint64 {
+	if ch.out.policy == nil { // there is no choice to be made between frames
+		return ch.window.Records/3 + 1
+	}
+	return ch.window.Records/Slices + 1
+}
 
 // ask announces a backlog, once for each frame that has to wait.
 func (ch *outChan) ask(need uint64) {

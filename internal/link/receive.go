@@ -174,7 +174,7 @@ func (p *peer) deliverData(e *entry) error {
 		e.block.release()
 		return err
 	}
-	if lender := p.outs[f.Channel]; lender != nil && lender.lend(e.block) {
+	if lender := p.outs.get(f.Channel); lender != nil && lender.lend(e.block) {
 		return ch.arrive(f, item{data: f.Payload, block: e.block, lender: lender})
 	}
 	data, b := ch.place(len(f.Payload))
@@ -185,7 +185,7 @@ func (p *peer) deliverData(e *entry) error {
 
 // handle acts on a numbered frame other than data.
 func (p *peer) handle(f *wire.Frame) error {
-	if !p.local && p.log.Len() > maxLog+4*(p.node.cfg.MaxChannels+len(p.outs)) {
+	if !p.local && p.log.Len() > maxLog+4*(p.node.cfg.MaxChannels+p.outs.len) {
 		return errorf(ErrLimit, "it leaves %d answers unacknowledged", p.log.Len())
 	}
 	switch {
@@ -200,7 +200,7 @@ func (p *peer) handle(f *wire.Frame) error {
 		}
 		return ch.handle(f)
 	}
-	if ch := p.outs[f.Channel]; ch != nil {
+	if ch := p.outs.get(f.Channel); ch != nil {
 		return ch.handle(f)
 	}
 	return checkKnown(f.Channel, p.lastOut)
@@ -209,7 +209,7 @@ func (p *peer) handle(f *wire.Frame) error {
 // inChan returns nil and no error for a channel that has been given up, since
 // its frames may still have been on their way.
 func (p *peer) inChan(id uint32) (*inChan, error) {
-	if ch := p.ins[id]; ch != nil {
+	if ch := p.ins.get(id); ch != nil {
 		return ch, nil
 	}
 	return nil, checkKnown(id, p.lastIn)

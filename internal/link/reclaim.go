@@ -2,6 +2,9 @@ package link
 
 import "time"
 
+// reviewCost spaces the reviews of a wide input, for each of its channels.
+const reviewCost = 750 * time.Microsecond
+
 // review takes floating credit away from channels that no longer use it, and
 // recalls what idle ones hold beyond their due.
 func (in *Input) review() {
@@ -10,13 +13,16 @@ func (in *Input) review() {
 	if n.now < in.reviewAt || !in.stirred && limit == in.reviewedLimit {
 		return
 	}
-	in.reviewAt = n.now + max(chorePeriod, 2*n.cfg.Latency) + 2*in.longestRTT() - soon
+	in.reviewAt = n.now + max(chorePeriod, 2*n.cfg.Latency) + 2*in.longestRTT() - soon + time.Duration(in.open)*reviewCost
 	in.stirred, in.reviewedLimit = false, limit
 	for _, ch := range in.channels {
 		bytes, records := ch.released.Bytes-ch.reviewed.Bytes, ch.released.Records-ch.reviewed.Records
 		queued := ch.ledger.Spent() != ch.released
 		asked := ch.asked
 		ch.reviewed, ch.asked = ch.released, false
+		if m := ch.marks(); bytes == 0 && m.Confirmed != ch.told.Confirmed && !ch.detached {
+			ch.sendMarks(&m)
+		}
 		if asked || queued || bytes > 0 {
 			exclusive, _ := in.windows(ch.peer.rtt)
 			ch.setHungry(ch.hungry && (asked || queued || bytes > exclusive.Bytes/2 || records > exclusive.Records/2))

@@ -21,7 +21,9 @@ type keeper struct {
 }
 
 // reroutes reports whether losing a consumer is something the output survives.
-func (o *Output) reroutes() bool { return o.cfg.Reroute && !o.bound }
+func (o *Output) reroutes() bool {
+	return o.cfg.Reroute && !o.bound && (o.policy != nil || !o.emitted)
+}
 
 // copies reports whether keeping s means copying it. A large record has its
 // memory to itself, and a rerouted one has been copied before.

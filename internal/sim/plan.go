@@ -22,7 +22,7 @@ const (
 func newMachine(name string, size, buffers int) machine {
 	gate, _ := watermark.New(0, 0) // the defaults are valid
 	return machine{size: size, buffers: buffers, cfg: link.Config{
-		Name: name, Gate: *gate, MaxRecord: largestSize, MaxChannels: 1 << 10, LargeBudget: size * buffers / 2,
+		Name: name, Gate: *gate, MaxRecord: largestSize, MaxChannels: 1 << 10, WideInput: 3, LargeBudget: size * buffers / 2,
 		Latency: 50 * time.Millisecond, Liveness: liveness, Reconnect: reconnectWindow, OpenTimeout: openTimeout,
 	}}
 }
