@@ -165,7 +165,7 @@ func (r *Reader) openNext() error {
 
 func (r *Reader) begin(name string, src io.Reader) error {
 	r.decoder = &decoder{name: name, raw: src, count: &r.bytesRead}
-	r.src, r.err, r.start, r.end, r.scanState = r.decoder, nil, 0, 0, scanState{}
+	r.src, r.err, r.start, r.end, r.plainEnd, r.scanState = r.decoder, nil, 0, 0, 0, scanState{}
 	r.name, r.nextLine, r.toSkip = name, 1, r.options.SkipRows
 	if r.table {
 		return r.readHeader()

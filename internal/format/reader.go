@@ -42,6 +42,25 @@ type Reader struct {
 // of Next or NextRun. A [*RecordError] refuses one record, and the next call
 // goes on after it. Any other error is final; io.EOF follows the last record.
 func (r *Reader) Next() ([]byte, error) {
+	if r.start >= r.plainEnd || r.buf[r.start] <= ' ' || r.failed != nil {
+		return r.nextWithCare()
+	}
+	r.record = r.take(bytes.IndexByte(r.buf[r.start:r.plainEnd], '\n') + 1)
+	r.line, r.hasQuotes = r.nextLine, false
+	r.nextLine++
+	return r.record, nil
+}
+
+// findPlain looks ahead for lines that are records unless they are blank.
+func (r *Reader) findPlain() {
+	ahead := r.buf[r.start:min(r.end, r.start+r.limit)]
+	if r.table {
+		ahead, _, _ = bytes.Cut(ahead, []byte{'"'})
+	}
+	r.plainEnd = r.start + bytes.LastIndexByte(ahead, '\n') + 1
+}
+
+func (r *Reader) nextWithCare() ([]byte, error) {
 	n, err := r.await()
 	if err != nil {
 		return nil, err
@@ -56,6 +75,8 @@ func (r *Reader) Next() ([]byte, error) {
 		if r.failed = r.watchForTitle(); r.failed != nil {
 			return nil, r.failed
 		}
+	} else if r.start >= r.plainEnd && !r.hasQuotes && r.options.Format != JSONL {
+		r.findPlain()
 	}
 	return r.record, nil
 }

@@ -127,6 +127,7 @@ type window struct {
 	err        error // from src; it takes effect once the bytes before it are used
 	buf        []byte
 	start, end int // buf[start:end] is unread
+	plainEnd   int // up to here, it is whole lines within the limit, and in a table without quotes
 	limit      int // the size of the largest record
 }
 
@@ -167,6 +168,7 @@ func (w *window) fill() {
 
 // makeRoom leaves at least one free byte after the unread ones.
 func (w *window) makeRoom() {
+	w.plainEnd = 0
 	if w.start > 0 {
 		w.start, w.end = 0, copy(w.buf, w.unread())
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -96,7 +97,7 @@ func (j *hosted) run() {
 	}
 	j.meter.End(err)
 	if err == nil {
-		j.log.Info("job finished", "took", time.Since(began))
+		j.log.Info("job finished", "took_seconds", time.Since(began).Seconds())
 		// The senders' word that they have the last answers is still to come.
 		for _, c := range clients {
 			<-c.present.Done()
@@ -198,6 +199,9 @@ func (c *client) failure(err error) error {
 	}
 	if e, ok := errors.AsType[*transport.Error](err); ok {
 		err = e.Err
+	}
+	if _, reason, found := strings.Cut(err.Error(), " gave up: "); found && errors.Is(err, transport.ErrAborted) {
+		err = errors.New(reason) // what comes before it numbers a session, which means nothing to a user
 	}
 	return fmt.Errorf("sender %d/%d failed: %w", c.start.Sender, c.start.Senders, err)
 }

@@ -29,7 +29,9 @@ type producer struct {
 	reader *format.Reader
 	out    *transport.Output
 	route  *router.Writer
-	keyed  atomic.Pointer[router.KeyWriter] // in place of route
+	keyed  *router.KeyWriter // in place of route
+
+	unsampled int // keys until the next sample
 
 	sent, refused atomic.Uint64
 
@@ -106,9 +108,8 @@ func (p *producer) open() (err error) {
 	}
 	switch e.Route {
 	case config.RouteKey:
-		var w *router.KeyWriter
-		w, err = router.ByKey(p.out, router.KeyConfig{Hash: s.placement.Hash, Table: s.placement.Table, Stats: !s.embedded})
-		p.keyed.Store(w)
+		// This also has the workers' inputs refuse senders that place keys differently.
+		p.keyed, err = router.ByKey(p.out, router.KeyConfig{Hash: s.placement.Hash, Table: s.placement.Table})
 	case config.RouteForward:
 		p.route, err = router.Forward(p.out, s.spec.Producers, len(s.workers))
 	case config.RouteBroadcast:
@@ -130,11 +131,14 @@ func (p *producer) run() (err error) {
 		}
 		p.out.Close()
 	}()
-	next := p.plainSender()
-	if s.Exchange.Ack != "" {
+	var next func() error
+	switch e := s.Exchange; {
+	case e.Ack != "":
 		next = p.numberedSender()
-	} else if inBlocks(s.Exchange) {
+	case e.ByLoad() || e.Route == config.RouteBroadcast || e.Route == config.RouteForward:
 		next = p.blockSender()
+	default:
+		next = p.sortingSender()
 	}
 	for {
 		err := next()
@@ -178,24 +182,10 @@ func (p *producer) write(message []byte) (err error) {
 	if p.route != nil {
 		return p.route.Write(message)
 	}
-	return p.keyed.Load().Write(p.reader.Key(), message)
+	return p.keyed.Write(p.key(), message)
 }
 
-// plainSender returns a function that sends the next record as it is.
-func (p *producer) plainSender() func() error {
-	return func() error {
-		record, err := p.reader.Next()
-		if err == nil {
-			err = p.write(record)
-		}
-		if err == nil {
-			p.sent.Add(1)
-		}
-		return err
-	}
-}
-
-// blockSender returns a function that sends the next block of records.
+// blockSender returns a function that sends the next records as they lie in the input.
 func (p *producer) blockSender() func() error {
 	total, blocks := 0, blocksPerWorker*len(p.out.Consumers())
 	return func() error {
@@ -208,9 +198,14 @@ func (p *producer) blockSender() func() error {
 			return err
 		}
 		total = min(total+len(run), blocks*chunkSize)
-		p.sent.Add(uint64(count))
-		return p.out.Commit(len(worker.AppendBlock(space[:0], run, count)))
+		return p.commit(space, run, count)
 	}
+}
+
+// commit sends a block in the space that has been reserved for it.
+func (p *producer) commit(space, records []byte, count int) error {
+	p.sent.Add(uint64(count))
+	return p.out.Commit(len(worker.AppendBlock(space[:0], records, count)))
 }
 
 // numberedSender returns a function that sends the next record with its identity.

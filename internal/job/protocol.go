@@ -10,6 +10,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/config"
 	"github.com/shuffled/shuffled/internal/format"
 	"github.com/shuffled/shuffled/transport"
@@ -33,9 +34,12 @@ const (
 	maxSessions = 1024 // at one node
 )
 
-// chunkSize is the most that a message of several records holds. It leaves room
-// for the envelope in one of the transport's buffers.
-const chunkSize = 32<<10 - 64
+const (
+	// envelope is the room that a message leaves in a buffer for what goes before its records.
+	envelope = 64
+	// chunkSize is as many bytes of records as fit in a buffer of the usual size.
+	chunkSize = buffer.DefaultSize - envelope
+)
 
 // No name in a config starts with a slash, and these do not collide.
 const controlExchange = "/job"
@@ -97,12 +101,6 @@ func shape(e *config.Exchange) string {
 	layout := xxhash.Sum64String(fmt.Sprintf("%q", e.Subtasks()))
 	return fmt.Sprintf("route=%s key=%.100q ack=%q exec=%t dir=%t workers=%d placed=%016x",
 		e.Route, e.Key, e.Ack, len(e.Exec) > 0, e.Dir != "", len(e.Subtasks()), layout)
-}
-
-// inBlocks reports whether records travel in blocks, which they can when neither
-// their route nor their answers single them out.
-func inBlocks(e *config.Exchange) bool {
-	return e.Ack == "" && (e.ByLoad() || e.Route == config.RouteBroadcast || e.Route == config.RouteForward)
 }
 
 // elastic reports whether nodes may join and leave a job while it runs.

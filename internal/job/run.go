@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/config"
 	"github.com/shuffled/shuffled/internal/parts"
 	"github.com/shuffled/shuffled/internal/yamlfile"
@@ -13,8 +14,9 @@ import (
 	"github.com/shuffled/shuffled/transport"
 )
 
-// bufferSize is the transport's default.
-const bufferSize = 32 << 10
+// wideBuffers is how many times the usual size an embedded node's buffers are, if
+// memory is ample. Larger blocks wake the workers less often.
+const wideBuffers = 4
 
 // A Layout says where Run puts the workers.
 type Layout struct {
@@ -31,16 +33,21 @@ func Run(ctx context.Context, l Layout, o Options) (Counts, error) {
 	e := o.Exchange
 	e.Name, e.Workers = "run", l.place()
 	o.Job, o.Sender, o.Senders, o.StartWait, o.embedded = "run", 0, 1, config.DefaultStartWait, true
-	if need := l.need(e, len(o.Files)); l.Memory < need {
+	need := l.need(e, len(o.Files))
+	if l.Memory < need {
 		return Counts{}, UsageError{fmt.Errorf("--memory %v is too little for %d workers, who need %v", l.Memory, l.Workers, need)}
 	}
 	if e.Dir != "" && !e.Force {
 		if err := parts.Check(e.Dir); errors.Is(err, parts.ErrExists) {
-			return Counts{}, UsageError{err}
+			return Counts{}, UsageError{fmt.Errorf("%w; --force replaces it", err)}
 		}
 	}
 
-	own, err := transport.NewNode(transport.Config{Name: localNode, Memory: int64(l.Memory), MaxRecord: MaxMessage})
+	settings := transport.Config{Name: localNode, Memory: int64(l.Memory), MaxRecord: MaxMessage}
+	if l.Memory >= 8*wideBuffers*need && e.Ack == "" && !e.ByLoad() {
+		settings.BufferSize = wideBuffers * buffer.DefaultSize
+	}
+	own, err := transport.NewNode(settings)
 	if err != nil {
 		return Counts{}, err
 	}
@@ -48,7 +55,8 @@ func Run(ctx context.Context, l Layout, o Options) (Counts, error) {
 	for name := range e.Workers {
 		node := own
 		if name != localNode {
-			if node, err = transport.NewNode(transport.Config{Name: name, Listen: "127.0.0.1:0", Memory: int64(l.Memory), MaxRecord: MaxMessage}); err != nil {
+			settings.Name, settings.Listen = name, "127.0.0.1:0"
+			if node, err = transport.NewNode(settings); err != nil {
 				return Counts{}, err
 			}
 			defer node.Close()
@@ -97,7 +105,7 @@ func (l Layout) need(e *config.Exchange, files int) yamlfile.Size {
 		sender += output(end - first)
 	}
 	if l.Nodes == 0 {
-		return yamlfile.Size(host+sender) * bufferSize
+		return yamlfile.Size(host+sender) * buffer.DefaultSize
 	}
-	return yamlfile.Size(max(host, sender)) * bufferSize
+	return yamlfile.Size(max(host, sender)) * buffer.DefaultSize
 }

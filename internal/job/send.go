@@ -11,6 +11,7 @@ import (
 
 	"github.com/shuffled/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/hotkeys"
 	"github.com/shuffled/shuffled/internal/keying"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -62,6 +63,7 @@ type sender struct {
 	node      *transport.Node
 	workers   []string // the node of each
 	placement keying.Placement
+	hot       *hotkeys.Sketch // nil if there is no status to tell
 	spec      start
 	producers []*producer
 	output    *output
@@ -90,6 +92,7 @@ func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) 
 	}
 	o.Console.Follow(s.progress)
 	if !o.embedded {
+		s.hot = hotkeys.New(trackedKeys)
 		defer admin.Report(node, admin.Sender{Exchange: o.Exchange, Job: o.Job, Index: o.Sender, Records: s.sent, Keys: s.hotKeys})()
 	}
 	s.enlist()
@@ -265,18 +268,4 @@ func (s *sender) progress() Progress {
 		}
 	}
 	return total
-}
-
-func (s *sender) hotKeys() []admin.HotKey {
-	w := s.producers[0].keyed.Load()
-	if w == nil {
-		return nil
-	}
-	var keys []admin.HotKey
-	for _, k := range w.Stats().Hot {
-		if _, subtask, err := s.placement.Locate([]byte(k.Key)); err == nil {
-			keys = append(keys, admin.HotKey{Key: k.Key, Subtask: subtask, Records: k.Records})
-		}
-	}
-	return keys
 }

@@ -49,7 +49,11 @@ func (j *hosted) openTasks() (err error) {
 		if !j.host.cfg.Embedded {
 			dir = filepath.Join(dir, j.name)
 		}
-		if j.parts, err = parts.Open(dir, j.spec.Format.Ext(), e.Force); err != nil {
+		j.parts, err = parts.Open(dir, j.spec.Format.Ext(), e.Force)
+		if errors.Is(err, parts.ErrExists) && !j.host.cfg.Embedded {
+			return fmt.Errorf("%w; use another --job, or set force: true on the exchange", err)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -100,7 +104,7 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 	t.worker = worker.New(worker.Config{
 		Subtask: subtask, Subtasks: subtasks, Exec: e.Exec, WorkDir: e.WorkDir,
 		Dialect: format.Dialect{Format: spec.Format, Delimiter: spec.Delimiter}, Header: spec.Header,
-		Blocks: inBlocks(e), Raw: t.part != nil,
+		Raw: t.part != nil,
 		Ack: e.Ack == config.AckLine, Prefetch: e.Prefetch, Unbound: e.ByLoad(), FirstProducer: first, Producers: end - first,
 		Restart: e.ByLoad() && (e.MaxRetries() > 0 || spec.Rejects), Retries: e.MaxRetries(),
 	}, t.in, ready, t, t.meter)

@@ -37,7 +37,7 @@ type Set struct {
 func Check(dir string) error {
 	names, err := earlier(dir)
 	if len(names) > 0 {
-		return fmt.Errorf("%s %w, such as %s; --force replaces it", dir, ErrExists, names[0])
+		return fmt.Errorf("%s %w, such as %s", dir, ErrExists, names[0])
 	}
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // maxFalseStarts is how many processes in a row may fail before reading a record.
@@ -143,7 +145,7 @@ func (a *acker) examine(p *process, unread int) (*crash, error) {
 // and double, until one is singled out or all are answered.
 func (a *acker) survive(ctx context.Context, c *crash) error {
 	if a.falseStart == nil {
-		a.sink.Warn(fmt.Sprintf("%v, with %d records unanswered", c.status, a.given))
+		a.sink.Warn(fmt.Sprintf("%v, with %s unanswered", c.status, english.Plural(a.given, "record", "")))
 	}
 	owed := a.given // the first so many have been with a process
 	for batch, searching := 1, false; ; searching = true {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -201,8 +203,8 @@ func (a *acker) watch(p *process, short shortage, wroteAt time.Time) (again time
 	}
 	if silent >= known.warnAfter() && !a.warned {
 		a.warned = true
-		a.sink.Warn(fmt.Sprintf("it has read its input, and owes %d answers after %v. Unless it is that slow, it is buffering its output: "+
-			"make it flush each line, as with sed -u, python -u or stdbuf -oL", owed, silent.Round(time.Second)))
+		a.sink.Warn(fmt.Sprintf("it has read its input, and owes %s after %v. Unless it is that slow, it is buffering its output: "+
+			"make it flush each line, as with sed -u, python -u or stdbuf -oL", english.Plural(owed, "answer", ""), silent.Round(time.Second)))
 	}
 	stuck := short == noMemory || short == noRoom && a.cfg.Prefetch > 0 || short == noInput && a.stalled.Load()
 	a.forced = stuck && a.cfg.Unbound && quiet >= known.flushAfter()

@@ -90,28 +90,20 @@ func (w *Worker) pump(ctx context.Context, write func([]byte) error, p *process)
 		done = p.done
 	}
 	b := batcher{write: write, buf: make([]byte, 0, pipeSize)}
-	count := 0 // in the current frame, which is from one producer
 	for {
 		for w.in.Next() {
-			data, n := w.in.Record(), 1
-			if w.cfg.Blocks {
-				var err error
-				if data, n, err = parseBlock(data); err != nil {
-					return err
-				}
+			data, count, err := parseBlock(w.in.Record())
+			if err == nil {
+				err = b.add(data)
 			}
-			err := b.add(data)
 			if err == nil && w.cfg.Unbound && p != nil {
 				err = b.flush() // blocks are as large as they should be
 			}
 			if err != nil {
 				return err
 			}
-			if count += n; w.in.Buffered() == 0 {
-				w.taken[w.in.Source().Subtask] += uint64(count)
-				w.meter.Add(count)
-				count = 0
-			}
+			w.taken[w.in.Source().Subtask] += uint64(count)
+			w.meter.Add(count)
 		}
 		if !w.dry() && w.in.Err() != nil {
 			return w.in.Err()

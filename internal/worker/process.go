@@ -16,6 +16,8 @@ import (
 const (
 	// pipeSize is what a pipe holds by default, and so a good size for a write.
 	pipeSize = 64 << 10
+	// maxWidePipes keeps a job well within what Linux allows one user's pipes.
+	maxWidePipes = 16
 	// stopGrace is the time between asking a process to stop and killing it.
 	stopGrace = time.Second
 	// lingerGrace is how long the children of a process that has exited may keep
@@ -88,6 +90,9 @@ func (p *process) spawn(cfg *Config) (err error) {
 	if p.leftIn, p.stdin, err = os.Pipe(); err != nil {
 		return err
 	}
+	if !cfg.Unbound && cfg.Subtasks <= maxWidePipes {
+		widen(p.leftIn) // its records can go nowhere else, so it cannot hoard them
+	}
 	if p.stdout, stdout, err = os.Pipe(); err != nil {
 		return err
 	}
@@ -134,9 +139,23 @@ func (p *process) write(b []byte) bool {
 	}
 	p.meter.Wait()
 	defer p.meter.Resume()
-	n, err := p.stdin.Write(b)
-	p.written += n
-	return err == nil
+	pipe, err := p.stdin.SyscallConn()
+	if err != nil {
+		return false
+	}
+	// This is File.Write, but it tells a slow process from one that has stopped.
+	waitErr := pipe.Write(func(fd uintptr) (done bool) {
+		var n int
+		if n, err = writeSome(fd, b); n > 0 {
+			b, p.written = b[n:], p.written+n
+			if len(b) > 0 {
+				p.meter.Resume()
+				p.meter.Wait()
+			}
+		}
+		return len(b) == 0 || err != nil
+	})
+	return waitErr == nil && err == nil
 }
 
 // unread returns the bytes that lie in the input pipe.

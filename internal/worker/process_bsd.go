@@ -2,9 +2,14 @@
 
 package worker
 
-import "syscall"
+import (
+	"os"
+	"syscall"
+)
 
 const bytesToRead = 0x4004667f // FIONREAD
 
 // dieWithParent has no portable form. An orphan still sees its input end.
 func dieWithParent(*syscall.SysProcAttr) {}
+
+func widen(*os.File) {}

@@ -15,3 +15,7 @@ func startInGroup(*exec.Cmd) error {
 func interruptGroup(*os.Process) {}
 func killGroup(*os.Process)      {}
 func pipeBytes(*os.File) int     { return 0 }
+
+func writeSome(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
+
+func widen(*os.File) {}

@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"syscall"
@@ -27,4 +28,20 @@ func killGroup(p *os.Process)      { _ = unix.Kill(-p.Pid, unix.SIGKILL) }
 func pipeBytes(pipe *os.File) int {
 	n, _ := unix.IoctlGetInt(int(pipe.Fd()), bytesToRead)
 	return n
+}
+
+// writeSome writes to a non-blocking pipe until it is full.
+func writeSome(fd uintptr, b []byte) (written int, err error) {
+	for written < len(b) {
+		n, err := unix.Write(int(fd), b[written:])
+		switch {
+		case err == nil:
+			written += n
+		case errors.Is(err, unix.EAGAIN):
+			return written, nil
+		case !errors.Is(err, unix.EINTR):
+			return written, err
+		}
+	}
+	return written, nil
 }

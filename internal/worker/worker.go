@@ -24,13 +24,11 @@ type Config struct {
 	WorkDir string
 	Dialect format.Dialect
 	Header  []byte
-	// Blocks says that each message is a block of records, as from AppendBlock.
-	// Without Ack, it is otherwise one bare record.
-	Blocks bool
 	// Raw passes output on as it comes, and not in whole lines.
 	Raw bool
 
-	// Ack says that each message is a Record, which the process answers.
+	// Ack says that each message is a Record, which the process answers. Otherwise
+	// it is a block, as from AppendBlock.
 	Ack bool
 	// Prefetch is the most unanswered records. At 0 it follows the worker's rate.
 	Prefetch int
