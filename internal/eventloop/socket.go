@@ -23,6 +23,10 @@ const (
 // leaves the rest to the loop.
 const borrowedRounds = 2
 
+// manyRecords is the size of a batch that takes about as long to make as to send.
+// The loop sends such a batch, while its producer makes the next.
+const manyRecords = 4096
+
 // A Socket is one connection. The loop reads it. Whoever asks for a flush while
 // nobody is writing takes the turn and writes, which saves a wake-up per batch
 // and sends the bytes from the cache that they were just written to. What the
@@ -121,7 +125,7 @@ func (s *Socket) drive(onLoop bool) {
 			s.loops.sockets.Done() // and the turn is never given up again
 			return
 		}
-		if !onLoop && (s.buffered || round == borrowedRounds) {
+		if !onLoop && (s.buffered || round == borrowedRounds || s.conn.Records() >= manyRecords) {
 			s.onLoop(func() { s.drive(true) })
 			return
 		}

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/shuffled/shuffled/internal/codec"
@@ -34,6 +35,8 @@ type Conn struct {
 	interval time.Duration // between heartbeats
 	replayTo uint64        // the frames before this number met an earlier connection's gate
 
+	records atomic.Int64 // that have entered the log since the last Collect
+
 	// Guarded by the node's lock.
 	synced         bool // the peer has said where to resume
 	timed          bool // peer.rtt was measured on this connection
@@ -59,6 +62,9 @@ type Conn struct {
 	arriving arrival
 }
 
+// Records returns about how many records the next batch has. Anyone may call it.
+func (c *Conn) Records() int { return int(c.records.Load()) }
+
 // Collect gathers the next batch of frames, and reports whether there is one.
 // If so, the writer must call Written, whatever becomes of the connection.
 func (c *Conn) Collect() bool {
@@ -66,6 +72,7 @@ func (c *Conn) Collect() bool {
 	n.lock()
 	defer n.unlock()
 	c.flushAsked = false
+	c.records.Store(0)
 	if p.conn != c {
 		return false
 	}

@@ -99,6 +99,9 @@ func (ch *outChan) sendData(s *segment) Cause {
 	ch.total.bytes += uint64(size)
 	ch.total.frames++
 	ch.sendInOrder(f, b)
+	if p.conn != nil {
+		p.conn.records.Add(int64(records))
+	}
 	if left := ch.ledger.Available(); p.queued < n.batching && left.Bytes > ch.window.Bytes/2 && left.Records > ch.window.Records/2 {
 		p.flushSoon()
 	} else {
