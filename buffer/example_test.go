@@ -28,7 +28,7 @@ func Example() {
 	}
 	defer late.Close()
 	_, err = pool.Open(2)
-	fmt.Println("a third is refused:", errors.Is(err, buffer.ErrExhausted))
+	fmt.Println("a third is refused:", errors.Is(err, buffer.ErrMemory))
 	// Output:
 	// held: 8
 	// a third is refused: true

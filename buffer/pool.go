@@ -26,8 +26,8 @@ import (
 const DefaultSize = 32 << 10
 
 var (
-	// ErrExhausted means that the pool cannot guarantee a new share's minimum.
-	ErrExhausted = errors.New("not enough memory")
+	// ErrMemory means that the pool cannot guarantee a new share's minimum.
+	ErrMemory = errors.New("not enough memory")
 	// ErrClosed means that the share has been closed.
 	ErrClosed = errors.New("share is closed")
 )
@@ -76,7 +76,7 @@ func (p *Pool) Stats() Stats {
 }
 
 // Open reserves a minimum of buffers, at least one, for a new share. It never
-// waits: if they are not there, the error wraps [ErrExhausted] and names a pool
+// waits: if they are not there, the error wraps [ErrMemory] and names a pool
 // size that would do.
 func (p *Pool) Open(minimum int) (*Share, error) {
 	minimum = max(minimum, 1)
@@ -84,7 +84,7 @@ func (p *Pool) Open(minimum int) (*Share, error) {
 	defer p.mu.Unlock()
 	if need := p.minimums + p.borrowed + minimum; need > p.total {
 		return nil, fmt.Errorf("%w: %d buffers are needed and %d of %d are free; memory must be at least %d KiB",
-			ErrExhausted, minimum, p.total-p.minimums-p.borrowed, p.total, (int64(need)*int64(p.size)+1023)/1024)
+			ErrMemory, minimum, p.total-p.minimums-p.borrowed, p.total, (int64(need)*int64(p.size)+1023)/1024)
 	}
 	p.shares++
 	p.minimums += minimum

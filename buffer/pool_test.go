@@ -67,7 +67,7 @@ func TestWhatIsLentIsSharedAnewAsSharesComeAndGo(t *testing.T) {
 func TestARefusalNamesASizeThatWorks(t *testing.T) {
 	p := NewPool(5*size, size)
 	open(t, p, 3)
-	if _, err := p.Open(3); !errors.Is(err, ErrExhausted) || !strings.Contains(err.Error(), "at least 6 KiB") {
+	if _, err := p.Open(3); !errors.Is(err, ErrMemory) || !strings.Contains(err.Error(), "at least 6 KiB") {
 		t.Fatalf("got %v", err)
 	}
 	p = NewPool(6*size, size)

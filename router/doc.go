@@ -12,6 +12,9 @@
 //   - [ByKey] sends a record to the owner of its key.
 //   - [ByBucket] sends all of a table's bucket to one consumer.
 //
+// Errors from the output are passed on as they are. The package's own wrap
+// [transport.ErrInvalid], [transport.ErrMismatch] or [ErrKeyType] where one fits.
+//
 // For the rescale route, open each output to just the consumers that [Pointwise]
 // gives, and use Rebalance or ByLoad on it.
 package router

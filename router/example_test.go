@@ -73,7 +73,7 @@ func ExampleByLoad() {
 func ExampleMostCredit() {
 	got := runExchange(3, func(out *transport.Output) {
 		mostCredit := router.MostCredit(0)
-		fatalIf(out.Balance(func(offers []transport.Offer) int {
+		fatalIf(out.SetPolicy(func(offers []transport.Offer) int {
 			if i := slices.IndexFunc(offers, func(o transport.Offer) bool { return o.Local }); i >= 0 {
 				return i
 			}

@@ -62,7 +62,7 @@ func (w *KeyWriter) Rescale(barrier int64, next *Table, consumers []transport.En
 	fingerprint := xxhash.Sum64String(w.placement(next))
 	for all := w.out.Consumers(); c.told < len(all); c.told++ {
 		data, gains := encodeHandover(w.table, next, all[c.told].Subtask, fingerprint)
-		if err := w.out.Emit(c.told, transport.Event{Kind: transport.Barrier, Value: barrier, Data: data, Gated: gains}); err != nil {
+		if err := w.out.Emit(c.told, transport.Event{Kind: transport.EventBarrier, Value: barrier, Data: data, Gated: gains}); err != nil {
 			return err
 		}
 	}
@@ -120,7 +120,7 @@ func encodeHandover(from, to *Table, subtask int, fingerprint uint64) (data []by
 // HandoverOf returns the handover that an event carries, and false if it is not
 // the barrier of a [KeyWriter.Rescale].
 func HandoverOf(e *transport.Event) (Handover, bool) {
-	if e == nil || e.Kind != transport.Barrier {
+	if e == nil || e.Kind != transport.EventBarrier {
 		return Handover{}, false
 	}
 	data, ok := bytes.CutPrefix(e.Data, []byte(handoverTag))

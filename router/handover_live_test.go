@@ -42,7 +42,7 @@ func keepState(n *testnet.Net, in *transport.Input, state map[int]*groupState, m
 			}
 			continue
 		}
-		record, from := in.Record(), in.Source().Subtask
+		record, from := in.Record(), in.Producer().Subtask
 		s := state[int(record[0])]
 		if s == nil || byte(s[from]) != record[1] {
 			return fmt.Errorf("record %v of producer %d meets state %v", record[:2], from, s)
@@ -138,7 +138,7 @@ func TestARescaleThatIsInterruptedMustBeRepeatedFirst(t *testing.T) {
 	fails(t, w.Rescale(1, newTable(t, 8, 1), testnet.To(a, 1)), transport.ErrMismatch, "4 groups", "has 8")
 	fails(t, w.Rescale(1, next, []transport.Endpoint{{Node: "b"}}), transport.ErrInvalid, "cannot move")
 
-	for out.Emit(1, transport.Event{Kind: transport.Custom}) == nil { // until its queue is full
+	for out.Emit(1, transport.Event{Kind: transport.EventCustom}) == nil { // until its queue is full
 		continue
 	}
 	fails(t, w.Rescale(1, next, testnet.To(a, 1)), transport.ErrWouldBlock)

@@ -16,11 +16,11 @@ func TestTheLayoutOfAHandoverIsFrozen(t *testing.T) {
 		t.Errorf("got %q, %v", data, gains)
 	}
 	want := Handover{Gained: []Move{{Group: 1, From: 0, To: 1}}, Lost: []Move{{Group: 3, From: 1, To: 2}}, Subtasks: 3}
-	if got, ok := HandoverOf(&transport.Event{Kind: transport.Barrier, Data: data}); !ok || !reflect.DeepEqual(got, want) {
+	if got, ok := HandoverOf(&transport.Event{Kind: transport.EventBarrier, Data: data}); !ok || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	for _, e := range []*transport.Event{
-		nil, {Kind: transport.Barrier}, {Kind: transport.Custom, Data: data}, {Kind: transport.Barrier, Data: data[:len(data)-1]},
+		nil, {Kind: transport.EventBarrier}, {Kind: transport.EventCustom, Data: data}, {Kind: transport.EventBarrier, Data: data[:len(data)-1]},
 	} {
 		if _, ok := HandoverOf(e); ok {
 			t.Errorf("%+v passes for a handover", e)
@@ -32,7 +32,7 @@ func FuzzHandoverOf(f *testing.F) {
 	f.Add([]byte(goldenHandover))
 	f.Add([]byte(handoverTag + "\x00\x01\x00\xff\xff\xff\xff\x07\x00\x01\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		h, ok := HandoverOf(&transport.Event{Kind: transport.Barrier, Data: data})
+		h, ok := HandoverOf(&transport.Event{Kind: transport.EventBarrier, Data: data})
 		moves := append(h.Gained, h.Lost...) //nolint:gocritic // h is not used again
 		if !ok && len(moves) > 0 || len(moves) > len(data)/2 || h.Subtasks < 0 {
 			t.Fatalf("got %+v, %v", h, ok)

@@ -17,11 +17,11 @@ type Writer struct {
 // most credit when it can be sent. A slow consumer gets fewer records, and holds
 // up neither them nor the others. Order holds only within each channel.
 //
-// To choose some other way, call [transport.Output.Balance] and write to
+// To choose some other way, call [transport.Output.SetPolicy] and write to
 // [transport.Any].
 func ByLoad(out *transport.Output) *Writer {
 	// If this fails, so does every Write, for the same reason.
-	_ = out.Balance(MostCredit(out.Subtask() % len(out.Consumers())))
+	_ = out.SetPolicy(MostCredit(out.Subtask() % len(out.Consumers())))
 	return &Writer{out: out, next: transport.Any}
 }
 

@@ -18,7 +18,7 @@ var (
 	// ErrInvalid is a mistake in a call or a setting. The call had no effect.
 	ErrInvalid = link.ErrInvalid
 	// ErrMemory means that the pool cannot guarantee a subtask's minimum.
-	ErrMemory = buffer.ErrExhausted
+	ErrMemory = buffer.ErrMemory
 	// ErrTooLarge means that a record or an event is over the limit. From a write
 	// it refuses that one record, unless it is the consumer's node that objects.
 	ErrTooLarge = link.ErrTooLarge
@@ -45,7 +45,7 @@ var (
 type Error struct {
 	Exchange string
 	Subtask  int
-	Producer bool   // the subtask is an output
+	Output   bool   // the subtask is a producer
 	Peer     string // the node at the other end of the channel that failed, if any
 	// Unconfirmed counts the records written to a failed output that no consumer
 	// has confirmed. They may or may not have been read. On each channel they are
@@ -57,7 +57,7 @@ type Error struct {
 // Error implements the error interface.
 func (e *Error) Error() string {
 	role := "consumer"
-	if e.Producer {
+	if e.Output {
 		role = "producer"
 	}
 	text := fmt.Sprintf("exchange %q, %s %d: %v", e.Exchange, role, e.Subtask, e.Err)

@@ -14,44 +14,44 @@ type EventKind uint8
 
 // The kinds of event that producers emit.
 const (
-	// Barrier divides a stream, as for a checkpoint, and Value numbers it, rising.
+	// EventBarrier divides a stream, as for a checkpoint, and Value numbers it, rising.
 	// The input stops each channel at it, and delivers it once when all have
 	// reached it or finished. Producers must give one consumer the same Data. A
 	// barrier that some producer skips is not delivered.
-	Barrier EventKind = iota + 1
+	EventBarrier EventKind = iota + 1
 	// EventTime says that the producer's event time has reached Value. The input
 	// delivers the least of its channels' times whenever that rises.
 	EventTime
-	// Idle leaves a channel out of that minimum until its next record or time.
+	// EventIdle leaves a channel out of that minimum until its next record or time.
 	// The input delivers it when all channels are idle.
-	Idle
-	// Custom is the engine's own, and is delivered as it was sent.
-	Custom
+	EventIdle
+	// EventCustom is the engine's own, and is delivered as it was sent.
+	EventCustom
 )
 
 // The kinds of event that an input reports by itself.
 const (
-	// WindowFull tells a consumer that defers confirming that a rerouting
+	// EventWindowFull tells a consumer that defers confirming that a rerouting
 	// producer will send no more until some records are confirmed.
-	WindowFull EventKind = iota + 5
-	// Drained tells it that such a producer is finishing, and waits for its
+	EventWindowFull EventKind = iota + 5
+	// EventDrained tells it that such a producer is finishing, and waits for its
 	// confirmations. More records come only if another consumer is lost.
-	Drained
-	// ProducerEnded tells an elastic input that one producer's stream is over.
+	EventDrained
+	// EventProducerEnded tells an elastic input that one producer's stream is over.
 	// Err is nil if it finished.
-	ProducerEnded
+	EventProducerEnded
 )
 
 // An Event travels in order with the records of its channel, and needs no credit.
 type Event struct {
 	Kind  EventKind
 	Value int64
-	// Data is up to 128 KiB for a Barrier or a Custom event. The consumer may keep it.
+	// Data is up to 128 KiB for a barrier or a custom event. The consumer may keep it.
 	Data []byte
-	// Gated makes the input deliver nothing after this Barrier until
+	// Gated makes the input deliver nothing after this barrier until
 	// [Input.Proceed] is called.
 	Gated bool
-	// Err is set only on ProducerEnded.
+	// Err is set only on EventProducerEnded.
 	Err error
 }
 
@@ -60,9 +60,9 @@ type Event struct {
 func (o *Output) Emit(channel int, e Event) error {
 	err := o.reserved.none()
 	switch {
-	case e.Kind < Barrier || e.Kind > Custom:
+	case e.Kind < EventBarrier || e.Kind > EventCustom:
 		err = invalid("a producer cannot emit an event of kind %d", e.Kind)
-	case e.Gated && e.Kind != Barrier, e.Err != nil, len(e.Data) > 0 && e.Kind != Barrier && e.Kind != Custom:
+	case e.Gated && e.Kind != EventBarrier, e.Err != nil, len(e.Data) > 0 && e.Kind != EventBarrier && e.Kind != EventCustom:
 		err = invalid("an event of kind %d has a field set that it does not carry", e.Kind)
 	case len(e.Data) > wire.MaxEvent:
 		err = fmt.Errorf("%w: an event of %d bytes is over the limit of %d", ErrTooLarge, len(e.Data), wire.MaxEvent)
@@ -84,9 +84,9 @@ func (in *Input) eventOf(d *link.Delivery) *Event {
 	case e != nil:
 		return &Event{Kind: EventKind(e.Type), Value: e.Value, Data: e.Data, Gated: e.Gated}
 	case d.Lost != nil:
-		return &Event{Kind: ProducerEnded, Err: in.id.wrap(&link.Failure{Peer: d.From.Node, Err: d.Lost})}
+		return &Event{Kind: EventProducerEnded, Err: in.id.wrap(&link.Failure{Peer: d.From.Node, Err: d.Lost})}
 	case d.Ended:
-		return &Event{Kind: ProducerEnded}
+		return &Event{Kind: EventProducerEnded}
 	}
 	return nil
 }

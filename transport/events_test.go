@@ -19,7 +19,7 @@ func TestEventsKeepTheirPlaceAmongRecords(t *testing.T) {
 		out, round := outs[0], int64(0)
 		want := records("r", rounds, 20, 0, 5000)
 		sent := n.SendBy(out, func(record []byte) error {
-			e := transport.Event{Kind: transport.Custom, Value: -round, Data: record}
+			e := transport.Event{Kind: transport.EventCustom, Value: -round, Data: record}
 			if round++; round == rounds {
 				e.Data = large
 			}
@@ -33,8 +33,8 @@ func TestEventsKeepTheirPlaceAmongRecords(t *testing.T) {
 			if i == rounds-1 {
 				record = large
 			}
-			if expect(t, in, fmt.Sprintf("<custom %d%s>", -i, record)); in.Record() != nil || in.Source().Node != a.Name() {
-				t.Fatalf("at an event, the record is %q and the source %v", in.Record(), in.Source())
+			if expect(t, in, fmt.Sprintf("<custom %d%s>", -i, record)); in.Record() != nil || in.Producer().Node != a.Name() {
+				t.Fatalf("at an event, the record is %q and the source %v", in.Record(), in.Producer())
 			}
 		}
 		expectEnd(t, n, in)
@@ -46,7 +46,7 @@ func TestAnInputWithoutEventsSeesOnlyRecords(t *testing.T) {
 	testnet.Each(t, testnet.All, func(t *testing.T, n *testnet.Net) {
 		a, b := n.Pair()
 		out, in := n.Channel("x", a, b)
-		for kind := transport.Barrier; kind <= transport.Custom; kind++ {
+		for kind := transport.EventBarrier; kind <= transport.EventCustom; kind++ {
 			emit(t, out, kind, 1)
 			write(t, out, "r")
 		}
@@ -66,7 +66,7 @@ func TestBarriersAreAligned(t *testing.T) {
 				record[0] = byte(count / between)
 				err := out.Write(0, record)
 				if count++; err == nil && count%between == 0 {
-					err = out.Emit(transport.All, transport.Event{Kind: transport.Barrier, Value: int64(count / between)})
+					err = out.Emit(transport.All, transport.Event{Kind: transport.EventBarrier, Value: int64(count / between)})
 				}
 				return err
 			}, records("r", barriers*between, 1+i*700))
@@ -87,13 +87,13 @@ func TestABarrierDoesNotWaitForAProducerThatFinishesOrSkipsIt(t *testing.T) {
 	testnet.Each(t, testnet.All, func(t *testing.T, n *testnet.Net) {
 		a, b := n.Pair()
 		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 2, Events: true})
-		emit(t, outs[0], transport.Barrier, 1)
+		emit(t, outs[0], transport.EventBarrier, 1)
 		write(t, outs[0], "between")
-		emit(t, outs[0], transport.Barrier, 2)
-		emit(t, outs[1], transport.Barrier, 2)
+		emit(t, outs[0], transport.EventBarrier, 2)
+		emit(t, outs[1], transport.EventBarrier, 2)
 		expect(t, in, "between", "<barrier 2>")
 
-		emit(t, outs[0], transport.Barrier, 3)
+		emit(t, outs[0], transport.EventBarrier, 3)
 		write(t, outs[0], "after")
 		finished := n.Send(outs[1], nil)
 		expect(t, in, "<barrier 3>", "after")
@@ -107,7 +107,7 @@ func TestBarriersThatDifferFailTheInput(t *testing.T) {
 		a, b := n.Pair()
 		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 2, Events: true})
 		for i, out := range outs {
-			check(t, out.Emit(0, transport.Event{Kind: transport.Barrier, Value: 7, Data: []byte{byte(i)}}))
+			check(t, out.Emit(0, transport.Event{Kind: transport.EventBarrier, Value: 7, Data: []byte{byte(i)}}))
 		}
 		fails(t, n.Receive(in).Err(), transport.ErrMismatch, "barrier 7", "producer 0", "producer 1")
 	})
@@ -132,7 +132,7 @@ func TestAGatedBarrierHoldsTheInputUntilProceed(t *testing.T) {
 		a, b := n.Pair()
 		ready := make(chan struct{}, 1)
 		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 1, Events: true, Ready: ready})
-		check(t, outs[0].Emit(0, transport.Event{Kind: transport.Barrier, Value: 1, Gated: true}))
+		check(t, outs[0].Emit(0, transport.Event{Kind: transport.EventBarrier, Value: 1, Gated: true}))
 		write(t, outs[0], "after")
 		until(t, "the barrier arrives", in.Next)
 		if e := in.Event(); e == nil || !e.Gated {
@@ -159,14 +159,14 @@ func TestEventTimeIsTheLeastOfTheChannelsThatAreNotIdle(t *testing.T) {
 			{1, transport.EventTime, 5, "<time 5>"},
 			{1, transport.EventTime, 20, "<time 10>"},
 			{0, transport.EventTime, 3, ""}, // time never falls
-			{0, transport.Idle, 0, "<time 20>"},
-			{1, transport.Idle, 0, "<idle 0>"},
+			{0, transport.EventIdle, 0, "<time 20>"},
+			{1, transport.EventIdle, 0, "<idle 0>"},
 			{0, transport.EventTime, 15, ""},
 			{1, transport.EventTime, 40, ""},
 			{0, transport.EventTime, 30, "<time 30>"},
 		} {
 			emit(t, outs[step.producer], step.kind, step.value)
-			emit(t, outs[step.producer], transport.Custom, 0)
+			emit(t, outs[step.producer], transport.EventCustom, 0)
 			if step.want != "" {
 				expect(t, in, step.want)
 			}
@@ -189,7 +189,7 @@ func TestPauseStopsOneProducerInTheMiddleOfAFrame(t *testing.T) {
 		for len(got) == 0 || in.Buffered() == 0 {
 			got = append(got, []byte(next(t, in)))
 		}
-		paused := in.Source()
+		paused := in.Producer()
 		in.Pause(paused)
 		same(t, [][]byte{in.Record()}, got[len(got)-1:])
 
@@ -210,13 +210,13 @@ func TestAChannelThatFloodsAfterItsBarrierCannotStarveOneThatOwesIt(t *testing.T
 		a, b := n.Node("a"), n.Node("b", buffers(2))
 		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 2, Events: true})
 		warmUp(t, n, outs[0], in, 20_000) // so that A has the floating credit
-		emit(t, outs[0], transport.Barrier, 1)
+		emit(t, outs[0], transport.EventBarrier, 1)
 		n.Send(outs[0], after)
 		untilStuck(t, outs[0])
 
 		n.Go(func() error {
 			_, _ = outs[1].WriteBatch(0, before) // an error shows at the consumer
-			_ = outs[1].Emit(0, transport.Event{Kind: transport.Barrier, Value: 1})
+			_ = outs[1].Emit(0, transport.Event{Kind: transport.EventBarrier, Value: 1})
 			return outs[1].Finish(n.Ctx)
 		})
 		for _, record := range before {
@@ -274,7 +274,7 @@ func TestUnboundRecordsNeverCrossAnEvent(t *testing.T) {
 			for _, record := range records(fmt.Sprint(epoch), between, 20) {
 				check(t, write(record))
 			}
-			emit(t, out, transport.Barrier, epoch+1)
+			emit(t, out, transport.EventBarrier, epoch+1)
 		}
 		check(t, out.Finish(n.Ctx))
 		for _, r := range readers {

@@ -42,7 +42,7 @@ func Example() {
 	fatalIf(err)
 	defer in.Close()
 	for in.Next() {
-		fmt.Printf("%s from node %s\n", in.Record(), in.Source().Node)
+		fmt.Printf("%s from node %s\n", in.Record(), in.Producer().Node)
 	}
 	fatalIf(in.Err())
 	// Output:
@@ -161,7 +161,7 @@ func Example_checkpoint() {
 				for range 1000 {
 					fatalIf(out.Write(0, []byte("click")))
 				}
-				fatalIf(out.Emit(transport.All, transport.Event{Kind: transport.Barrier, Value: checkpoint}))
+				fatalIf(out.Emit(transport.All, transport.Event{Kind: transport.EventBarrier, Value: checkpoint}))
 			}
 			fatalIf(out.Finish(ctx))
 		})
@@ -175,7 +175,7 @@ func Example_checkpoint() {
 		switch e := in.Event(); {
 		case e == nil:
 			clicks++
-		case e.Kind == transport.Barrier:
+		case e.Kind == transport.EventBarrier:
 			fmt.Printf("checkpoint %d: %d clicks\n", e.Value, clicks)
 		}
 	}
@@ -203,7 +203,7 @@ func Example_eventTime() {
 	if in.Next() {
 		fmt.Println(in.Event().Value)
 	}
-	fatalIf(behind.Emit(transport.All, transport.Event{Kind: transport.Idle}))
+	fatalIf(behind.Emit(transport.All, transport.Event{Kind: transport.EventIdle}))
 	if in.Next() {
 		fmt.Println(in.Event().Value)
 	}

@@ -294,7 +294,7 @@ func TestOneChannelIsCancelledWhileAnotherReturnsFloatingCredit(t *testing.T) {
 			flooding, sent := flood(n, doomed, 20_000), n.Send(other, want)
 			var got [][]byte
 			for len(got) < len(want) {
-				if record := next(t, in); in.Source().Subtask == 1 {
+				if record := next(t, in); in.Producer().Subtask == 1 {
 					if got = append(got, []byte(record)); len(got) == len(want)-round {
 						doomed.Abort(errReason)
 					}
@@ -351,7 +351,7 @@ func TestAThousandChannelsFloodedWithLargeRecordsStayWithinBudget(t *testing.T) 
 		readers = append(readers, n.Go(func() error {
 			seen, total := map[int]int{}, 0
 			for ; in.Next(); total++ {
-				from := in.Source().Subtask
+				from := in.Producer().Subtask
 				if seen[from]++; seen[from] > len(want) || string(in.Record()) != string(want[seen[from]-1]) {
 					return fmt.Errorf("record %d of producer %d is %.20q", seen[from], from, in.Record())
 				}

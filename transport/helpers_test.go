@@ -46,7 +46,7 @@ func inTurn() transport.Policy {
 func balanced(t *testing.T, n *testnet.Net, node *transport.Node, cfg transport.OutputConfig) (*transport.Output, func([]byte) error) {
 	t.Helper()
 	out := n.Output(node, cfg)
-	check(t, out.Balance(inTurn()))
+	check(t, out.SetPolicy(inTurn()))
 	return out, func(record []byte) error { return out.Write(transport.Any, record) }
 }
 
@@ -106,8 +106,8 @@ func next(t *testing.T, in *transport.Input) string {
 		return string(in.Record())
 	}
 	name := map[transport.EventKind]string{
-		transport.Barrier: "barrier", transport.EventTime: "time", transport.Idle: "idle", transport.Custom: "custom",
-		transport.WindowFull: "full", transport.Drained: "drained", transport.ProducerEnded: "ended",
+		transport.EventBarrier: "barrier", transport.EventTime: "time", transport.EventIdle: "idle", transport.EventCustom: "custom",
+		transport.EventWindowFull: "full", transport.EventDrained: "drained", transport.EventProducerEnded: "ended",
 	}[e.Kind]
 	return fmt.Sprintf("<%s %d%s>", name, e.Value, e.Data)
 }

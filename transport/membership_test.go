@@ -97,8 +97,8 @@ func TestAnElasticInputOutlivesItsProducers(t *testing.T) {
 				out.Abort(reason)
 			}
 			finished := n.Send(out, nil)
-			if expect(t, in, "<ended 0>"); in.Source().Subtask != subtask {
-				t.Fatalf("%v has ended, want producer %d", in.Source(), subtask)
+			if expect(t, in, "<ended 0>"); in.Producer().Subtask != subtask {
+				t.Fatalf("%v has ended, want producer %d", in.Producer(), subtask)
 			}
 			if reason != nil {
 				fails(t, in.Event().Err, transport.ErrAborted, reason.Error())
@@ -159,7 +159,7 @@ func TestAProducerLearnsWhatWasNotConfirmed(t *testing.T) {
 		in.Close()
 		fails(t, sent.Err(), transport.ErrAborted, "40 records unconfirmed")
 		e, _ := errors.AsType[*transport.Error](sent.Err())
-		if e.Unconfirmed != 40 || e.Peer != b.Name() || e.Exchange != "x" || !e.Producer {
+		if e.Unconfirmed != 40 || e.Peer != b.Name() || e.Exchange != "x" || !e.Output {
 			t.Errorf("got %#v", e)
 		}
 	})
@@ -185,7 +185,7 @@ func TestADeferringConsumerIsToldWhenItsWindowIsFull(t *testing.T) {
 		}
 		check(t, in.Err())
 		sent.Wait()
-		if same(t, got, want); told[transport.WindowFull] == 0 {
+		if same(t, got, want); told[transport.EventWindowFull] == 0 {
 			t.Errorf("the consumer was told %v", told)
 		}
 	})

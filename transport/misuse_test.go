@@ -95,14 +95,14 @@ func TestAMistakenCallSaysSoAndHasNoEffect(t *testing.T) {
 		for word, err := range map[string]error{
 			"channel 1 is out of range":  out.Write(1, nil),
 			"channel -3 is out of range": out.Write(-3, nil),
-			"channel 7 is out of range":  out.Emit(7, transport.Event{Kind: transport.Idle}),
+			"channel 7 is out of range":  out.Emit(7, transport.Event{Kind: transport.EventIdle}),
 			"needs a policy":             out.Write(transport.Any, nil),
-			"cannot be load-routed":      out.Balance(inTurn()),
-			"policy is nil":              out.Balance(nil),
+			"cannot be load-routed":      out.SetPolicy(inTurn()),
+			"policy is nil":              out.SetPolicy(nil),
 			"-1 bytes":                   errorOf(out.Reserve(0, -1)),
 			"follows no Reserve":         out.Commit(0),
-			"event of kind 5":            out.Emit(0, transport.Event{Kind: transport.WindowFull}),
-			"does not carry":             out.Emit(0, transport.Event{Kind: transport.Custom, Gated: true}),
+			"event of kind 5":            out.Emit(0, transport.Event{Kind: transport.EventWindowFull}),
+			"does not carry":             out.Emit(0, transport.Event{Kind: transport.EventCustom, Gated: true}),
 			"a declaration":              out.Declare(""),
 			"at least one consumer":      out.SetConsumers(nil),
 			"by itself":                  in.Confirm(0),
@@ -110,12 +110,12 @@ func TestAMistakenCallSaysSoAndHasNoEffect(t *testing.T) {
 		} {
 			fails(t, err, transport.ErrInvalid, `exchange "x"`, word)
 		}
-		fails(t, out.Emit(0, transport.Event{Kind: transport.Custom, Data: make([]byte, 128<<10+1)}), transport.ErrTooLarge, "131072")
+		fails(t, out.Emit(0, transport.Event{Kind: transport.EventCustom, Data: make([]byte, 128<<10+1)}), transport.ErrTooLarge, "131072")
 
 		space, err := out.Reserve(0, 6)
 		check(t, err)
 		for _, err := range []error{
-			out.Write(0, nil), errorOf(out.Reserve(0, 1)), out.Emit(0, transport.Event{Kind: transport.Idle}),
+			out.Write(0, nil), errorOf(out.Reserve(0, 1)), out.Emit(0, transport.Event{Kind: transport.EventIdle}),
 			out.SetConsumers(to(b, 2)), out.Finish(n.Ctx), out.Commit(7), out.Commit(-1),
 		} {
 			fails(t, err, transport.ErrInvalid, "Reserve", "Commit")
@@ -126,7 +126,7 @@ func TestAMistakenCallSaysSoAndHasNoEffect(t *testing.T) {
 
 		for _, err := range []error{
 			out.Write(0, nil), errorOf(out.Reserve(0, 1)), errorOf(out.WriteBatch(0, [][]byte{nil})),
-			out.Emit(0, transport.Event{Kind: transport.Idle}), out.SetConsumers(to(b, 1)),
+			out.Emit(0, transport.Event{Kind: transport.EventIdle}), out.SetConsumers(to(b, 1)),
 		} {
 			fails(t, err, transport.ErrInvalid, "has been finished")
 		}
@@ -137,7 +137,7 @@ func TestALoadRoutedOutputRefusesBoundRecordsAndABadPolicy(t *testing.T) {
 	n := testnet.New(t, testnet.Local)
 	a := n.Node("a")
 	out, _ := n.Channel("x", a, a)
-	check(t, out.Balance(func(offers []transport.Offer) int { return len(offers) }))
+	check(t, out.SetPolicy(func(offers []transport.Offer) int { return len(offers) }))
 	fails(t, out.Write(0, nil), transport.ErrInvalid, "load-routed")
 	fails(t, errors.Join(out.Write(transport.Any, nil), out.Finish(n.Ctx)), transport.ErrInvalid, "offer 1 of 1")
 }

@@ -76,7 +76,7 @@ func (m *mix) run(t *testing.T, r *rand.Rand) {
 	for i := range m.producers {
 		out := m.n.Output(pick(r, m.nodes...), transport.OutputConfig{Subtask: i, To: consumers, Compression: transport.Compression(r.IntN(3))})
 		if m.byLoad {
-			check(t, out.Balance(inTurn()))
+			check(t, out.SetPolicy(inTurn()))
 		}
 		untilOpen(t, out)
 		own := rand.New(rand.NewPCG(r.Uint64(), 0))
@@ -104,7 +104,7 @@ func (m *mix) produce(out *transport.Output, r *rand.Rand) error {
 	width := len(out.Consumers())
 	for i := range mixRecords {
 		if i > 0 && i%mixEpoch == 0 {
-			if err := out.Emit(transport.All, transport.Event{Kind: transport.Barrier, Value: int64(i / mixEpoch)}); err != nil {
+			if err := out.Emit(transport.All, transport.Event{Kind: transport.EventBarrier, Value: int64(i / mixEpoch)}); err != nil {
 				return err
 			}
 		}
@@ -126,7 +126,7 @@ func (m *mix) produce(out *transport.Output, r *rand.Rand) error {
 func (m *mix) consume(in *transport.Input, inBatches bool) (err error) {
 	epoch, least := 0, make([]int, m.producers)
 	take := func(record []byte) bool {
-		from, i := in.Source().Subtask, int(binary.BigEndian.Uint32(record))
+		from, i := in.Producer().Subtask, int(binary.BigEndian.Uint32(record))
 		if i < least[from] || i/mixEpoch != epoch || bytes.Count(record[4:], []byte{byte(i)}) != len(record)-4 {
 			err = fmt.Errorf("record %d of producer %d is damaged, or follows %d records and %d barriers", i, from, least[from], epoch)
 			return false

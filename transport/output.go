@@ -64,7 +64,7 @@ type Output struct {
 // [Config.OpenTimeout] to appear, and until then they exert backpressure. When
 // ctx ends, the output is aborted. The caller must Close it.
 func (n *Node) OpenOutput(ctx context.Context, cfg OutputConfig) (*Output, error) {
-	o := &Output{node: n, maxRecord: n.maxRecord, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask, Producer: true}}
+	o := &Output{node: n, maxRecord: n.maxRecord, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask, Output: true}}
 	if err := o.open(ctx, cfg); err != nil {
 		return nil, o.id.wrap(err)
 	}

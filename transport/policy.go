@@ -10,8 +10,8 @@ type Offer struct {
 	// consumer sizes its frames by its own speed, so equal credit means an equal
 	// wait, and an idle consumer has as much as any other.
 	Credit int
-	// Size is the most records that one of its frames takes.
-	Size int
+	// Records is the most records that one of its frames takes.
+	Records int
 	// Local is true if the consumer is on this node.
 	Local bool
 }
@@ -22,20 +22,21 @@ type Offer struct {
 // locked: it must be quick, and neither keep offers nor call the node.
 type Policy func(offers []Offer) int
 
-// Balance makes the output load-routed, before its first record. From then on it
+// SetPolicy makes the output load-routed, before its first record. From then on it
 // takes only records for [Any]. They wait in one queue, and the policy binds them
 // to a channel only when that can send them.
 //
 // Consumers may then come and go. One that is absent holds nothing up, as long as
-// there is another; one that calls [Input.Leave] gets no more records.
-func (o *Output) Balance(policy Policy) error {
+// there is another; one that calls [Input.Leave] gets no more records. One that
+// stays absent for 64 events is kept only the last of each kind.
+func (o *Output) SetPolicy(policy Policy) error {
 	err := o.reserved.none()
 	if policy == nil {
 		err = invalid("the policy is nil")
 	}
 	if err == nil {
 		var offers []Offer
-		err = o.core.Balance(func(from []link.Offer) int {
+		err = o.core.SetPolicy(func(from []link.Offer) int {
 			offers = offers[:0]
 			for _, offer := range from {
 				offers = append(offers, Offer(offer))

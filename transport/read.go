@@ -36,9 +36,9 @@ func (in *Input) Copy() []byte { return bytes.Clone(in.Record()) }
 // Event returns the current event, or nil at a record.
 func (in *Input) Event() *Event { return in.event }
 
-// Source returns the producer of the current record or event. For an event that
+// Producer returns the producer of the current record or event. For an event that
 // stands for all producers it returns the zero Endpoint.
-func (in *Input) Source() Endpoint { return Endpoint(in.frame.From) }
+func (in *Input) Producer() Endpoint { return Endpoint(in.frame.From) }
 
 // Rerouted reports whether the current record was first given to a consumer that
 // was then lost. That consumer may have seen it, and events that were emitted

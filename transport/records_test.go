@@ -247,7 +247,7 @@ func TestSourceNamesEachRecordsProducer(t *testing.T) {
 			n.Send(n.Output(node, transport.OutputConfig{Subtask: from.Subtask, To: to(b, 1)}), want[from])
 		}
 		for in.Next() {
-			got[in.Source()] = append(got[in.Source()], in.Copy())
+			got[in.Producer()] = append(got[in.Producer()], in.Copy())
 		}
 		check(t, in.Err())
 		for from := range want {

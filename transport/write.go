@@ -8,7 +8,7 @@ import (
 
 // Destinations that can stand where a channel's index does.
 const (
-	// Any is whichever consumer the output's [Policy] picks. See [Output.Balance].
+	// Any is whichever consumer the output's [Policy] picks. See [Output.SetPolicy].
 	Any = -1
 	// All is every consumer. They share one copy of the record.
 	All = -2

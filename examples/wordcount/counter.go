@@ -61,7 +61,7 @@ func (c *counter) run(ctx context.Context) error {
 		switch e := in.Event(); {
 		case e == nil:
 			err = c.count(in.Record())
-		case e.Kind == transport.Barrier:
+		case e.Kind == transport.EventBarrier:
 			err = c.checkpoint(ctx, in, out, e)
 		}
 		if err != nil {

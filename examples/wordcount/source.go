@@ -45,7 +45,7 @@ func runSource(ctx context.Context, c *cluster, subtask, words int) error {
 		if checkpoint == rescaleAt {
 			err = rescale(ctx, c, w, table)
 		} else {
-			err = out.Emit(transport.All, transport.Event{Kind: transport.Barrier, Value: checkpoint})
+			err = out.Emit(transport.All, transport.Event{Kind: transport.EventBarrier, Value: checkpoint})
 		}
 		if err != nil {
 			return err

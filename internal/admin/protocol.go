@@ -97,19 +97,19 @@ func (m *Monitor) read(in *transport.Input, askers chan<- transport.Endpoint) {
 		var msg message
 		switch e := in.Event(); {
 		case e != nil:
-			if e.Kind == transport.ProducerEnded {
-				m.forget(in.Source())
+			if e.Kind == transport.EventProducerEnded {
+				m.forget(in.Producer())
 			}
 		case len(in.Record()) > maxMessage || json.Unmarshal(in.Record(), &msg) != nil:
-			m.log.Debug("unreadable admin message", "from", in.Source().Node)
+			m.log.Debug("unreadable admin message", "from", in.Producer().Node)
 		case msg.Ask:
 			// Whatever its protocol: the answer gives ours, and the asker can explain.
 			select {
-			case askers <- in.Source():
+			case askers <- in.Producer():
 			default:
 			}
 		case msg.Report != nil && msg.Protocol == protocol:
-			m.hear(in.Source(), msg.Report)
+			m.hear(in.Producer(), msg.Report)
 		}
 	}
 	if m.ctx.Err() == nil {

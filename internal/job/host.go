@@ -109,10 +109,10 @@ func (h *Host) listen(control *transport.Input) {
 	defer control.Close()
 	clients := map[transport.Endpoint]*client{}
 	for control.Next() {
-		from := control.Source()
+		from := control.Producer()
 		c := clients[from]
 		if e := control.Event(); e != nil {
-			if e.Kind == transport.ProducerEnded && c != nil {
+			if e.Kind == transport.EventProducerEnded && c != nil {
 				delete(clients, from)
 				c.hangUp(e.Err)
 			}

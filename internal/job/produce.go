@@ -157,7 +157,7 @@ func (p *producer) run() (err error) {
 	}
 	if s.spec.Reroute {
 		// The stream itself cannot end until every record is answered.
-		if err := p.out.Emit(transport.All, transport.Event{Kind: transport.Custom, Value: worker.Last}); err != nil {
+		if err := p.out.Emit(transport.All, transport.Event{Kind: transport.EventCustom, Value: worker.Last}); err != nil {
 			return err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 type Offer struct {
 	Channel int
 	Credit  int // in frames, from 1 to Slices
-	Size    int // records in a frame
+	Records int // in a frame
 	Local   bool
 }
 
@@ -23,9 +23,9 @@ type balancer struct {
 	offers []Offer
 }
 
-// Balance makes the output load-routed. The policy returns the index of one of
+// SetPolicy makes the output load-routed. The policy returns the index of one of
 // the offers. It is called with the node's lock held.
-func (o *Output) Balance(policy func([]Offer) int) error {
+func (o *Output) SetPolicy(policy func([]Offer) int) error {
 	o.node.lock()
 	defer o.node.unlock()
 	if err := o.usable(); err != nil {
@@ -113,7 +113,7 @@ func (ch *outChan) offer(s *segment) (Offer, bool) {
 		return Offer{}, false
 	}
 	free := min(1, float64(have.Records)/float64(max(ch.window.Records, 1)), float64(have.Bytes)/float64(max(ch.window.Bytes, 1)))
-	return Offer{Credit: int(math.Ceil(free * Slices)), Size: int(min(ch.sliceRecords(), math.MaxInt32)), Local: ch.peer.local}, true
+	return Offer{Credit: int(math.Ceil(free * Slices)), Records: int(min(ch.sliceRecords(), math.MaxInt32)), Local: ch.peer.local}, true
 }
 
 // fanOut passes an event on, now that the records before it are bound.

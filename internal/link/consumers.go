@@ -1,7 +1,7 @@
 package link
 
 // SetConsumers makes channel i the one to to[i]. Channels to others end after
-// what they have been given. Any goroutine may call it once Balance has been.
+// what they have been given. Any goroutine may call it once SetPolicy has been.
 func (o *Output) SetConsumers(to []Endpoint) error {
 	o.node.lock()
 	defer o.node.unlock()

@@ -82,7 +82,7 @@ func (i *intruder) open() {
 		i.must(err)
 		i.outputs = append(i.outputs, out)
 	}
-	i.must(i.outputs[1].Balance(func([]link.Offer) int { return 0 }))
+	i.must(i.outputs[1].SetPolicy(func([]link.Offer) int { return 0 }))
 }
 
 func (i *intruder) must(err error) {

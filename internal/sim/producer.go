@@ -63,7 +63,7 @@ func (p *producer) open() (err error) {
 		return err
 	}
 	if p.chunks = p.out.Chunks(); p.x.load {
-		return p.out.Balance(p.policy)
+		return p.out.SetPolicy(p.policy)
 	}
 	return p.out.Declare("by the script")
 }
@@ -137,7 +137,7 @@ func (p *producer) do(a *act) error {
 
 func (p *producer) setConsumers(to []*consumer) error {
 	err := p.out.SetConsumers(endpoints(to))
-	if errors.Is(err, buffer.ErrExhausted) { // it carries on as it was
+	if errors.Is(err, buffer.ErrMemory) { // it carries on as it was
 		return nil
 	}
 	if err == nil {

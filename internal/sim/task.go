@@ -78,7 +78,7 @@ func (t *task) end(err error) {
 	t.w.tracef("%s ends: %v", t, err)
 	t.over, t.err = true, err
 	t.w.advance(0)
-	refused := t.booked == nil && errors.Is(err, buffer.ErrExhausted) // others may have borrowed all there is
+	refused := t.booked == nil && errors.Is(err, buffer.ErrMemory) // others may have borrowed all there is
 	if err != nil && !refused && !t.excused && !t.x.harmed {
 		t.w.failf("%s fails without cause: %v", t, err)
 	}

@@ -98,9 +98,9 @@ func (a *acker) fill() (short shortage, err error) {
 				a.ended, err = true, a.in.Err()
 			}
 		case a.in.Event() != nil:
-			a.note(a.in.Event(), a.in.Source().Subtask)
+			a.note(a.in.Event(), a.in.Producer().Subtask)
 		default:
-			e := entry{producer: a.in.Source().Subtask}
+			e := entry{producer: a.in.Producer().Subtask}
 			if e.Record, err = parseRecord(a.in.Record()); err == nil {
 				e.Data = a.keep(e.Data)
 				fresh, size = append(fresh, e), size+e.cost()
@@ -133,9 +133,9 @@ func (a *acker) keep(data []byte) []byte {
 
 func (a *acker) note(e *transport.Event, producer int) {
 	switch {
-	case e.Kind == transport.WindowFull:
+	case e.Kind == transport.EventWindowFull:
 		a.Stalled()
-	case e.Kind == transport.Drained, e.Kind == transport.Custom && e.Value == Last:
+	case e.Kind == transport.EventDrained, e.Kind == transport.EventCustom && e.Value == Last:
 		a.exhausted[producer] = true
 	}
 }

@@ -102,7 +102,7 @@ func (w *Worker) pump(ctx context.Context, write func([]byte) error, p *process)
 			if err != nil {
 				return err
 			}
-			w.taken[w.in.Source().Subtask] += uint64(count)
+			w.taken[w.in.Producer().Subtask] += uint64(count)
 			w.meter.Add(count)
 		}
 		if !w.dry() && w.in.Err() != nil {

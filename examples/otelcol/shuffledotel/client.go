@@ -87,7 +87,7 @@ func (c *client) readReplies(in *transport.Input) {
 		id, reply, ok := cutID(in.Record())
 		// Nobody waits for a request that has timed out, or was answered before.
 		if outcome, waits := c.waiting.LoadAndDelete(id); ok && waits {
-			outcome.(chan error) <- outcomeOf(in.Source().Node, reply)
+			outcome.(chan error) <- outcomeOf(in.Producer().Node, reply)
 		}
 	}
 }

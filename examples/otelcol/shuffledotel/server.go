@@ -94,9 +94,9 @@ func (s *server) serve(ctx context.Context) error {
 		}
 	}()
 	for s.in.Next() {
-		from := s.in.Source()
+		from := s.in.Producer()
 		if e := s.in.Event(); e != nil {
-			if r := s.replies[from]; r != nil && e.Kind == transport.ProducerEnded {
+			if r := s.replies[from]; r != nil && e.Kind == transport.EventProducerEnded {
 				r.finish()
 				delete(s.replies, from)
 			}

@@ -59,7 +59,7 @@ func (n *shuffledNode) consume(in *transport.Input, s *Sink) error {
 			if s.Take(in.Record()); in.Buffered() == 0 {
 				err = s.Journal() // the next call of Next may confirm the frame
 			}
-		} else if e.Kind == transport.Barrier {
+		} else if e.Kind == transport.EventBarrier {
 			err = n.barrier(in, s, e)
 		}
 		if err != nil {

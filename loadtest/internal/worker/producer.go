@@ -24,7 +24,7 @@ func (n *shuffledNode) openProducer(ctx context.Context, s *Source) (func() erro
 	}
 	for i, at := range n.Checkpoints() {
 		w.Cues = append(w.Cues, Cue{at, func() error {
-			return out.Emit(transport.All, transport.Event{Kind: transport.Barrier, Value: int64(i + 1)})
+			return out.Emit(transport.All, transport.Event{Kind: transport.EventBarrier, Value: int64(i + 1)})
 		}})
 	}
 	return func() error {

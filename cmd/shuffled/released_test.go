@@ -1,0 +1,34 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+// released lists the flags that scripts may depend on. Add to it, and never remove.
+var released = map[string]string{
+	"run":    "-j --workers --nodes --route --format --delimiter --no-header --skip-rows --key --hash --key-groups --table --key-type --out-dir --force --ack --prefetch --retries --keep-order --rejects -q --quiet --memory --compress",
+	"send":   "--delimiter --format --job --keep-order --no-header -q --quiet --rejects --sender --skip-rows",
+	"serve":  " --log-level --node",
+	"drain":  "",
+	"check":  "",
+	"status": " --interval --json --timeout -w --watch",
+	"certs":  " --out",
+	"where":  "--hash --key-groups --key-type --table -j --workers",
+	"plan":   "--from --hash --json --key-groups --save --table --to",
+}
+
+func TestReleasedFlagsStay(t *testing.T) {
+	for name, flags := range released {
+		cmd, _, err := newRootCommand().Find([]string{name})
+		if err != nil || cmd.Name() != name {
+			t.Fatalf("the command %s is gone: %v", name, err)
+		}
+		for flag := range strings.FieldsSeq(flags) {
+			long, isLong := strings.CutPrefix(flag, "--")
+			if isLong && cmd.Flag(long) == nil || !isLong && cmd.Flags().ShorthandLookup(flag[1:]) == nil {
+				t.Errorf("shuffled %s has lost %s", name, flag)
+			}
+		}
+	}
+}
