@@ -4,63 +4,28 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net"
-	"os"
-	"os/signal"
-	"syscall"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/shuffled/shuffled/loadtest/internal/cli"
 	"github.com/shuffled/shuffled/loadtest/internal/harness"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/loadtest/internal/worker"
 )
 
-// The exit statuses, as shuffled has them.
-const (
-	exitFailed      = 1
-	exitUsage       = 2
-	exitInterrupted = 130
-)
-
-// A failure is an error of a command that was used correctly.
-type failure struct{ error }
-
 func main() {
 	worker.Intercept(worker.Stacks())
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	status := execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	stop()
-	os.Exit(status)
+	cli.Main(newCommand())
 }
 
-func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+func newCommand() *cobra.Command {
 	root := newRunCommand()
 	root.AddCommand(newListCommand(), newShowCommand(), newAgentCommand())
-	root.CompletionOptions.DisableDefaultCmd = true
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
-	err := root.ExecuteContext(ctx)
-	switch {
-	case err == nil:
-		return 0
-	case ctx.Err() != nil:
-		fmt.Fprintln(stderr, "loadtest: interrupted")
-		return exitInterrupted
-	}
-	fmt.Fprintln(stderr, "loadtest:", err)
-	if errors.As(err, new(failure)) {
-		return exitFailed
-	}
-	return exitUsage
+	return root
 }
 
 func newListCommand() *cobra.Command {
@@ -115,7 +80,7 @@ beyond loopback only on a network that you trust.`,
 				err = harness.Agent(cmd.Context(), l, func(h harness.Hosts) []string { return worker.Args(h.Here, h.There) })
 			}
 			if err != nil {
-				return failure{err}
+				return cli.Failure(err)
 			}
 			return nil
 		},

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shuffled/shuffled/loadtest/internal/cli"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/loadtest/internal/worker"
 )
@@ -26,7 +27,7 @@ func TestMain(m *testing.M) {
 func loadtest(t *testing.T, status int, args ...string) (stdout, stderr string) {
 	t.Helper()
 	var out, errs bytes.Buffer
-	if got := execute(t.Context(), args, &out, &errs); got != status {
+	if got := cli.Execute(t.Context(), newCommand(), args, &out, &errs); got != status {
 		t.Fatalf("loadtest %v: status %d, want %d\n%s%s", args, got, status, &out, &errs)
 	}
 	return out.String(), errs.String()
@@ -100,7 +101,7 @@ func TestOnlyCheckFailsOnAMissedTarget(t *testing.T) {
 	if out, _ := loadtest(t, 0, path); !strings.Contains(out, "MISSED  too many") {
 		t.Errorf("the table hides the miss:\n%s", out)
 	}
-	out, _ := loadtest(t, exitFailed, path, path, "--check", "--json")
+	out, _ := loadtest(t, cli.ExitFailed, path, path, "--check", "--json")
 	if want := `{"name":"too many","value":1000,"target":1001,"ok":false`; strings.Count(out, want) != 2 || strings.Count(out, "\n") != 2 {
 		t.Errorf("want two lines with %s in\n%s", want, out)
 	}
@@ -108,7 +109,7 @@ func TestOnlyCheckFailsOnAMissedTarget(t *testing.T) {
 
 func TestAScenarioThatCannotRunFailsItsChecksAndNoOthers(t *testing.T) {
 	cramped := file(t, thousand+"memory: 256KiB\nconsumers: {b: 100}")
-	out, errs := loadtest(t, exitFailed, cramped, file(t, thousand), "--json")
+	out, errs := loadtest(t, cli.ExitFailed, cramped, file(t, thousand), "--json")
 	first, second, _ := strings.Cut(out, "\n")
 	if strings.Contains(first, `"ok":true`) || !strings.Contains(second, `"ok":true`) || !strings.Contains(errs, "memory") {
 		t.Errorf("got\n%s%s", out, errs)
@@ -127,7 +128,7 @@ func TestBadUsageIsRefusedBeforeAnythingRuns(t *testing.T) {
 		"--remote needs":           {"latency", "--remote", "b"},
 		"r.html":                   {"latency", "--report", filepath.Join(t.TempDir(), "no", "r.html")},
 	} {
-		if out, errs := loadtest(t, exitUsage, append([]string{"-q"}, args...)...); out != "" || !strings.Contains(errs, want) {
+		if out, errs := loadtest(t, cli.ExitUsage, append([]string{"-q"}, args...)...); out != "" || !strings.Contains(errs, want) {
 			t.Errorf("%v: want %q, got\n%s%s", args, want, out, errs)
 		}
 	}
@@ -147,7 +148,7 @@ func TestTwoHostsWithProfilesAndAReport(t *testing.T) {
 	r, w := io.Pipe()
 	ended := make(chan int)
 	go func() {
-		status := execute(ctx, []string{"agent", "--listen", "127.0.0.1:0"}, w, os.Stderr)
+		status := cli.Execute(ctx, newCommand(), []string{"agent", "--listen", "127.0.0.1:0"}, w, os.Stderr)
 		w.Close()
 		ended <- status
 	}()

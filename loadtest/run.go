@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shuffled/shuffled/loadtest/internal/cli"
 	"github.com/shuffled/shuffled/loadtest/internal/driver"
 	"github.com/shuffled/shuffled/loadtest/internal/report"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
@@ -96,10 +97,7 @@ func (f *runFlags) load(cmd *cobra.Command, names []string) (scenarios []*scenar
 			err = errors.Join(err, os.MkdirAll(dir, 0o777))
 		}
 	}
-	if f.report != "" {
-		err = errors.Join(err, canWrite(f.report))
-	}
-	return scenarios, err
+	return scenarios, errors.Join(err, cli.CanWrite(f.report))
 }
 
 func (f *runFlags) adjust(s *scenario.Scenario) error {
@@ -123,19 +121,6 @@ func (f *runFlags) adjust(s *scenario.Scenario) error {
 		}
 	}
 	return nil
-}
-
-// canWrite tries a path, and leaves it as it was.
-func canWrite(path string) error {
-	_, missing := os.Lstat(path)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
-	if err != nil {
-		return err
-	}
-	if missing != nil {
-		defer os.Remove(path)
-	}
-	return file.Close()
 }
 
 // run goes on after a scenario fails, so that one failure costs no other figures.
@@ -181,7 +166,7 @@ func (f *runFlags) run(cmd *cobra.Command, scenarios []*scenario.Scenario) error
 		failures = append(failures, fmt.Errorf("targets missed: %d", missed))
 	}
 	if err := errors.Join(failures...); err != nil {
-		return failure{err}
+		return cli.Failure(err)
 	}
 	return nil
 }

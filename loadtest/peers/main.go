@@ -3,38 +3,19 @@
 package main
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"io"
 	"maps"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/shuffled/shuffled/loadtest/internal/cli"
 	"github.com/shuffled/shuffled/loadtest/internal/worker"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/stacks"
 )
 
-// The exit statuses, as loadtest has them.
-const (
-	exitFailed      = 1
-	exitUsage       = 2
-	exitInterrupted = 130
-)
-
-// A failure is an error of a command that was used correctly.
-type failure struct{ error }
-
 func main() {
 	intercept()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	status := execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	stop()
-	os.Exit(status)
+	cli.Main(newCommand())
 }
 
 // intercept never returns in a process that was started as a node.
@@ -42,26 +23,6 @@ func intercept() {
 	all := worker.Stacks()
 	maps.Copy(all, stacks.All())
 	worker.Intercept(all)
-}
-
-func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	cmd := newCommand()
-	cmd.SetArgs(args)
-	cmd.SetOut(stdout)
-	cmd.SetErr(stderr)
-	err := cmd.ExecuteContext(ctx)
-	switch {
-	case ctx.Err() != nil:
-		fmt.Fprintln(stderr, "peers: interrupted")
-		return exitInterrupted
-	case err == nil:
-		return 0
-	}
-	fmt.Fprintln(stderr, "peers:", err)
-	if errors.As(err, new(failure)) {
-		return exitFailed
-	}
-	return exitUsage
 }
 
 func newCommand() *cobra.Command {
@@ -81,15 +42,13 @@ bad usage or a missing program; 130 if interrupted.`,
 		Example: `  peers --check --report peers.html
   peers throughput --peers grpc,nats --repeats 1
   peers shell --scale 0.1`,
-		Args:          cobra.ArbitraryArgs,
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := p.complete(args); err != nil {
 				return err
 			}
 			if err := p.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr()); err != nil {
-				return failure{err}
+				return cli.Failure(err)
 			}
 			return nil
 		},

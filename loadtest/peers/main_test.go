@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/shuffled/shuffled/loadtest/internal/cli"
 )
 
 func TestMain(m *testing.M) {
@@ -19,7 +21,7 @@ func TestEveryGoPeerCarriesEveryWorkload(t *testing.T) {
 	dir := t.TempDir()
 	page, plot := filepath.Join(dir, "page.html"), filepath.Join(dir, "plot.svg")
 	var stdout, stderr bytes.Buffer
-	if status := execute(t.Context(), []string{
+	if status := cli.Execute(t.Context(), newCommand(), []string{
 		"throughput-100B", "latency", "straggler", "--peers", "grpc,yamux,smux,nats",
 		"--scale", "0.05", "--repeats", "1", "--json", "--report", page, "--svg", plot,
 	}, &stdout, &stderr); status != 0 {
@@ -64,8 +66,8 @@ func TestMistakesAreFoundBeforeAnythingRuns(t *testing.T) {
 		"buffers --report no/such/folder/it.html": "no/such/folder",
 	} {
 		var stdout, stderr bytes.Buffer
-		status := execute(t.Context(), strings.Fields(args), &stdout, &stderr)
-		if status != exitUsage || !strings.Contains(stderr.String(), want) || stdout.Len() > 0 {
+		status := cli.Execute(t.Context(), newCommand(), strings.Fields(args), &stdout, &stderr)
+		if status != cli.ExitUsage || !strings.Contains(stderr.String(), want) || stdout.Len() > 0 {
 			t.Errorf("%s: exit status %d, %q; want %q", args, status, &stderr, want)
 		}
 	}

@@ -3,11 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 
 	"github.com/shuffled/shuffled/internal/yamlfile"
+	"github.com/shuffled/shuffled/loadtest/internal/cli"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/compare"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/flink"
@@ -63,7 +63,7 @@ func (p *plan) complete(names []string) (err error) {
 	case p.svg != "" && !slices.ContainsFunc(p.workloads, func(w compare.Workload) bool { return w.Size != "" }):
 		return errors.New("--svg needs a throughput workload")
 	}
-	return errors.Join(p.findPrograms(), canWrite(p.report), canWrite(p.svg))
+	return errors.Join(p.findPrograms(), cli.CanWrite(p.report), cli.CanWrite(p.svg))
 }
 
 // choose returns the names that were given, or all if none was.
@@ -95,20 +95,4 @@ func (p *plan) findPrograms() error {
 		}
 	}
 	return nil
-}
-
-// canWrite tries a path, if there is one, and leaves it as it was.
-func canWrite(path string) error {
-	if path == "" {
-		return nil
-	}
-	_, missing := os.Lstat(path)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
-	if err != nil {
-		return err
-	}
-	if missing != nil {
-		defer os.Remove(path)
-	}
-	return file.Close()
 }
