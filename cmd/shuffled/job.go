@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +17,9 @@ import (
 
 const exitStatusHelp = `Exit status: 0, every record confirmed; 1, the job failed; 2, usage or config;
 3, finished with rejects; 130, interrupted.`
+
+// lastWords is how long an interrupted job waits for standard error to take its summary.
+const lastWords = 2 * time.Second
 
 var errInterrupted = errors.New("interrupted")
 
@@ -61,8 +65,27 @@ func runJob(cmd *cobra.Command, quiet bool, o job.Options, run func(context.Cont
 	case counts.Rejected > 0:
 		status = exitRejects
 	}
-	if c.Close(summary, err); status != 0 {
+	if unlessStuck(ctx, func() { c.Close(summary, err) }); status != 0 {
 		return status
 	}
 	return nil
+}
+
+// unlessStuck waits for write, but only briefly once ctx has ended. Signals are
+// being caught, so a standard error that nobody reads would leave only SIGKILL.
+func unlessStuck(ctx context.Context, write func()) {
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		write()
+	}()
+	select {
+	case <-written:
+		return
+	case <-ctx.Done():
+	}
+	select {
+	case <-written:
+	case <-time.After(lastWords):
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // runIn starts shuffled run with flags that have no blanks, and a shell script as the worker.
@@ -211,6 +212,41 @@ func TestRunLeavesNoWorkerBehind(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRunIsInterruptedThoughNobodyReadsItsMessages(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	check(t, syscall.Mkfifo(filepath.Join(dir, "alive"), 0o600))
+	unread, w, err := os.Pipe()
+	check(t, err)
+	defer w.Close()
+	defer unread.Close()
+	// Even the stacks of a process that hangs have to get through.
+	defer time.AfterFunc(patience+time.Second, func() { unread.Close() }).Stop()
+	go func() { _, _ = w.Write(make([]byte, 4<<20)) }() // keeps the pipe full until it is closed
+	_, err = unread.Read(make([]byte, 1))
+	check(t, err)
+	c := prepare(t, dir, "run", "-j", "1", "--", "sh", "-c", "exec cat 3>alive")
+	c.cmd.Stderr = w
+	c.start()
+	alive, err := os.Open(filepath.Join(dir, "alive"))
+	check(t, err)
+	defer alive.Close()
+	c.signal(syscall.SIGTERM)
+	c.exits(130)
+}
+
+func TestRunIsInterruptedWhileItOpensAFIFO(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for _, name := range []string{"in", "bad"} {
+		check(t, syscall.Mkfifo(filepath.Join(dir, name), 0o600))
+	}
+	c := runIn(t, dir, "--rejects bad in", "")
+	putFile(t, dir, "in", "a record\n") // waits for the reader
+	c.signal(syscall.SIGINT)
+	c.exits(130, "interrupted")
 }
 
 func TestRunOutlastsAChildThatHoldsAWorkersPipes(t *testing.T) {

@@ -82,13 +82,20 @@ type sender struct {
 // writes what comes back. It returns nil only if every record is done or rejected.
 //
 // When ctx ends it returns promptly, even if that leaves behind a goroutine that
-// waits for standard input or output.
+// waits for a pipe, such as standard input or output.
 func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) {
 	s := &sender{Options: o, node: node, workers: o.Exchange.Subtasks()}
 	s.ctx, s.fail = context.WithCancelCause(ctx)
 	defer s.fail(nil)
-	if err := s.prepare(); err != nil {
-		return Counts{}, err
+	prepared := make(chan error, 1)
+	go func() { prepared <- s.prepare() }()
+	select {
+	case err := <-prepared:
+		if err != nil {
+			return Counts{}, err
+		}
+	case <-ctx.Done():
+		return Counts{}, context.Cause(ctx)
 	}
 	o.Console.Follow(s.progress)
 	if !o.embedded {
@@ -108,7 +115,8 @@ func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) 
 	return s.counts(), err
 }
 
-// prepare does all that can fail before a node is troubled.
+// prepare does all that can fail before a node is troubled. Any file that it opens
+// may be a pipe, and keep it waiting.
 func (s *sender) prepare() (err error) {
 	e := s.Exchange
 	if e.Route == config.RouteKey {
@@ -119,18 +127,7 @@ func (s *sender) prepare() (err error) {
 	if err := checkRejects(e.Rejects, s.Files); err != nil {
 		return UsageError{err}
 	}
-	opened := make(chan error, 1)
-	var producers []*producer
-	go func() {
-		var err error
-		producers, err = s.openProducers()
-		opened <- err
-	}()
-	select {
-	case err = <-opened:
-	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
-	}
+	producers, err := s.openProducers()
 	if err != nil {
 		return err
 	}
