@@ -103,3 +103,9 @@ func TestAckBlamesNoRecordForAWorkerThatCannotRun(t *testing.T) {
 	runIn(t, dir, "--ack line --rejects bad", "exit 4").feed("a\nb\n").exits(1, "exit status 4, before it read a record")
 	sameText(t, fileText(t, dir, "bad"), "")
 }
+
+func TestAckGivesUpOnAWorkerThatQuitsInsideTheHeader(t *testing.T) {
+	t.Parallel()
+	header := strings.Repeat("n", 400_000) + "\n" // more than a pipe holds
+	runIn(t, "", "-j 1 --ack line --format csv", "true").feed(header+"1\n").exits(1, "fewer lines")
+}

@@ -27,6 +27,7 @@ type acker struct {
 	ended          bool         // the input has
 	warned         bool
 	forced         bool // the input is being closed only to get at the answers
+	quit           bool // the last process exited before its input was closed
 	falseStart     error
 	falseStarts    int
 
@@ -41,16 +42,8 @@ func newAcker(w *Worker) *acker {
 
 func (a *acker) run(ctx context.Context) error {
 	for {
-		quit := false
-		crash, err := a.attempt(ctx, func(p *process) error {
-			err := a.feed(ctx, p)
-			select {
-			case <-p.exited:
-				quit = p.status == nil
-			default:
-			}
-			return err
-		})
+		crash, err := a.attempt(ctx, func(p *process) error { return a.feed(ctx, p) })
+		quit := a.quit && crash == nil
 		if err == nil && crash != nil {
 			err = a.survive(ctx, crash)
 		}
@@ -86,8 +79,9 @@ func (a *acker) attempt(ctx context.Context, feed func(*process) error) (*crash,
 	if err != nil {
 		return nil, err
 	}
-	if p.write(a.cfg.Header) {
+	if a.quit = !p.write(a.cfg.Header); !a.quit {
 		err = feed(p)
+		a.quit = p.gone()
 	}
 	if err != nil {
 		stop()

@@ -179,6 +179,16 @@ func (p *process) closePipes() {
 	}
 }
 
+// gone reports whether the process has exited.
+func (p *process) gone() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // succeeded waits for the process to exit, and reports whether it did so with 0.
 func (p *process) succeeded() bool {
 	<-p.exited
@@ -193,10 +203,8 @@ type lingering struct {
 }
 
 func (l lingering) Read(b []byte) (int, error) {
-	select {
-	case <-l.p.exited:
+	if l.p.gone() {
 		_ = l.pipe.SetReadDeadline(time.Now().Add(lingerGrace)) // Read reports a closed pipe
-	default:
 	}
 	n, err := l.pipe.Read(b)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
