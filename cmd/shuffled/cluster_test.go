@@ -76,6 +76,8 @@ type relay struct {
 	net.Listener
 	mu    sync.Mutex
 	conns []net.Conn
+
+	refusals atomic.Int64 // still to come, if positive
 }
 
 func newRelay(t *testing.T, target string) *relay {
@@ -94,6 +96,10 @@ func newRelay(t *testing.T, target string) *relay {
 			if err != nil {
 				return
 			}
+			if r.refusals.Add(-1) >= 0 {
+				near.Close()
+				continue
+			}
 			far, err := net.Dial("tcp", target)
 			if err != nil {
 				near.Close()
@@ -107,6 +113,21 @@ func newRelay(t *testing.T, target string) *relay {
 		}
 	}()
 	return r
+}
+
+// outage cuts the connections, turns so many new ones away, and waits for all to be back.
+func (r *relay) outage(t *testing.T, attempts int64) {
+	t.Helper()
+	r.refusals.Store(attempts)
+	cut := r.cut()
+	eventually(t, func() error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if len(r.conns) < cut {
+			return fmt.Errorf("%d of %d connections are back", len(r.conns), cut)
+		}
+		return nil
+	})
 }
 
 func (r *relay) cut() (count int) {

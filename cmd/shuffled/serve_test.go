@@ -90,6 +90,62 @@ func TestADrainingNodeFinishesAKeyedJobUnlessSignalledAgain(t *testing.T) {
 	}
 }
 
+func TestADrainingNodeFinishesALoadRoutedJobThatWritesParts(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "start-wait: 5s\nexchanges: {e: {exec: [sh, w.sh], dir: parts, workers: {b: 1}}}")
+	putFile(t, s.dir, "w.sh", `while read -r x; do echo $x; echo "had $x" >&2; done`)
+	b, c := s.serve("b"), s.send("e --job j")
+	b.await(b.stderr, "job started", 1)
+	b.signal(syscall.SIGTERM)
+	b.await(b.stderr, "draining", 1)
+	for n := 1; n <= 5; n++ {
+		c.write(numbered("%d", n, n))
+		c.await(c.stderr, "had ", n)
+	}
+	c.feed("").exits(0).balances(5, 0)
+	b.exits(0)
+	sameText(t, fileText(t, s.dir, "parts", "j", "part-00000"), numbered("%d", 1, 5))
+}
+
+func TestAFinishedSenderStaysForTheOthers(t *testing.T) {
+	t.Parallel()
+	for name, mishap := range map[string]func(s *site, a *child){
+		"link down": func(s *site, _ *child) { s.relay.outage(s.t, 18) },
+		"restart": func(s *site, a *child) {
+			a.signal(syscall.SIGTERM)
+			a.exits(0)
+			s.serve("a")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, "exchanges: {e: {exec: [cat], ack: line, workers: {a: 1}}}")
+			a := s.serve("a")
+			first, second := s.send("e --job j --sender 0/2").feed("0\n"), s.send("e --job j --sender 1/2")
+			first.await(first.stdout, "0\n", 1)
+			for n := 1; n <= 40; n++ {
+				if n == 20 { // by now the first is only waiting
+					mishap(s, a)
+				}
+				second.write(numbered("%d", n, n))
+				second.await(second.stdout, "\n", n)
+			}
+			second.feed("").exits(0).balances(40, 0)
+			first.exits(0).balances(1, 0)
+		})
+	}
+}
+
+func TestAFinishedSenderHasItsAnswersFlushedWhileAnotherIdles(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "exchanges: {e: {exec: [sed, s/^/x/], ack: line, workers: {b: 1}}}")
+	s.serve("b")
+	first, second := s.send("e --job j --sender 0/2").feed(numbered("%d", 1, 5000)), s.send("e --job j --sender 1/2")
+	first.await(first.stdout, "\n", 5000)
+	second.feed("").exits(0)
+	sameText(t, first.exits(0).stdout.String(), numbered("x%d", 1, 5000))
+}
+
 func TestEachSenderGetsItsOwnAnswers(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, `exchanges:

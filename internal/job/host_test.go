@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -115,4 +116,29 @@ func TestAHostRefusesBadRequestsAndGoesOn(t *testing.T) {
 		t.Fatalf("refused requests made %v", left)
 	}
 	begin(t, node, 0, startV1).expect(`"started"`)
+}
+
+// startOfTwo is the request of one of two senders, whose output is not in parts.
+func startOfTwo(sender string) string {
+	return strings.NewReplacer(`"sender":0,"senders":1,"producers":1`, `"sender":`+sender+`,"senders":2,"producers":2`, "dir=true", "dir=false").Replace(startV1)
+}
+
+func TestAJobFailsIfItsOutputHasNoSenderToGoTo(t *testing.T) {
+	node := hostFor(t, &config.Exchange{})
+	first, second := begin(t, node, 0, startOfTwo("0")), begin(t, node, 1, startOfTwo("1"))
+	second.expect(`"started"`)
+	must(t, first.out.Finish(t.Context()))
+	must(t, second.output("e/j", 1, "\x00\x00\x00\x01a\n").Finish(t.Context()))
+	must(t, second.out.Write(0, []byte(`{"op":"step","step":1}`)))
+	second.expect(`"failed"`, "sender 0/2")
+}
+
+func TestAJobIsGivenUpWhenItsSendersHangUpBeforeItStarts(t *testing.T) {
+	s := begin(t, hostFor(t, &config.Exchange{}), 0, startOfTwo("0"))
+	must(t, s.out.Finish(t.Context()))
+	waiting := errors.New("the node still waits for the other sender")
+	defer time.AfterFunc(20*time.Second, func() { s.in.Abort(waiting) }).Stop()
+	if s.in.Next() || errors.Is(s.in.Err(), waiting) {
+		t.Fatalf("the reply is %q (%v), want the session's end", s.in.Record(), s.in.Err())
+	}
 }

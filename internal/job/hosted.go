@@ -140,11 +140,14 @@ func (j *hosted) conduct() error {
 	if err := j.work(); err != nil {
 		return err
 	}
+	if j.outputLost() {
+		return j.clients[0].failure(errors.New("it hung up before it had this node's output"))
+	}
 	if j.parts == nil {
 		j.host.release(j) // before a sender can hear, and use the name again
 	}
 	for i, c := range j.clients {
-		n := notice{Op: opStepped, Step: stepEnd, Left: j.parts == nil && !j.asked(stepEnd) && j.leaving()}
+		n := notice{Op: opStepped, Step: stepEnd, Left: !j.asked(stepEnd) && j.leaving()}
 		for _, t := range j.started() {
 			n.Count += t.done[i]
 		}
@@ -172,6 +175,10 @@ func (j *hosted) gather() error {
 		if missing < 0 {
 			return nil
 		}
+		if abandoned(clients) {
+			// Waiting on would hold up a drain, and take in the senders of a later job of this name.
+			return laterError{fmt.Errorf("job %q ended before all of its senders had come", j.name)}
+		}
 		select {
 		case <-j.changed:
 		case <-late:
@@ -181,6 +188,18 @@ func (j *hosted) gather() error {
 			return context.Cause(j.ctx)
 		}
 	}
+}
+
+// abandoned reports whether some senders have come, and all of those have hung up.
+func abandoned(clients []*client) bool {
+	some := false
+	for _, c := range clients {
+		if c != nil && !c.hungUp() {
+			return false
+		}
+		some = some || c != nil
+	}
+	return some
 }
 
 // lost returns why the first of the senders that has failed did so.
@@ -288,7 +307,18 @@ func (j *hosted) work() error {
 	}
 }
 
-func (j *hosted) leaving() bool { return j.exchange.ByLoad() && j.host.isDraining() }
+// outputLost reports whether records were done whose output had nobody to go to.
+// Sender 0 may end a job without having heard that a latecomer has started, and
+// cannot tell from its own books that other senders have given that node records.
+func (j *hosted) outputLost() bool {
+	return j.parts == nil && j.exchange.Ack == "" && j.clients[0].hungUp() &&
+		slices.ContainsFunc(j.started(), func(t *task) bool { return slices.Max(t.done) > 0 })
+}
+
+// leaving reports whether the node is draining, and the job can go on without it.
+func (j *hosted) leaving() bool {
+	return elastic(j.exchange, j.host.cfg.Embedded) && j.host.isDraining()
+}
 
 // asked reports whether every sender is ready for a step.
 func (j *hosted) asked(s step) bool {

@@ -247,9 +247,12 @@ func (s *sender) askAll(r request) {
 
 // takeStep waits until the nodes at work have taken a step. With rerouting, every
 // record has its answer by then, so a node that is down is not waited for.
+//
+// While other senders may have records, this one stays: a node that is only cut off
+// would take its going for a death, and one that comes back cannot start without it.
 func (s *sender) takeStep(next step) error {
 	s.askAll(request{Op: opStep, Step: next})
-	for {
+	for lastWork := time.Now(); ; {
 		s.mu.Lock()
 		// A latecomer may have taken records before its word that it has started is here.
 		c := s.counts()
@@ -257,11 +260,15 @@ func (s *sender) takeStep(next step) error {
 		behind := slices.DeleteFunc(slices.Clone(s.nodes), func(m *member) bool {
 			return m.step >= next || !m.working && (!short || m.session == nil)
 		})
+		allEnded := s.Senders == 1 || slices.ContainsFunc(s.nodes, func(m *member) bool { return m.step >= next && !m.left })
 		s.mu.Unlock()
-		if s.spec.Reroute {
+		if s.spec.Reroute && allEnded {
 			behind = slices.DeleteFunc(behind, func(m *member) bool { return whyDown(s.node, m.name) != nil })
 		}
-		if len(behind) == 0 || s.ctx.Err() != nil {
+		if len(behind) > 0 {
+			lastWork = time.Now()
+		}
+		if len(behind) == 0 && (allEnded || time.Since(lastWork) > s.StartWait) || s.ctx.Err() != nil {
 			return context.Cause(s.ctx)
 		}
 		select {

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -150,6 +151,14 @@ func (a *acker) noneRemain() bool {
 	return true
 }
 
+// awaited reports whether a sender can do nothing but wait for answers that are
+// owed here. Other senders may be idle for good, and so never fill a buffer.
+func (a *acker) awaited() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.stalled.Load() || len(a.exhausted) > 0 && slices.ContainsFunc(a.queue, func(e entry) bool { return a.exhausted[e.producer] })
+}
+
 // give marks up to n more records as being with the process, and returns them.
 func (a *acker) give(n int) []entry {
 	a.mu.Lock()
@@ -206,7 +215,7 @@ func (a *acker) watch(p *process, short shortage, wroteAt time.Time) (again time
 		a.sink.Warn(fmt.Sprintf("it has read its input, and owes %s after %v. Unless it is that slow, it is buffering its output: "+
 			"make it flush each line, as with sed -u, python -u or stdbuf -oL", english.Plural(owed, "answer", ""), silent.Round(time.Second)))
 	}
-	stuck := short == noMemory || short == noRoom && a.cfg.Prefetch > 0 || short == noInput && a.stalled.Load()
+	stuck := short == noMemory || short == noRoom && a.cfg.Prefetch > 0 || short == noInput && a.awaited()
 	a.forced = stuck && a.cfg.Unbound && quiet >= known.flushAfter()
 	return again, a.forced
 }
