@@ -146,6 +146,16 @@ func TestAFinishedSenderHasItsAnswersFlushedWhileAnotherIdles(t *testing.T) {
 	sameText(t, first.exits(0).stdout.String(), numbered("x%d", 1, 5000))
 }
 
+func TestSendersShareTheExchangesRejectsFile(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "exchanges: {e: {format: jsonl, key: k, rejects: bad, workers: {b: 1}}}")
+	s.serve("b")
+	first, second := s.send("e --job j --sender 0/2").feed("{first\n"), s.send("e --job j --sender 1/2").feed("{second\n")
+	first.exits(3).balances(0, 1)
+	second.exits(3).balances(0, 1)
+	sameLines(t, fileText(t, s.dir, "bad"), "{first\n{second\n")
+}
+
 func TestEachSenderGetsItsOwnAnswers(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, `exchanges:
