@@ -37,7 +37,8 @@ func (e *Encoder) Reset() {
 func (e *Encoder) Add(f *Frame) {
 	le := binary.LittleEndian
 	start := len(e.scratch)
-	b := append(e.scratch, make([]byte, headerLen(e.Checksums))...)
+	b := e.scratch
+	b = append(b, make([]byte, headerLen(e.Checksums))...)
 	body := len(b)
 	for _, arg := range f.Args[:shapes[f.Kind].args] {
 		b = binary.AppendUvarint(b, arg)
