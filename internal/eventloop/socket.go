@@ -38,6 +38,7 @@ type Socket struct {
 	conn  *link.Conn
 	turn  atomic.Int32
 
+	vector   vector      // belongs to whoever has the turn
 	buffered bool        // gnet may hold bytes; belongs to whoever has the turn
 	watch    atomic.Bool // the same, for the reader
 
@@ -156,15 +157,15 @@ func (s *Socket) compress() {
 // write sends a batch, and reports false if the loop has to finish it and has
 // been given the turn.
 func (s *Socket) write(batch [][]byte, onLoop bool) bool {
-	if onLoop {
-		s.writeOnLoop(batch)
-		return true
-	}
 	if !s.buffered {
 		if batch = s.writeDirect(batch); len(batch) == 0 {
 			s.conn.Written(0)
 			return true
 		}
+	}
+	if onLoop {
+		s.writeOnLoop(batch)
+		return true
 	}
 	s.onLoop(func() {
 		s.writeOnLoop(batch)
@@ -181,7 +182,7 @@ func (s *Socket) writeDirect(batch [][]byte) [][]byte {
 	if s.closed.Load() {
 		return nil
 	}
-	n, err := writev(s.fd, batch)
+	n, err := s.vector.write(s.fd, batch)
 	if err != nil {
 		return batch
 	}

@@ -4,5 +4,7 @@ package eventloop
 
 import "errors"
 
-// writev leaves every write to the loop.
-func writev(int, [][]byte) (int, error) { return 0, errors.ErrUnsupported }
+// A vector leaves every write to gnet on this system.
+type vector struct{}
+
+func (*vector) write(int, [][]byte) (int, error) { return 0, errors.ErrUnsupported }
