@@ -55,7 +55,9 @@ func (n *Node) scaled(size int) int {
 // block makes the producer wait until q has room.
 func (o *Output) block(q *backlog) error {
 	q.awaited, o.stalledOn = true, q
-	o.stall.set(o.causeOf(q), o.node.now)
+	cause := o.causeOf(q)
+	o.saturated = o.saturated || cause == Watermark
+	o.stall.set(cause, o.node.now)
 	o.node.hurry(false)
 	return ErrWouldBlock
 }
@@ -84,7 +86,7 @@ func (o *Output) drained(q *backlog) {
 }
 
 func (o *Output) blockOnMemory() error {
-	o.awaitsMemory = true
+	o.awaitsMemory, o.saturated = true, true
 	o.stall.set(NoMemory, o.node.now)
 	o.node.hurry(true)
 	return ErrWouldBlock

@@ -57,21 +57,28 @@ func (o *Output) sweep(paced int) bool {
 		n.wakeAt(o.sweepAt)
 		return true
 	}
-	frames, eager := 0, o.Eager.Load()
+	frames, spared, eager := 0, 0, o.Eager.Load()
 	o.eachLane(func(l *lane) {
-		// A lane that is filling chunks by itself needs no help.
-		if (eager || !l.fresh) && o.harvest(l) {
+		if l.fresh && !eager {
+			spared++ // it is filling chunks by itself, and needs no help
+		} else if o.harvest(l) {
 			frames++
 		}
 		l.fresh = false
 	})
+	longest := 2 * n.cfg.Latency
+	if o.saturated {
+		// Records are waiting anyway, and small frames would only lengthen the wait.
+		// So the spared lanes get time to fill another chunk.
+		frames, longest, o.saturated = frames+spared, 8*n.cfg.Latency, false
+	}
 	switch {
 	case eager:
 		o.sweepAt = 0
 		return false
 	case !o.finishing && o.written-o.swept >= eagerBurst:
 		o.swept = o.written
-		o.sweepAt = n.now + max(soon, min(time.Duration(frames*paced)*sweepCost, 2*n.cfg.Latency))
+		o.sweepAt = n.now + max(soon, min(time.Duration(frames*paced)*sweepCost, longest))
 	default:
 		// A record published just now may have missed both the sweep and the
 		// flag. One more sweep finds it.

@@ -34,6 +34,7 @@ type lanes struct {
 
 	eagerAt, sweepAt time.Duration
 	swept            uint64 // Output.written at the last sweep
+	saturated        bool   // since then it has waited for memory or a link, and not just for a consumer
 }
 
 // Chunks returns the chunks for All, Any, and each channel, in that order.

@@ -1,0 +1,40 @@
+package sim
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestASaturatedWideExchangeStrandsNothingWhenItGoesIdle(t *testing.T) {
+	play(t, func(s stage) {
+		const producers, consumers, each, size = 16, 64, 4000, 100
+		s.a.buffers = 12 * producers
+		s.a.start()
+		s.path("a", "b").bandwidth = 20 << 20
+		s.addConsumers(make([]time.Duration, consumers)...)
+		for range producers {
+			script := make([]act, each)
+			for i := range script {
+				script[i] = act{channel: s.rng.IntN(consumers), size: size}
+			}
+			s.addWriter(script, records(1, 0, size, 5*time.Second))
+		}
+		s.start()
+		s.await(func() bool {
+			return !slices.ContainsFunc(s.producers, func(p *producer) bool { return len(p.log) < each })
+		})
+		if b := s.producers[0].out.Stats().Blocked; b.Pool+b.Watermark == 0 {
+			t.Fatal("the producer never waits for memory or the link")
+		}
+
+		s.wait(16 * s.a.cfg.Latency) // two sweeps, at their furthest apart
+		read := 0
+		for _, c := range s.consumers {
+			read += c.received
+		}
+		if read != producers*each {
+			t.Errorf("%d of %d records have come", read, producers*each)
+		}
+	})
+}
