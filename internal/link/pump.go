@@ -102,12 +102,23 @@ func (ch *outChan) sendData(s *segment) Cause {
 	if p.conn != nil {
 		p.conn.records.Add(int64(records))
 	}
-	if left := ch.ledger.Available(); p.queued < n.batching && left.Bytes > ch.window.Bytes/2 && left.Records > ch.window.Records/2 {
+	if p.queued < n.batching && ch.canHoldBack() {
 		p.flushSoon()
 	} else {
 		p.flushNow()
 	}
 	return NotBlocked
+}
+
+// canHoldBack reports whether the frames that wait for a batch are too small a part
+// of the window to leave the consumer idle: most of the credit is unused, or they
+// are less than it returns at a time.
+func (ch *outChan) canHoldBack() bool {
+	left, window, p := ch.ledger.Available(), ch.window, ch.peer
+	if left.Bytes > window.Bytes/2 && left.Records > window.Records/2 {
+		return true
+	}
+	return p.conn != nil && uint64(p.queued) < window.Bytes/byteStep && uint64(p.conn.Records()) < window.Records/(2*byteStep)
 }
 
 // fit returns the size of the next frame from s and the records that begin in
