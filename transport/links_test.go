@@ -174,7 +174,13 @@ func TestSimultaneousDialsEndInOneConnection(t *testing.T) {
 			back, home := n.Channel("back", b, a)
 			n.Transfer(out, in, want)
 			n.Transfer(back, home, want)
-			if ab, ba := testnet.Link(a, "b"), testnet.Link(b, "a"); !ab.Connected || !ba.Connected || ab.Connections > 2 || ba.Connections > 2 {
+			// The losing connection may have carried everything, with the winner only now taking over.
+			var ab, ba transport.PeerStats
+			until(t, "both are connected", func() bool {
+				ab, ba = testnet.Link(a, "b"), testnet.Link(b, "a")
+				return ab.Connected && ba.Connected
+			})
+			if ab.Connections > 2 || ba.Connections > 2 {
 				t.Fatalf("the link is %+v and %+v", ab, ba)
 			}
 			check(t, errors.Join(a.Close(), b.Close()))
