@@ -3,7 +3,7 @@ package buffer
 import (
 	"sync/atomic"
 
-	"github.com/shuffled/shuffled/internal/checked"
+	"github.com/shuffled/shuffled/internal/core/checked"
 )
 
 // A Buffer is a piece of a pool's memory. It starts with one owner, and goes

@@ -12,7 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/shuffled/shuffled/internal/checked"
+	"github.com/shuffled/shuffled/internal/core/checked"
 )
 
 const size = 1 << 10

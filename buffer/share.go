@@ -3,7 +3,7 @@ package buffer
 import (
 	"context"
 
-	"github.com/shuffled/shuffled/internal/checked"
+	"github.com/shuffled/shuffled/internal/core/checked"
 )
 
 // A Share is one subtask's part of a [Pool].

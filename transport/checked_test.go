@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shuffled/shuffled/internal/checked"
-	"github.com/shuffled/shuffled/internal/testnet"
+	"github.com/shuffled/shuffled/internal/core/checked"
+	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
 )
 

@@ -11,10 +11,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/eventloop"
-	"github.com/shuffled/shuffled/internal/link"
-	"github.com/shuffled/shuffled/internal/netconn"
-	"github.com/shuffled/shuffled/internal/wire"
+	"github.com/shuffled/shuffled/internal/core/eventloop"
+	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/netconn"
+	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/shuffled/shuffled/internal/testnet"
+	"github.com/shuffled/shuffled/internal/testkit/testnet"
 )
 
 // Leaving one more descriptor free each time moves the failure through dialling,

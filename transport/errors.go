@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/internal/link"
+	"github.com/shuffled/shuffled/internal/core/link"
 )
 
 // ErrWouldBlock is returned, unwrapped, by a subtask with a Ready channel when a

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/shuffled/shuffled/internal/link"
-	"github.com/shuffled/shuffled/internal/wire"
+	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
 // EventKind says what an [Event] is. Later releases may add kinds, so pass over

@@ -14,9 +14,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/codec"
-	"github.com/shuffled/shuffled/internal/testnet"
-	"github.com/shuffled/shuffled/internal/wire"
+	"github.com/shuffled/shuffled/internal/core/codec"
+	"github.com/shuffled/shuffled/internal/core/wire"
+	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
 )
 

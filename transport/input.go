@@ -3,8 +3,8 @@ package transport
 import (
 	"context"
 
-	"github.com/shuffled/shuffled/internal/link"
-	"github.com/shuffled/shuffled/internal/wire"
+	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
 // maxProducers bounds what an input keeps for producers that have yet to open.

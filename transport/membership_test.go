@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/testnet"
+	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
 )
 

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/internal/eventloop"
-	"github.com/shuffled/shuffled/internal/link"
-	"github.com/shuffled/shuffled/internal/wire"
+	"github.com/shuffled/shuffled/internal/core/eventloop"
+	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
 // An Endpoint is a subtask on a node. An empty Node stands for one's own.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/shuffled/shuffled/internal/codec"
-	"github.com/shuffled/shuffled/internal/framing"
-	"github.com/shuffled/shuffled/internal/link"
-	"github.com/shuffled/shuffled/internal/wire"
+	"github.com/shuffled/shuffled/internal/core/codec"
+	"github.com/shuffled/shuffled/internal/core/framing"
+	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
 // Compression is how an output packs its frames for other nodes. A frame that it

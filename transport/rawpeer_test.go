@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/testnet"
-	"github.com/shuffled/shuffled/internal/wire"
+	"github.com/shuffled/shuffled/internal/core/wire"
+	"github.com/shuffled/shuffled/internal/testkit/testnet"
 )
 
 // A rawPeer is node "d", played by the test frame by frame against node "b".

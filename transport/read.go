@@ -7,8 +7,8 @@ import (
 	"iter"
 	"sync/atomic"
 
-	"github.com/shuffled/shuffled/internal/framing"
-	"github.com/shuffled/shuffled/internal/link"
+	"github.com/shuffled/shuffled/internal/core/framing"
+	"github.com/shuffled/shuffled/internal/core/link"
 )
 
 var errFraming = errors.New("a frame does not hold the records that it claims")

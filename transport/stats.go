@@ -5,7 +5,7 @@ import (
 
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/credit"
-	"github.com/shuffled/shuffled/internal/link"
+	"github.com/shuffled/shuffled/internal/core/link"
 )
 
 // Stats is a snapshot of a node and its running subtasks.

@@ -3,7 +3,7 @@ package transport
 import (
 	"fmt"
 
-	"github.com/shuffled/shuffled/internal/framing"
+	"github.com/shuffled/shuffled/internal/core/framing"
 )
 
 // Destinations that can stand where a channel's index does.

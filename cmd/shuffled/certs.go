@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/certs"
-	"github.com/shuffled/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/cli/certs"
+	"github.com/shuffled/shuffled/internal/cli/config"
 )
 
 func newCertsCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shuffled/shuffled/internal/certs"
-	"github.com/shuffled/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/cli/certs"
+	"github.com/shuffled/shuffled/internal/cli/config"
 )
 
 func TestCertsWritesWhatTheConfigLoads(t *testing.T) {

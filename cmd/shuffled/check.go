@@ -11,9 +11,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/certs"
-	"github.com/shuffled/shuffled/internal/config"
-	"github.com/shuffled/shuffled/internal/sizing"
+	"github.com/shuffled/shuffled/internal/cli/certs"
+	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/sizing"
 	"github.com/shuffled/shuffled/transport"
 )
 

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/shuffled/shuffled/internal/admin"
+	"github.com/shuffled/shuffled/internal/cli/admin"
 )
 
 var portsTried atomic.Int64

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/config"
-	"github.com/shuffled/shuffled/internal/console"
-	"github.com/shuffled/shuffled/internal/job"
+	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/console"
+	"github.com/shuffled/shuffled/internal/cli/job"
 )
 
 const exitStatusHelp = `Exit status: 0, every record confirmed; 1, the job failed; 2, usage or config;

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shuffled/shuffled/internal/admin"
+	"github.com/shuffled/shuffled/internal/cli/admin"
 )
 
 // feedUntil writes numbered records, a few at a time, until the sender's standard

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/daemon"
+	"github.com/shuffled/shuffled/internal/cli/daemon"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/config"
-	"github.com/shuffled/shuffled/internal/job"
-	"github.com/shuffled/shuffled/internal/keying"
+	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/job"
+	"github.com/shuffled/shuffled/internal/cli/keying"
 )
 
 // maxNodes bounds embedded nodes, each of which has a pool and event loops.

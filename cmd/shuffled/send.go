@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/config"
-	"github.com/shuffled/shuffled/internal/daemon"
-	"github.com/shuffled/shuffled/internal/job"
-	"github.com/shuffled/shuffled/internal/sizing"
+	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/daemon"
+	"github.com/shuffled/shuffled/internal/cli/job"
+	"github.com/shuffled/shuffled/internal/cli/sizing"
 )
 
 type sendFlags struct {

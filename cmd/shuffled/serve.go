@@ -11,10 +11,10 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/config"
-	"github.com/shuffled/shuffled/internal/console"
-	"github.com/shuffled/shuffled/internal/daemon"
-	"github.com/shuffled/shuffled/internal/job"
+	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/console"
+	"github.com/shuffled/shuffled/internal/cli/daemon"
+	"github.com/shuffled/shuffled/internal/cli/job"
 )
 
 var logLevels = map[string]zerolog.Level{

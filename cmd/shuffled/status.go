@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/shuffled/shuffled/internal/admin"
-	"github.com/shuffled/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/internal/cli/config"
 )
 
 type statusOptions struct {

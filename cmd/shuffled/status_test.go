@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/shuffled/shuffled/internal/admin"
+	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/yamlfile"
 )
 

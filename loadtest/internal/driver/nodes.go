@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/certs"
+	"github.com/shuffled/shuffled/internal/cli/certs"
 	"github.com/shuffled/shuffled/loadtest/internal/harness"
 	"github.com/shuffled/shuffled/loadtest/internal/measure"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"

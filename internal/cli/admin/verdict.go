@@ -1,0 +1,207 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/shuffled/shuffled/internal/cli/config"
+)
+
+// A Limit is the part of a job that sets its pace.
+type Limit string
+
+// The limits.
+const (
+	LimitWorker  Limit = "worker"
+	LimitNetwork Limit = "network"
+	LimitSender  Limit = "sender"
+)
+
+const (
+	// mostly is the share of its time from which something counts as waiting.
+	mostly = 0.5
+	// stuckAfter is the seconds without progress from which a worker is stuck,
+	// and silentAfter those without a report from which a sender is out of reach.
+	stuckAfter  = 2.0
+	silentAfter = 3.0
+	// enoughRecords is how many it takes to call a key hot.
+	enoughRecords = 100
+)
+
+// A Verdict says why a job is no faster.
+type Verdict struct {
+	Limit  Limit  `json:"limit"`
+	Reason string `json:"reason"`
+	// Worker is the one that holds the job up, if Limit is LimitWorker, and
+	// Seconds is for how long it has.
+	Worker  *WorkerName `json:"worker,omitempty"`
+	Seconds float64     `json:"seconds,omitempty"`
+	HotKey  *HotKey     `json:"hot_key,omitempty"`
+}
+
+// A WorkerName picks out a worker of a job.
+type WorkerName struct {
+	Subtask int    `json:"subtask"`
+	Node    string `json:"node"`
+}
+
+func (w WorkerStatus) name() string { return fmt.Sprintf("worker %d on node %s", w.Subtask, w.Node) }
+
+// judge follows backpressure to its source. Everything upstream of the limit
+// waits too, so it starts at the far end: the workers' output, then the workers,
+// then the way to them. The job's nodes that are down are given as missing.
+func judge(j *JobStatus, missing []string) Verdict {
+	// Only the load route goes on without a node.
+	v, found := nodesDown(missing), len(missing) > 0 && j.Route != config.RouteLoad
+	if !found {
+		v, found = judgeOutput(j)
+	}
+	if !found {
+		v, found = judgeWorkers(j)
+	}
+	if !found {
+		v = judgeSenders(j, missing)
+	}
+	v.HotKey = hotKey(j)
+	return v
+}
+
+func judgeOutput(j *JobStatus) (Verdict, bool) {
+	w := most(j.Workers, func(w WorkerStatus) float64 { return w.Held })
+	if w.Held < mostly {
+		return Verdict{}, false
+	}
+	if s := most(j.Senders, func(s SenderStatus) float64 { return s.Writing }); s.Writing >= mostly {
+		return Verdict{Limit: LimitSender, Reason: fmt.Sprintf(
+			"sender %d is slow to pass the workers' output on: see what reads its standard output", s.Index)}, true
+	}
+	if v, found := silentSender(j); found {
+		return v, true
+	}
+	// Output can also wait its turn behind that of a worker that is late.
+	if v, found := judgeWorkers(j); found || len(j.Senders) == 0 {
+		return v, found
+	}
+	return Verdict{Limit: LimitNetwork, Reason: fmt.Sprintf(
+		"the output of %s waits to be sent %s of the time, though the sender is ready for it", w.name(), percent(w.Held))}, true
+}
+
+func judgeWorkers(j *JobStatus) (Verdict, bool) {
+	// One whose output is held stops reading through no fault of its own.
+	suspects := slices.DeleteFunc(slices.Clone(j.Workers), func(w WorkerStatus) bool { return w.Held >= mostly })
+	blame := func(w WorkerStatus, seconds float64, reason string) (Verdict, bool) {
+		return Verdict{Limit: LimitWorker, Reason: reason, Worker: &WorkerName{w.Subtask, w.Node}, Seconds: seconds}, true
+	}
+	if w := most(suspects, func(w WorkerStatus) float64 { return w.Stuck }); w.Stuck >= stuckAfter {
+		reason := fmt.Sprintf("%s has been stuck for %s", w.name(), span(w.Stuck))
+		if stuck := count(suspects, func(w WorkerStatus) bool { return w.Stuck >= stuckAfter }); stuck > 1 {
+			reason += fmt.Sprintf(", the longest of %d that are stuck", stuck)
+		}
+		return blame(w, w.Stuck, reason)
+	}
+	busy := slices.DeleteFunc(suspects, func(w WorkerStatus) bool { return w.Busy < mostly })
+	if len(busy) == 0 {
+		return Verdict{}, false
+	}
+	// Of those that are about as busy, it is the one with the longest queue.
+	w := slices.MaxFunc(busy, func(a, b WorkerStatus) int {
+		return cmp.Or(cmp.Compare(math.Round(10*a.Busy), math.Round(10*b.Busy)), cmp.Compare(a.Queued, b.Queued))
+	})
+	byLoad := j.Route == config.RouteLoad
+	if byLoad {
+		// Records go round a slow worker, so it is no limit while others have room.
+		if 2*len(busy) <= len(j.Workers) && j.Rate > 2*w.Rate {
+			return Verdict{}, false
+		}
+		w = most(busy, func(w WorkerStatus) float64 { return -w.Rate })
+	}
+	seconds := max(w.Behind, w.Stuck)
+	if byLoad && len(busy) > 1 {
+		return blame(w, seconds, fmt.Sprintf("%d of %d workers are busy; the slowest is %s, behind for %s", len(busy), len(j.Workers), w.name(), span(seconds)))
+	}
+	return blame(w, seconds, fmt.Sprintf("%s is busy %s of the time, and has been behind for %s", w.name(), percent(w.Busy), span(seconds)))
+}
+
+func judgeSenders(j *JobStatus, missing []string) Verdict {
+	if v, found := silentSender(j); found {
+		return v
+	}
+	s := most(j.Senders, func(s SenderStatus) float64 { return s.Blocked })
+	switch {
+	case len(missing) > 0 && s.Blocked >= mostly:
+		return nodesDown(missing)
+	case s.Blocked >= mostly:
+		return Verdict{Limit: LimitNetwork, Reason: fmt.Sprintf(
+			"sender %d waits to send %s of the time, though the workers have room", s.Index, percent(s.Blocked))}
+	case j.Rate == 0:
+		return Verdict{Limit: LimitSender, Reason: "no records are being sent, and the workers have room"}
+	}
+	return Verdict{Limit: LimitSender, Reason: "the workers take records as fast as they are sent"}
+}
+
+func nodesDown(names []string) Verdict {
+	return Verdict{Limit: LimitNetwork, Reason: "the job has workers on nodes that are down: " + strings.Join(names, ", ")}
+}
+
+// silentSender judges by a sender's silence. Its reports share a link with its
+// records, so they are late, or have yet to come at all, when that link is full.
+func silentSender(j *JobStatus) (Verdict, bool) {
+	s := most(j.Senders, func(s SenderStatus) float64 { return s.Silent })
+	who, silent := fmt.Sprint("sender ", s.Index), s.Silent
+	if len(j.Senders) == 0 && slices.ContainsFunc(j.Workers, func(w WorkerStatus) bool { return w.Fed }) {
+		who, silent = "the sender", j.Age
+	}
+	reason := fmt.Sprintf("nothing has been heard from %s for %s", who, span(silent))
+	if j.Rate > 0 {
+		reason = fmt.Sprintf("records are arriving, but no report from %s has got past them for %s", who, span(silent))
+	}
+	return Verdict{Limit: LimitNetwork, Reason: reason}, silent >= silentAfter
+}
+
+// hotKey returns the most frequent key if it alone fills half of a worker's fair
+// share, and either overfills it or stands out from the other frequent keys.
+func hotKey(j *JobStatus) *HotKey {
+	var total uint64
+	byKey := map[string]HotKey{}
+	for _, s := range j.Senders {
+		total += s.Records
+		for _, k := range s.Keys {
+			k.Records += byKey[k.Key].Records
+			byKey[k.Key] = k
+		}
+	}
+	if len(byKey) == 0 || total < enoughRecords {
+		return nil
+	}
+	keys := slices.SortedFunc(maps.Values(byKey), func(a, b HotKey) int {
+		return cmp.Or(cmp.Compare(b.Records, a.Records), cmp.Compare(a.Key, b.Key))
+	})
+	top, last := keys[0], keys[len(keys)-1]
+	top.Share = min(float64(top.Records)/float64(total), 1)
+	fair := 1 / float64(max(len(j.Workers), 2))
+	if top.Share < fair/2 || top.Share < 1.25*fair && top.Records < 2*last.Records {
+		return nil
+	}
+	return &top
+}
+
+// most returns the first element with the highest score, or zero if there is none.
+func most[T any](all []T, score func(T) float64) (best T) {
+	if len(all) == 0 {
+		return best
+	}
+	return slices.MaxFunc(all, func(a, b T) int { return cmp.Compare(score(a), score(b)) })
+}
+
+func count[T any](all []T, matches func(T) bool) (n int) {
+	for _, v := range all {
+		if matches(v) {
+			n++
+		}
+	}
+	return n
+}

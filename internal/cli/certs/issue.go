@@ -1,0 +1,182 @@
+package certs
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/shuffled/shuffled/internal/cli/config"
+)
+
+const (
+	caLifetime   = 10 * 365 * 24 * time.Hour
+	leafLifetime = 2 * 365 * 24 * time.Hour
+	// clockSkew lets a machine whose clock is behind accept a new certificate.
+	clockSkew = 24 * time.Hour
+)
+
+// An Issued is one certificate of a folder.
+type Issued struct {
+	Cert, Key string // the files
+	Expires   time.Time
+	Kept      bool // it was there already
+}
+
+// Issue makes dir hold a CA, a certificate for each node, and one for clients.
+// It replaces no file: what is there is checked and kept, so a second call adds
+// new nodes under the same CA. With an error it returns what it did before it.
+func Issue(dir string, nodes []string) ([]Issued, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	ca, first, err := authority(dir)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(ca.Leaf)
+
+	type leaf struct {
+		pair
+		dnsName, peerName string
+	}
+	var leaves []leaf
+	for _, node := range nodes {
+		leaves = append(leaves, leaf{nodePair(dir, node), node, node})
+	}
+	leaves = append(leaves, leaf{clientPair(dir), "*" + config.ClientSuffix, anyClient})
+
+	all := []Issued{first}
+	for _, l := range leaves {
+		cert, kept, err := l.loadOrCreate(leafTemplate(l.dnsName, ca.Leaf), &ca)
+		if err == nil {
+			err = verify(cert, roots, l.peerName)
+		}
+		if err != nil && kept {
+			err = fmt.Errorf("%w; remove %s and %s to have them issued anew", err, l.cert, l.key)
+		}
+		if err != nil {
+			return all, err
+		}
+		all = append(all, Issued{l.cert, l.key, cert.Leaf.NotAfter, kept})
+	}
+	return all, nil
+}
+
+// authority returns the folder's CA, which it creates only in a folder without certificates.
+func authority(dir string) (tls.Certificate, Issued, error) {
+	p := caPair(dir)
+	if !p.exists() {
+		// Were a new CA to sign beside them, half of the nodes would refuse the other half.
+		entries, err := os.ReadDir(dir)
+		if err != nil {
+			return tls.Certificate{}, Issued{}, err
+		}
+		for _, e := range entries {
+			if ours, _ := filepath.Match("node-*.crt", e.Name()); ours || e.Name() == "client.crt" {
+				return tls.Certificate{}, Issued{}, fmt.Errorf("%s holds %s but not the CA that signed it; restore ca.crt and ca.key, or use an empty folder", dir, e.Name())
+			}
+		}
+	}
+	now := time.Now()
+	ca, kept, err := p.loadOrCreate(&x509.Certificate{
+		Subject:               pkix.Name{CommonName: "shuffled CA " + rand.Text()[:8]},
+		NotBefore:             now.Add(-clockSkew),
+		NotAfter:              now.Add(caLifetime),
+		KeyUsage:              x509.KeyUsageCertSign,
+		BasicConstraintsValid: true,
+		IsCA:                  true,
+		MaxPathLenZero:        true,
+	}, nil)
+	switch {
+	case err != nil:
+	case !ca.Leaf.IsCA:
+		err = fmt.Errorf("%s is not the certificate of a CA", p.cert)
+	case now.After(ca.Leaf.NotAfter):
+		err = fmt.Errorf("%s expired on %s", p.cert, ca.Leaf.NotAfter.Format(time.DateOnly))
+	default:
+		return ca, Issued{p.cert, p.key, ca.Leaf.NotAfter, kept}, nil
+	}
+	if kept {
+		err = fmt.Errorf("%w; a CA is never replaced, so restore it or use an empty folder", err)
+	}
+	return ca, Issued{}, err
+}
+
+func leafTemplate(dnsName string, ca *x509.Certificate) *x509.Certificate {
+	now := time.Now()
+	return &x509.Certificate{
+		Subject:               pkix.Name{CommonName: dnsName},
+		DNSNames:              []string{dnsName},
+		NotBefore:             now.Add(-clockSkew),
+		NotAfter:              now.Add(min(leafLifetime, ca.NotAfter.Sub(now))),
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true,
+	}
+}
+
+// exists reports whether either file is there.
+func (p pair) exists() bool {
+	_, certErr := os.Lstat(p.cert)
+	_, keyErr := os.Lstat(p.key)
+	return !errors.Is(certErr, fs.ErrNotExist) || !errors.Is(keyErr, fs.ErrNotExist)
+}
+
+// loadOrCreate has a new certificate signed by ca, or by itself if ca is nil.
+func (p pair) loadOrCreate(template *x509.Certificate, ca *tls.Certificate) (cert tls.Certificate, kept bool, err error) {
+	if kept = p.exists(); !kept {
+		if err := p.create(template, ca); err != nil {
+			return cert, false, err
+		}
+	}
+	cert, err = p.load()
+	return cert, kept, err
+}
+
+func (p pair) create(template *x509.Certificate, ca *tls.Certificate) error {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
+	}
+	if ca == nil {
+		ca = &tls.Certificate{Leaf: template, PrivateKey: key}
+	}
+	certDER, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, key.Public(), ca.PrivateKey)
+	if err != nil {
+		return fmt.Errorf("cannot sign %s: %w", p.cert, err)
+	}
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return err
+	}
+	if err := writeNew(p.key, 0o600, &pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}); err != nil {
+		return err
+	}
+	if err := writeNew(p.cert, 0o644, &pem.Block{Type: "CERTIFICATE", Bytes: certDER}); err != nil {
+		return errors.Join(err, os.Remove(p.key))
+	}
+	return nil
+}
+
+// writeNew fails if the file exists, and leaves none if it fails otherwise.
+func writeNew(path string, mode fs.FileMode, block *pem.Block) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(pem.Encode(f, block), f.Sync(), f.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}

@@ -1,0 +1,58 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/transport"
+)
+
+// Drain asks a node to drain, and returns once it has. The node has startWait to
+// be reached. If ctx ends later than that, the node drains all the same.
+func Drain(ctx context.Context, from *transport.Node, node string, startWait time.Duration) error {
+	reach, cancel := context.WithTimeout(ctx, startWait)
+	defer cancel()
+	s, err := dial(reach, from, node, 0, request{Op: opDrain})
+	if err != nil {
+		if ctx.Err() == nil && reach.Err() != nil {
+			return fmt.Errorf("node %q did not answer within %v: %w", node, startWait, whyDown(from, node))
+		}
+		return fmt.Errorf("node %q: %w", node, err)
+	}
+	defer s.close()
+	defer context.AfterFunc(ctx, func() { s.abort(context.Cause(ctx)) })()
+	for {
+		kind, body, err := s.next()
+		var n notice
+		if err == nil && kind == kindNotice {
+			n, err = parseNotice(body)
+		}
+		switch {
+		case err != nil:
+			return fmt.Errorf("node %q: %w", node, err)
+		case n.Op == opRefused:
+			return fmt.Errorf("node %q: %s", node, admin.Printable(n.Text))
+		case n.Op == opDrained:
+			return nil
+		}
+	}
+}
+
+// whyDown returns why there is no connection to a node, or nil if there is one.
+func whyDown(from *transport.Node, node string) error {
+	if node == from.Name() {
+		return nil
+	}
+	for _, p := range from.Stats().Peers {
+		switch {
+		case p.Name != node:
+		case p.Connected:
+			return nil
+		case p.Err != nil:
+			return p.Err
+		}
+	}
+	return errUnreached
+}

@@ -1,0 +1,308 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/transport"
+)
+
+const (
+	// redial is the pause before asking a node again, and between looks at one that is down.
+	redial = 100 * time.Millisecond
+	// stragglerWait is how long a job that can do without some nodes waits for them.
+	stragglerWait = 250 * time.Millisecond
+)
+
+var (
+	errUnreached = errors.New("it has not been reached")
+	errSilent    = errors.New("it is connected, and has not taken the job")
+)
+
+// A member is a node that has workers of the job. Its fields are under members.mu.
+type member struct {
+	name    string
+	session *session // nil between sessions
+	working bool     // it has started the job in this session, and not ended it
+	step    step     // the last that it took
+	left    bool     // it took the last to drain
+	excuse  error    // why it has not started
+}
+
+// members is the part of a sender that keeps a session with each node.
+type members struct {
+	mu      sync.Mutex
+	nodes   []*member
+	began   bool // some node has started
+	asked   step
+	changed chan struct{}
+
+	sessions atomic.Int64 // opened so far
+	keeping  context.Context
+	release  context.CancelFunc
+	keepers  sync.WaitGroup
+}
+
+func (s *sender) enlist() {
+	s.changed = make(chan struct{}, 1)
+	s.keeping, s.release = context.WithCancel(s.ctx)
+	for _, name := range slices.Compact(slices.Clone(s.workers)) {
+		m := &member{name: name}
+		s.nodes = append(s.nodes, m)
+		s.keepers.Go(func() { s.keep(m) })
+	}
+}
+
+func (s *sender) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	signal(s.changed)
+}
+
+// A fatal error is a node's word that the job has failed, even if it could do without that node.
+type fatal struct{ error }
+
+func (e fatal) Unwrap() error { return e.error }
+
+// keep has a node work for the job, and again whenever it comes back.
+func (s *sender) keep(m *member) {
+	for {
+		err := s.attend(m)
+		var working, over bool
+		s.update(func() {
+			working, m.session, m.excuse = m.working, nil, err
+			// A sender with no more records stays, since a node starts only with all senders.
+			over = err == nil && !m.left || s.asked > 0 && s.Senders == 1
+			if err != nil && s.keeping.Err() == nil && (working && !s.spec.Reroute || errors.Is(err, transport.ErrMismatch)) {
+				s.fail(s.at(m.name, err))
+			}
+			m.working = false
+		})
+		if err != nil && working && s.keeping.Err() == nil {
+			s.Console.Warn(fmt.Sprintf("node %q is lost, and the others have its records: %v", m.name, err))
+		}
+		if over || !sleep(s.keeping, redial) {
+			return
+		}
+	}
+}
+
+// attend holds one session. It returns nil if the node saw its share through.
+func (s *sender) attend(m *member) error {
+	session, err := dial(s.keeping, s.node, m.name, int(s.sessions.Add(1)), request{Op: opStart, Start: &s.spec})
+	if err != nil {
+		return err
+	}
+	defer session.close()
+	defer context.AfterFunc(s.ctx, func() { session.abort(context.Cause(s.ctx)) })()
+	s.update(func() { m.session, m.step = session, 0 })
+	if s.ctx.Err() == nil && s.keeping.Err() != nil {
+		return nil // dismiss has been, and missed this session
+	}
+	for received, last := uint64(1), false; ; received++ {
+		kind, body, err := session.next()
+		if err != nil {
+			session.abort(err)
+			return err
+		}
+		if kind == kindNotice {
+			last, err = s.takeNotice(m, session, body)
+		} else {
+			err = s.output.take(kind, body)
+		}
+		pause := last || session.replies.Buffered() == 0
+		if err == nil && pause {
+			err = s.output.flush()
+		}
+		if err != nil {
+			return s.endSession(m, session, err)
+		}
+		if pause && s.spec.Reroute {
+			session.ask(request{Op: opReceived, Count: received})
+		}
+		if last {
+			return nil
+		}
+	}
+}
+
+// endSession deals with a reply that has led to err.
+func (s *sender) endSession(m *member, session *session, err error) error {
+	switch {
+	case errors.As(err, new(laterError)):
+		return err
+	case errors.As(err, new(fatal)), errors.Is(err, errMalformed):
+		s.fail(s.at(m.name, err))
+	default:
+		s.fail(err)
+	}
+	session.abort(context.Cause(s.ctx))
+	return err
+}
+
+// takeNotice reports whether the notice is the session's last.
+func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool, err error) {
+	n, err := parseNotice(body)
+	if err != nil {
+		return false, err
+	}
+	if err := s.output.flush(); err != nil {
+		return false, err
+	}
+	text := admin.Printable(n.Text)
+	switch n.Op {
+	case opLater:
+		return true, laterError{errors.New(text)}
+	case opRefused:
+		return true, fatal{UsageError{errors.New(text)}}
+	case opFailed:
+		return true, fatal{errors.New(text)}
+	case opWarning:
+		s.Console.Warn(s.at(m.name, errors.New(text)).Error())
+	case opRedelivered:
+		s.redelivered.Add(n.Count)
+	case opStarted:
+		var asked step
+		s.update(func() { m.working, s.began, asked = true, true, s.asked })
+		if asked > 0 {
+			session.ask(request{Op: opStep, Step: asked})
+		}
+	case opStepped:
+		s.done.Add(n.Count)
+		last = n.Step == stepSeal || s.Exchange.Dir == ""
+		s.update(func() { m.step, m.working, m.left = n.Step, !last, n.Left })
+	}
+	return last, nil
+}
+
+// awaitStart waits for the nodes that the job needs.
+func (s *sender) awaitStart() error {
+	late := time.After(s.StartWait)
+	var enough <-chan time.Time
+	for {
+		s.mu.Lock()
+		began := s.began
+		absent := slices.DeleteFunc(slices.Clone(s.nodes), func(m *member) bool { return m.working || m.step > 0 })
+		s.mu.Unlock()
+		if len(absent) == 0 {
+			return nil
+		}
+		if began && elastic(s.Exchange, s.embedded) && enough == nil {
+			enough, late = time.After(stragglerWait), nil
+		}
+		select {
+		case <-s.changed:
+		case <-enough:
+			return nil
+		case <-late:
+			return s.absence(absent)
+		case <-s.ctx.Done():
+			return context.Cause(s.ctx)
+		}
+	}
+}
+
+func (s *sender) absence(absent []*member) error {
+	var reasons []error
+	for _, m := range absent {
+		why := whyDown(s.node, m.name)
+		s.mu.Lock()
+		switch {
+		case why != nil:
+		case m.excuse != nil:
+			why = m.excuse
+		case s.Senders > 1:
+			why = errors.New("it is waiting for another sender")
+		default:
+			why = errSilent
+		}
+		s.mu.Unlock()
+		reasons = append(reasons, fmt.Errorf("node %q did not start the job within %v: %w", m.name, s.StartWait, why))
+	}
+	return errors.Join(reasons...)
+}
+
+// askAll sends a request to every node that is at work.
+func (s *sender) askAll(r request) {
+	var sessions []*session
+	s.mu.Lock()
+	s.asked = max(s.asked, r.Step)
+	for _, m := range s.nodes {
+		if m.working {
+			sessions = append(sessions, m.session)
+		}
+	}
+	s.mu.Unlock()
+	for _, session := range sessions {
+		session.ask(r)
+	}
+}
+
+// takeStep waits until the nodes at work have taken a step. With rerouting, every
+// record has its answer by then, so a node that is down is not waited for.
+//
+// While other senders may have records, this one stays: a node that is only cut off
+// would take its going for a death, and one that comes back cannot start without it.
+func (s *sender) takeStep(next step) error {
+	s.askAll(request{Op: opStep, Step: next})
+	for lastWork := time.Now(); ; {
+		s.mu.Lock()
+		// A latecomer may have taken records before its word that it has started is here.
+		c := s.counts()
+		short := c.Done+c.Rejected < c.Read
+		behind := slices.DeleteFunc(slices.Clone(s.nodes), func(m *member) bool {
+			return m.step >= next || !m.working && (!short || m.session == nil)
+		})
+		allEnded := s.Senders == 1 || slices.ContainsFunc(s.nodes, func(m *member) bool { return m.step >= next && !m.left })
+		s.mu.Unlock()
+		if s.spec.Reroute && allEnded {
+			behind = slices.DeleteFunc(behind, func(m *member) bool { return whyDown(s.node, m.name) != nil })
+		}
+		if len(behind) > 0 {
+			lastWork = time.Now()
+		}
+		if len(behind) == 0 && (allEnded || time.Since(lastWork) > s.StartWait) || s.ctx.Err() != nil {
+			return context.Cause(s.ctx)
+		}
+		select {
+		case <-s.changed:
+		case <-time.After(redial):
+		case <-s.ctx.Done():
+		}
+	}
+}
+
+// dismiss ends the sessions that are left, because of err if it is not nil.
+func (s *sender) dismiss(err error) {
+	s.release()
+	for _, m := range s.nodes {
+		s.mu.Lock()
+		session := m.session
+		s.mu.Unlock()
+		switch {
+		case session == nil:
+		case err != nil:
+			session.abort(err)
+		case whyDown(s.node, m.name) != nil:
+			session.abort(errHungUp)
+		default:
+			session.hangUp()
+		}
+	}
+	gone := make(chan struct{})
+	go func() {
+		s.keepers.Wait()
+		close(gone)
+	}()
+	select {
+	case <-gone:
+	case <-time.After(farewell / 4): // one is stuck on standard output
+	}
+}

@@ -1,0 +1,161 @@
+package job
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/internal/cli/format"
+)
+
+// An output merges the replies of a job's nodes. The sessions and the producers
+// share it, under mu.
+type output struct {
+	sender  *sender
+	dialect format.Dialect
+
+	mu      sync.Mutex
+	stdout  *bufio.Writer
+	headed  bool
+	settled []ledger // by producer, if records can be answered twice
+	order   *order   // nil unless the input's is kept
+}
+
+func newOutput(s *sender, dialect format.Dialect) *output {
+	o := &output{sender: s, dialect: dialect, stdout: bufio.NewWriterSize(s.Stdout, 2*chunkSize)}
+	if s.spec.Reroute {
+		o.settled = make([]ledger, len(s.producers))
+	}
+	if s.Exchange.KeepOrder {
+		o.order = newOrder(len(s.producers), len(s.workers), o.print)
+	}
+	return o
+}
+
+// take acts on a reply other than a notice. It passes over kinds that it does not know.
+func (o *output) take(kind byte, body []byte) error {
+	if kind == kindStderr {
+		var subtask [1]uint64
+		line, err := parseNumbers(body, subtask[:])
+		if err == nil {
+			o.sender.Console.Stderr(int(subtask[0]), line)
+		}
+		return err
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch kind {
+	case kindOutput:
+		return o.print(body)
+	case kindHeader:
+		if !o.headed {
+			o.headed = true
+			return o.print(body)
+		}
+	case kindAnswers:
+		return o.takeAnswers(body)
+	case kindReject:
+		return o.takeReject(body)
+	}
+	return nil
+}
+
+// producer returns the producer of count records from first on, if it has sent them.
+func (o *output) producer(number, first, count uint64) (*producer, error) {
+	s := o.sender
+	if i := number - uint64(s.Sender); i < uint64(len(s.producers)) && count > 0 && first+count <= s.producers[i].sent.Load() {
+		return s.producers[i], nil
+	}
+	return nil, fmt.Errorf("%w: it answers a record that was not sent", errMalformed)
+}
+
+func (o *output) takeAnswers(body []byte) error {
+	var head [3]uint64
+	answers, err := parseNumbers(body, head[:])
+	if err != nil {
+		return err
+	}
+	first, count := head[1], head[2]
+	p, err := o.producer(head[0], first, count)
+	if err != nil {
+		return err
+	}
+	if o.settled == nil || o.settled[p.index].settleAll(first, count) {
+		o.sender.done.Add(count)
+		return o.emit(p.index, first, count, answers)
+	}
+	for id := first; id < first+count; id++ {
+		n := o.dialect.RecordLen(answers)
+		if n == 0 {
+			return errMalformed
+		}
+		if o.settled[p.index].settleAll(id, 1) {
+			o.sender.done.Add(1)
+			if err := o.emit(p.index, id, 1, answers[:n]); err != nil {
+				return err
+			}
+		}
+		answers = answers[n:]
+	}
+	return nil
+}
+
+func (o *output) takeReject(body []byte) error {
+	var head [5]uint64
+	rest, err := parseNumbers(body, head[:])
+	if err != nil {
+		return err
+	}
+	id, line, reasonLen := head[1], head[3], head[4]
+	p, err := o.producer(head[0], id, 1)
+	if err != nil {
+		return err
+	}
+	file, known := p.file(head[2])
+	if !known || reasonLen > uint64(min(len(rest), maxText)) {
+		return errMalformed
+	}
+	if o.settled != nil && !o.settled[p.index].settleAll(id, 1) {
+		return nil
+	}
+	reason := &format.RecordError{File: file, Line: int64(line), Reason: admin.Printable(string(rest[:reasonLen]))}
+	if err := o.sender.rejects.add(reason, func(w io.Writer) error {
+		_, err := w.Write(rest[reasonLen:])
+		return err
+	}); err != nil {
+		return err
+	}
+	return o.emit(p.index, id, 1, nil)
+}
+
+func (o *output) emit(producer int, first, count uint64, answers []byte) error {
+	if o.order != nil {
+		return o.order.add(producer, first, count, answers)
+	}
+	return o.print(answers)
+}
+
+// print never splits lines over two writes, so they stay whole in a file that
+// standard error goes to as well.
+func (o *output) print(lines []byte) error {
+	if len(lines) > o.stdout.Available() {
+		_ = o.stdout.Flush() // Write has the same error
+	}
+	_, err := o.stdout.Write(lines)
+	return writeError(err)
+}
+
+func (o *output) flush() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return writeError(o.stdout.Flush())
+}
+
+func writeError(err error) error {
+	if err != nil {
+		return fmt.Errorf("cannot write the output: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/format"
+)
+
+// rerouting returns the output of a sender that keeps order, and has sent so many records.
+func rerouting(stdout *strings.Builder, sent uint64) *output {
+	s := &sender{
+		Options: Options{Exchange: &config.Exchange{KeepOrder: true}, Stdout: stdout},
+		workers: []string{"a"}, spec: start{Reroute: true}, producers: []*producer{{files: []string{"in"}}}, rejects: &rejects{},
+	}
+	s.producers[0].sent.Store(sent)
+	return newOutput(s, format.Dialect{Format: format.Lines})
+}
+
+func answers(first, count int) (text string) {
+	for id := first; id < first+count; id++ {
+		text += fmt.Sprintln(id)
+	}
+	return text
+}
+
+func TestRepeatedAnswersArePrintedOnceAndInOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var stdout strings.Builder
+		total := rapid.IntRange(1, 300).Draw(t, "total")
+		o := rerouting(&stdout, uint64(total))
+		answer := func(first, count int) {
+			if err := o.take(kindAnswers, append(appendNumbers(nil, 0, uint64(first), uint64(count)), answers(first, count)...)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for range rapid.IntRange(0, 20).Draw(t, "runs") {
+			first := rapid.IntRange(0, total-1).Draw(t, "first")
+			answer(first, rapid.IntRange(1, total-first).Draw(t, "count"))
+		}
+		answer(0, total)
+		if err := o.flush(); err != nil || stdout.String() != answers(0, total) || o.sender.done.Load() != uint64(total) {
+			t.Fatalf("%d are done, and the output is %q (%v)", o.sender.done.Load(), &stdout, err)
+		}
+		if open, held := len(o.settled[0].open), len(o.order.lanes[0].held); open+held > 0 {
+			t.Fatalf("%d words and %d runs are still kept", open, held)
+		}
+	})
+}
+
+func TestOrderAdmitsFewerRecordsWhenAnswersAreLarge(t *testing.T) {
+	o := newOrder(1, 2, func([]byte) error { return nil })
+	answer, id := make([]byte, 1<<20), uint64(1)
+	for ; id < o.limit(0); id++ {
+		if err := o.add(0, id, 1, answer); err != nil || id > orderBudget>>20 {
+			t.Fatalf("%d MiB wait for the first answer (%v)", id, err)
+		}
+	}
+	if err := o.add(0, 0, 1, answer); err != nil || o.limit(0) <= id {
+		t.Fatalf("once the first answer is in, the limit is %d after %d (%v)", o.limit(0), id, err)
+	}
+}
+
+func TestMalformedRepliesAreRefused(t *testing.T) {
+	for _, reply := range []string{"a", "a\x01\x00\x01x\n", "a\x00\x09\x02x\ny\n", "a\x00\x00\x00", "r\x00\x00\x05\x01\x00x\n", "r\x00\x00\x00\x01\x7fx\n", "e\x80"} {
+		if err := rerouting(new(strings.Builder), 10).take(reply[0], []byte(reply[1:])); !errors.Is(err, errMalformed) {
+			t.Errorf("%q gives %v", reply, err)
+		}
+	}
+}
+
+func FuzzReplies(f *testing.F) {
+	f.Add([]byte("\x00\x02\x02x\ny\n"))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		o := rerouting(new(strings.Builder), 200)
+		for _, kind := range []byte{kindAnswers, kindAnswers, kindReject} {
+			if o.take(kind, body) == nil && o.sender.done.Load() > 200 {
+				t.Fatalf("%d of 200 records are done", o.sender.done.Load())
+			}
+		}
+	})
+}
+
+func TestChunksHoldWholeRecords(t *testing.T) {
+	row := "\"a\nb\"," + strings.Repeat("x", 993) + "\n"
+	for _, c := range []struct {
+		format      format.Format
+		text        string
+		size, count int
+	}{
+		{format.CSV, strings.Repeat(row, 40), 32_000, 32},
+		{format.Lines, strings.Repeat(row, 40), 32_003, 65},
+		{format.Lines, strings.Repeat("x", 40_000) + "\ny\n", 40_001, 1},
+	} {
+		if size, count := firstChunk(format.Dialect{Format: c.format}, []byte(c.text), 0); size != c.size || count != c.count {
+			t.Errorf("%s: the chunk has %d bytes and %d records, want %d and %d", c.format, size, count, c.size, c.count)
+		}
+	}
+}

@@ -1,0 +1,253 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/format"
+	"github.com/shuffled/shuffled/internal/cli/worker"
+	"github.com/shuffled/shuffled/router"
+	"github.com/shuffled/shuffled/transport"
+)
+
+// blocksPerWorker is how many blocks each worker could have had of the input so
+// far. Blocks grow with the input, so that a short one is still spread evenly.
+const blocksPerWorker = 8
+
+var compressions = map[string]transport.Compression{"s2": transport.S2, "zstd": transport.Zstd}
+
+// A producer reads records and routes them. It belongs to the goroutine of run,
+// but for its atomics and what mu guards.
+type producer struct {
+	sender *sender
+	index  int // among the sender's
+	reader *format.Reader
+	out    *transport.Output
+	route  *router.Writer
+	keyed  *router.KeyWriter // in place of route
+
+	unsampled int // keys until the next sample
+
+	sent, refused atomic.Uint64
+
+	mu    sync.Mutex
+	files []string // as numbered in records
+}
+
+// openProducers opens the input, which may mean waiting for a header.
+func (s *sender) openProducers() (producers []*producer, err error) {
+	defer func() {
+		if errors.As(err, new(*format.UsageError)) {
+			err = UsageError{err}
+		}
+		if err != nil {
+			closeReaders(producers)
+		}
+	}()
+	options, groups := s.Exchange.FormatOptions(), [][]string{s.Files}
+	if pointwise(s.Exchange) && s.Senders == 1 && len(s.Files) > 1 {
+		if i := slices.Index(s.Files, format.Stdin); slices.Contains(s.Files[i+1:], format.Stdin) {
+			return nil, UsageError{errors.New("standard input can be only one of the producers")}
+		}
+		groups = slices.Collect(slices.Chunk(s.Files, 1))
+		if options.Format == "" {
+			if options.Format, err = format.OfFiles(s.Files); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if count := max(len(groups), s.Senders); s.Exchange.Route == config.RouteForward && count != len(s.workers) {
+		return nil, UsageError{fmt.Errorf("the forward route needs one worker for each file or sender, and there are %d of those and %d workers", count, len(s.workers))}
+	}
+	var headed *format.Reader
+	for i, files := range groups {
+		r, err := format.Open(files, options)
+		if err != nil {
+			return producers, err
+		}
+		producers = append(producers, &producer{sender: s, index: i, reader: r})
+		if headed != nil {
+			if err := headed.SameHeader(r); err != nil {
+				return producers, err
+			}
+		} else if len(r.Header()) > 0 {
+			headed = r
+		}
+	}
+	return producers, nil
+}
+
+func closeReaders(producers []*producer) {
+	for _, p := range producers {
+		p.reader.Close()
+	}
+}
+
+// open opens the output, which ends with the job if run has not closed it.
+func (p *producer) open() (err error) {
+	s, e := p.sender, p.sender.Exchange
+	cfg := transport.OutputConfig{
+		Exchange: dataExchange(e.Name, s.Job), Subtask: s.Sender + p.index,
+		Compression: compressions[e.Compress], Reroute: s.spec.Reroute,
+	}
+	first, end := 0, len(s.workers)
+	if pointwise(e) {
+		first, end = router.Pointwise(cfg.Subtask, s.spec.Producers, len(s.workers))
+	}
+	for subtask := first; subtask < end; subtask++ {
+		cfg.To = append(cfg.To, transport.Endpoint{Node: s.workers[subtask], Subtask: subtask})
+	}
+	p.out, err = whenMemoryAllows(s.ctx, func() (*transport.Output, error) { return s.node.OpenOutput(s.ctx, cfg) })
+	if err != nil {
+		return err
+	}
+	switch e.Route {
+	case config.RouteKey:
+		// This also has the workers' inputs refuse senders that place keys differently.
+		p.keyed, err = router.ByKey(p.out, router.KeyConfig{Hash: s.placement.Hash, Table: s.placement.Table})
+	case config.RouteForward:
+		p.route, err = router.Forward(p.out, s.spec.Producers, len(s.workers))
+	case config.RouteBroadcast:
+		p.route = router.Broadcast(p.out)
+	case config.RouteRebalance, config.RouteRescale:
+		p.route = router.Rebalance(p.out)
+	default:
+		p.route = router.ByLoad(p.out)
+	}
+	return err
+}
+
+func (p *producer) run() (err error) {
+	s := p.sender
+	defer p.reader.Close()
+	defer func() {
+		if err != nil {
+			p.out.Abort(err)
+		}
+		p.out.Close()
+	}()
+	var next func() error
+	switch e := s.Exchange; {
+	case e.Ack != "":
+		next = p.numberedSender()
+	case e.ByLoad() || e.Route == config.RouteBroadcast || e.Route == config.RouteForward:
+		next = p.blockSender()
+	default:
+		next = p.sortingSender()
+	}
+	for {
+		err := next()
+		if err == nil {
+			continue
+		}
+		if errors.Is(err, io.EOF) && !errors.As(err, new(*transport.Error)) {
+			break
+		}
+		if err := p.refuse(err); err != nil {
+			return err
+		}
+	}
+	if err := s.output.end(p.index); err != nil {
+		return err
+	}
+	if s.spec.Reroute {
+		// The stream itself cannot end until every record is answered.
+		if err := p.out.Emit(transport.All, transport.Event{Kind: transport.EventCustom, Value: worker.Last}); err != nil {
+			return err
+		}
+	}
+	return p.out.Finish(s.ctx)
+}
+
+// refuse sets the current record aside, if that is all that err is about.
+func (p *producer) refuse(err error) error {
+	if errors.Is(err, router.ErrKeyType) {
+		err = p.reader.Refuse(err.Error())
+	}
+	bad, ok := errors.AsType[*format.RecordError](err)
+	if !ok {
+		return err
+	}
+	p.refused.Add(1)
+	return p.sender.rejects.add(bad, p.reader.Reject)
+}
+
+// write routes the message for the current record.
+func (p *producer) write(message []byte) (err error) {
+	if p.route != nil {
+		return p.route.Write(message)
+	}
+	return p.keyed.Write(p.key(), message)
+}
+
+// blockSender returns a function that sends the next records as they lie in the input.
+func (p *producer) blockSender() func() error {
+	total, blocks := 0, blocksPerWorker*len(p.out.Consumers())
+	return func() error {
+		run, count, err := p.reader.NextRun(min(total/blocks, chunkSize))
+		if err != nil {
+			return err
+		}
+		space, err := p.route.Reserve(worker.BlockPrefix + len(run))
+		if err != nil {
+			return err
+		}
+		total = min(total+len(run), blocks*chunkSize)
+		return p.commit(space, run, count)
+	}
+}
+
+// commit sends a block in the space that has been reserved for it.
+func (p *producer) commit(space, records []byte, count int) error {
+	p.sent.Add(uint64(count))
+	return p.out.Commit(len(worker.AppendBlock(space[:0], records, count)))
+}
+
+// numberedSender returns a function that sends the next record with its identity.
+func (p *producer) numberedSender() func() error {
+	var (
+		r        worker.Record
+		file     string
+		message  []byte
+		admitted uint64
+	)
+	return func() (err error) {
+		if r.Data, err = p.reader.Next(); err != nil {
+			return err
+		}
+		if r.ID >= admitted {
+			if admitted, err = p.sender.output.admit(p.index, r.ID); err != nil {
+				return err
+			}
+		}
+		name, line := p.reader.Position()
+		if r.Line = uint64(line); name != file {
+			p.mu.Lock()
+			file, r.File, p.files = name, uint64(len(p.files)), append(p.files, name)
+			p.mu.Unlock()
+		}
+		message = r.Append(message[:0])
+		p.sent.Store(r.ID + 1) // before its answer can come
+		if err := p.write(message); err != nil {
+			p.sent.Store(r.ID)
+			return err
+		}
+		r.ID++
+		return nil
+	}
+}
+
+// file returns the name of a file by its number. Any goroutine may call it.
+func (p *producer) file(number uint64) (name string, known bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if number >= uint64(len(p.files)) {
+		return "", false
+	}
+	return p.files[number], true
+}

@@ -1,0 +1,268 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/keying"
+	"github.com/shuffled/shuffled/internal/hotkeys"
+	"github.com/shuffled/shuffled/transport"
+)
+
+// Options describe one sender's part in a job.
+type Options struct {
+	// Exchange has passed its Validate.
+	Exchange *config.Exchange
+	Files    []string
+	Stdout   io.Writer
+	Console  Console
+
+	// The rest is for Send, and Run fills it in.
+	Job             string
+	Sender, Senders int
+	// StartWait is how long the nodes have to take the job.
+	StartWait time.Duration
+	embedded  bool
+}
+
+// A Console is where a sender talks to its user, from any goroutine.
+type Console interface {
+	// Warn shows a remark of the sender's own.
+	Warn(text string)
+	// Stderr shows a line of a worker's standard error.
+	Stderr(subtask int, line []byte)
+	// Follow shows the job's progress, which it may read at any time.
+	Follow(progress func() Progress)
+}
+
+// Counts are a sender's books. When its job has succeeded, Read is the sum of Done
+// and Rejected.
+type Counts struct{ Read, Done, Rejected, Redelivered uint64 }
+
+// Progress is how far a sender has read.
+type Progress struct {
+	Records     uint64
+	Bytes, Size int64 // Size is -1 if it is not known
+}
+
+// A UsageError is a fault in a job's settings, for which no record was sent.
+type UsageError struct{ error }
+
+func (e UsageError) Unwrap() error { return e.error }
+
+// A sender is one run of Send.
+type sender struct {
+	Options
+	node      *transport.Node
+	workers   []string // the node of each
+	placement keying.Placement
+	hot       *hotkeys.Sketch // nil if there is no status to tell
+	spec      start
+	producers []*producer
+	output    *output
+	rejects   *rejects
+
+	ctx  context.Context // ends when the job fails
+	fail context.CancelCauseFunc
+
+	// done counts a broadcast record once for each worker.
+	done, redelivered atomic.Uint64
+
+	members
+}
+
+// Send sends the files to the workers of an exchange from a node of its own, and
+// writes what comes back. It returns nil only if every record is done or rejected.
+//
+// When ctx ends it returns promptly, even if that leaves behind a goroutine that
+// waits for a pipe, such as standard input or output.
+func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) {
+	s := &sender{Options: o, node: node, workers: o.Exchange.Subtasks()}
+	s.ctx, s.fail = context.WithCancelCause(ctx)
+	defer s.fail(nil)
+	prepared := make(chan error, 1)
+	go func() { prepared <- s.prepare() }()
+	select {
+	case err := <-prepared:
+		if err != nil {
+			return Counts{}, err
+		}
+	case <-ctx.Done():
+		return Counts{}, context.Cause(ctx)
+	}
+	o.Console.Follow(s.progress)
+	if !o.embedded {
+		s.hot = hotkeys.New(trackedKeys)
+		defer admin.Report(node, admin.Sender{Exchange: o.Exchange, Job: o.Job, Index: o.Sender, Records: s.sent, Keys: s.hotKeys})()
+	}
+	s.enlist()
+	err := s.conduct()
+	if err != nil {
+		s.fail(err)
+		err = context.Cause(s.ctx)
+	}
+	s.dismiss(err)
+	if closing := s.rejects.close(); err == nil {
+		err = closing
+	}
+	return s.counts(), err
+}
+
+// prepare does all that can fail before a node is troubled. Any file that it opens
+// may be a pipe, and keep it waiting.
+func (s *sender) prepare() (err error) {
+	e := s.Exchange
+	if e.Route == config.RouteKey {
+		if s.placement, err = e.Placement(len(s.workers)); err != nil {
+			return UsageError{err}
+		}
+	}
+	if err := checkRejects(e.Rejects, s.Files); err != nil {
+		return UsageError{err}
+	}
+	producers, err := s.openProducers()
+	if err != nil {
+		return err
+	}
+	s.producers = producers
+	s.spec = start{
+		Exchange: e.Name, Shape: shape(e), Job: s.Job, Sender: s.Sender, Senders: s.Senders, Producers: max(s.Senders, len(producers)),
+		Reroute: e.Ack != "" && elastic(e, s.embedded),
+		Rejects: e.Rejects != "",
+	}
+	dialect := producers[0].reader.Dialect()
+	for _, p := range producers {
+		if s.spec.Header = p.reader.Header(); len(s.spec.Header) > 0 {
+			dialect = p.reader.Dialect()
+			break
+		}
+	}
+	s.spec.Format, s.spec.Delimiter = dialect.Format, dialect.Delimiter
+	s.output = newOutput(s, dialect)
+	if err = s.spec.check(); err != nil {
+		err = UsageError{err}
+	} else {
+		s.rejects, err = openRejects(e.Rejects, s.Console)
+	}
+	if err != nil {
+		closeReaders(producers)
+	}
+	return err
+}
+
+func (s *sender) conduct() error {
+	if err := s.awaitStart(); err != nil {
+		closeReaders(s.producers)
+		return err
+	}
+	if err := s.produce(); err != nil {
+		return err
+	}
+	if err := s.takeStep(stepEnd); err != nil {
+		return err
+	}
+	if c := s.counts(); c.Read != c.Done+c.Rejected {
+		return fmt.Errorf("%d records were read, and the nodes account for %d", c.Read, c.Done+c.Rejected)
+	}
+	if s.Exchange.Dir == "" {
+		return nil
+	}
+	if err := s.rejects.close(); err != nil {
+		return err
+	}
+	for next := stepClear; next <= stepSeal; next++ {
+		if err := s.takeStep(next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// produce returns once the workers have taken all records.
+func (s *sender) produce() error {
+	for _, p := range s.producers {
+		if err := p.open(); err != nil {
+			closeReaders(s.producers)
+			return err
+		}
+	}
+	var running sync.WaitGroup
+	for _, p := range s.producers {
+		running.Go(func() {
+			if err := p.run(); err != nil {
+				s.failData(err)
+			}
+		})
+	}
+	ended := make(chan struct{})
+	go func() {
+		running.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-s.ctx.Done():
+	}
+	return context.Cause(s.ctx)
+}
+
+// failData fails the job for an error of a producer. If that comes from a node,
+// the node's own account is better and is given a moment to arrive.
+func (s *sender) failData(err error) {
+	if e, ok := errors.AsType[*transport.Error](err); ok && e.Peer != "" {
+		if errors.Is(err, transport.ErrAborted) {
+			sleep(s.ctx, farewell/4)
+		}
+		err = s.at(e.Peer, e.Err)
+	}
+	s.fail(err)
+}
+
+// at says on which node an error happened, where the user knows of nodes.
+func (s *sender) at(node string, err error) error {
+	if s.embedded {
+		return err
+	}
+	return fmt.Errorf("node %q: %w", node, err)
+}
+
+func (s *sender) sent() (records uint64) {
+	for _, p := range s.producers {
+		records += p.sent.Load()
+	}
+	return records
+}
+
+func (s *sender) counts() Counts {
+	c := Counts{Read: s.sent(), Done: s.done.Load(), Rejected: s.rejects.count.Load(), Redelivered: s.redelivered.Load()}
+	if s.Exchange.Route == config.RouteBroadcast {
+		c.Done /= uint64(len(s.workers))
+	}
+	for _, p := range s.producers {
+		c.Read += p.refused.Load()
+		if p.out != nil {
+			c.Redelivered += p.out.Stats().Rerouted
+		}
+	}
+	return c
+}
+
+func (s *sender) progress() Progress {
+	total := Progress{Records: s.sent()}
+	for _, p := range s.producers {
+		read, size := p.reader.Progress()
+		if total.Bytes += read; size < 0 || total.Size < 0 {
+			total.Size = -1
+		} else {
+			total.Size += size
+		}
+	}
+	return total
+}

@@ -1,0 +1,125 @@
+// Package worker feeds the records of one input to one long-lived process, and
+// collects what it prints.
+//
+// It owns the process and its pipes, prefetch, matching answers to records, and
+// restarts after a crash. Where records come from and where output goes is left
+// to the caller.
+package worker
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shuffled/shuffled/internal/cli/format"
+	"github.com/shuffled/shuffled/transport"
+)
+
+// Config describes a worker.
+type Config struct {
+	Subtask, Subtasks int
+	// Exec is the command. Without one, the records are the output.
+	Exec    []string
+	WorkDir string
+	Dialect format.Dialect
+	Header  []byte
+	// Raw passes output on as it comes, and not in whole lines.
+	Raw bool
+
+	// Ack says that each message is a Record, which the process answers. Otherwise
+	// it is a block, as from AppendBlock.
+	Ack bool
+	// Prefetch is the most unanswered records. At 0 it follows the worker's rate.
+	Prefetch int
+	// Unbound says that no record needs the process that had the ones before it.
+	Unbound bool
+	// Restart replaces a process that crashes, and gives up on a record once it
+	// has caused more than Retries crashes.
+	Restart bool
+	Retries int
+	// Producers is how many feed the input, counting up from FirstProducer.
+	FirstProducer, Producers int
+}
+
+// A Sink takes what a worker puts out, and must not keep the slices. Its methods
+// may wait, until the worker's context ends. Stderr and Warn are called at any
+// time, and the others one at a time. Answers and Reject come in the order in
+// which the input delivered the records.
+type Sink interface {
+	// Output takes what a worker without Ack prints.
+	Output(data []byte) error
+	// Header takes the answer to the header, or without a command the header itself.
+	Header(answer []byte) error
+	// Answers takes the answers to count records of a producer, from the ID first on.
+	Answers(producer int, first uint64, count int, data []byte) error
+	// Reject takes a record that keeps crashing the process.
+	Reject(producer int, r Record, reason string) error
+	// Redelivered counts records that a new process is given again.
+	Redelivered(producer, count int) error
+	// Stderr takes one line of the process's standard error.
+	Stderr(line []byte)
+	// Warn takes a remark for the user.
+	Warn(text string)
+}
+
+// A Meter watches a worker, from any goroutine.
+type Meter interface {
+	// Add counts records that the worker has been given.
+	Add(records int)
+	// Wait and Resume enclose each wait for the process. Waits may overlap.
+	Wait()
+	Resume()
+	Restarted()
+	// Owes says how many records are unanswered.
+	Owes(answers int)
+}
+
+// A Worker is one consumer subtask. Run owns it, but any goroutine may call Stalled
+// and Finished.
+type Worker struct {
+	cfg   Config
+	in    *transport.Input
+	ready <-chan struct{}
+	sink  Sink
+	meter Meter
+
+	taken    map[int]uint64 // by producer
+	stalled  atomic.Bool
+	finished sync.Map // producers, as keys
+}
+
+// New returns a worker for an input that was opened with ready as its Ready
+// channel, and under Ack with Events.
+func New(cfg Config, in *transport.Input, ready <-chan struct{}, sink Sink, meter Meter) *Worker {
+	return &Worker{cfg: cfg, in: in, ready: ready, sink: sink, meter: meter, taken: map[int]uint64{}}
+}
+
+// Run returns nil once the input has ended and every record is done or rejected.
+// Whatever it returns, the process is gone.
+func (w *Worker) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	switch {
+	case len(w.cfg.Exec) == 0:
+		return w.passOn(ctx)
+	case w.cfg.Ack:
+		return newAcker(w).run(ctx)
+	}
+	return w.runPlain(ctx)
+}
+
+// Taken returns how many records each producer gave a worker without Ack. Call it
+// after Run.
+func (w *Worker) Taken() map[int]uint64 { return w.taken }
+
+// Stalled tells the worker that a sender admits no more records until it has had
+// answers.
+func (w *Worker) Stalled() { w.stalled.Store(true) }
+
+// Finished tells the worker that a producer has finished, which its input does not
+// hear if it opened after that.
+func (w *Worker) Finished(producer int) { w.finished.Store(producer, nil) }
+
+// dry reports whether the input's last Next found nothing for now.
+func (w *Worker) dry() bool { return errors.Is(w.in.Err(), transport.ErrWouldBlock) }
