@@ -12,7 +12,7 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/console"
-	"github.com/shuffled/shuffled/internal/cli/job"
+	"github.com/shuffled/shuffled/internal/cli/job/sender"
 )
 
 const exitStatusHelp = `Exit status: 0, every record confirmed; 1, the job failed; 2, usage or config;
@@ -44,7 +44,7 @@ func interruptible(parent context.Context) (context.Context, context.CancelFunc)
 }
 
 // runJob gives a job its signals and its console, and turns its end into an exit status.
-func runJob(cmd *cobra.Command, quiet bool, o job.Options, run func(context.Context, job.Options) (job.Counts, error)) error {
+func runJob(cmd *cobra.Command, quiet bool, o sender.Options, run func(context.Context, sender.Options) (sender.Counts, error)) error {
 	ctx, release := interruptible(cmd.Context())
 	defer release()
 	// A closed pipe must be an error, and not a death that leaves workers behind.
@@ -58,7 +58,7 @@ func runJob(cmd *cobra.Command, quiet bool, o job.Options, run func(context.Cont
 	switch {
 	case err != nil && ctx.Err() != nil:
 		err, status = errInterrupted, exitInterrupted
-	case errors.As(err, new(job.UsageError)) && counts.Read == 0:
+	case errors.As(err, new(sender.UsageError)) && counts.Read == 0:
 		summary, status = nil, exitUsage
 	case err != nil:
 		status = exitFailed

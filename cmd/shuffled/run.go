@@ -8,6 +8,7 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/job"
+	"github.com/shuffled/shuffled/internal/cli/job/sender"
 	"github.com/shuffled/shuffled/internal/cli/keying"
 )
 
@@ -43,7 +44,7 @@ output is merged in whole lines. Without a command, records pass through.
 			if err != nil {
 				return err
 			}
-			return runJob(cmd, f.quiet, job.Options{Exchange: &f.exchange, Files: files}, func(ctx context.Context, o job.Options) (job.Counts, error) {
+			return runJob(cmd, f.quiet, sender.Options{Exchange: &f.exchange, Files: files}, func(ctx context.Context, o sender.Options) (sender.Counts, error) {
 				return job.Run(ctx, f.layout, o)
 			})
 		},

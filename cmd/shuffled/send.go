@@ -12,7 +12,8 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/daemon"
-	"github.com/shuffled/shuffled/internal/cli/job"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/sender"
 	"github.com/shuffled/shuffled/internal/cli/sizing"
 )
 
@@ -57,11 +58,11 @@ same workers.
 				return err
 			}
 			defer node.Close()
-			return runJob(cmd, f.quiet, o, func(ctx context.Context, o job.Options) (job.Counts, error) {
+			return runJob(cmd, f.quiet, o, func(ctx context.Context, o sender.Options) (sender.Counts, error) {
 				if f.job == "" && o.Exchange.Dir != "" {
 					o.Console.Warn(fmt.Sprintf("this is job %s, which names the folder of its parts", o.Job))
 				}
-				return job.Send(ctx, node, o)
+				return sender.Send(ctx, node, o)
 			})
 		},
 	}
@@ -76,10 +77,10 @@ same workers.
 	return cmd
 }
 
-func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange string) (job.Options, error) {
+func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange string) (sender.Options, error) {
 	shared, err := cfg.Exchange(exchange)
 	if err != nil {
-		return job.Options{}, err
+		return sender.Options{}, err
 	}
 	e := *shared
 	override(cmd, "format", &e.Format, f.own.Format)
@@ -89,9 +90,9 @@ func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange str
 	override(cmd, "keep-order", &e.KeepOrder, f.own.KeepOrder)
 	override(cmd, "rejects", &e.Rejects, f.own.Rejects)
 	if err := e.Validate(); err != nil {
-		return job.Options{}, err
+		return sender.Options{}, err
 	}
-	o := job.Options{Exchange: &e, Job: f.job, StartWait: cfg.StartWait}
+	o := sender.Options{Exchange: &e, Job: f.job, StartWait: cfg.StartWait}
 	if o.Sender, o.Senders, err = parseSender(f.sender); err != nil {
 		return o, err
 	}
@@ -113,15 +114,15 @@ func override[T any](cmd *cobra.Command, flag string, setting *T, value T) {
 	}
 }
 
-func parseSender(text string) (sender, senders int, err error) {
+func parseSender(text string) (index, senders int, err error) {
 	i, n, _ := strings.Cut(text, "/")
-	if sender, err = strconv.Atoi(i); err == nil {
+	if index, err = strconv.Atoi(i); err == nil {
 		senders, err = strconv.Atoi(n)
 	}
-	if err != nil || sender < 0 || sender >= senders || senders > job.MaxSenders {
-		return 0, 0, fmt.Errorf("--sender %q is not I/N, with N from 1 to %d and I from 0 to N-1", text, job.MaxSenders)
+	if err != nil || index < 0 || index >= senders || senders > protocol.MaxSenders {
+		return 0, 0, fmt.Errorf("--sender %q is not I/N, with N from 1 to %d and I from 0 to N-1", text, protocol.MaxSenders)
 	}
-	return sender, senders, nil
+	return index, senders, nil
 }
 
 // completeName offers names from the config, which is the first argument, as the second.

@@ -14,7 +14,7 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/console"
 	"github.com/shuffled/shuffled/internal/cli/daemon"
-	"github.com/shuffled/shuffled/internal/cli/job"
+	"github.com/shuffled/shuffled/internal/cli/job/sender"
 )
 
 var logLevels = map[string]zerolog.Level{
@@ -114,7 +114,7 @@ records that they hold. Other jobs, and those that write parts, run to their end
 			defer own.Close()
 			ctx, release := interruptible(cmd.Context())
 			defer release()
-			switch err := job.Drain(ctx, own, target.Name, cfg.StartWait); {
+			switch err := sender.Drain(ctx, own, target.Name, cfg.StartWait); {
 			case err != nil && ctx.Err() != nil:
 				return exitInterrupted
 			case err != nil:

@@ -12,7 +12,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/shuffled/shuffled/internal/cli/job"
+	"github.com/shuffled/shuffled/internal/cli/job/sender"
 )
 
 // refresh is the time between two drawings of the bar, and before the first.
@@ -44,10 +44,10 @@ func isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
-// Warn implements job.Console.
+// Warn implements sender.Console.
 func (c *Console) Warn(text string) { c.printf("%s: %s\n", c.command, text) }
 
-// Stderr implements job.Console.
+// Stderr implements sender.Console.
 func (c *Console) Stderr(subtask int, line []byte) { c.printf("[worker %d] %s\n", subtask, line) }
 
 func (c *Console) printf(format string, args ...any) {
@@ -87,8 +87,8 @@ func (s shared) Write(b []byte) (int, error) {
 	return s.w.Write(b)
 }
 
-// Follow implements job.Console. It draws a bar, on a terminal, until Close.
-func (c *Console) Follow(progress func() job.Progress) {
+// Follow implements sender.Console. It draws a bar, on a terminal, until Close.
+func (c *Console) Follow(progress func() sender.Progress) {
 	if c.quiet || !isTerminal(c.w) {
 		return
 	}
@@ -134,7 +134,7 @@ func (c *Console) draw() {
 
 // Close prints why the job failed, if it did, and then the summary, unless counts
 // is nil. Nothing is printed after that.
-func (c *Console) Close(counts *job.Counts, err error) {
+func (c *Console) Close(counts *sender.Counts, err error) {
 	close(c.stop)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -16,7 +16,8 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/certs"
 	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/job"
+	"github.com/shuffled/shuffled/internal/cli/job/host"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/sizing"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -33,7 +34,7 @@ func settings(cfg *config.Config, name string) transport.Config {
 		}
 	}
 	return transport.Config{
-		Name: name, Peers: peers, Memory: int64(cfg.Memory), MaxRecord: job.MaxMessage,
+		Name: name, Peers: peers, Memory: int64(cfg.Memory), MaxRecord: protocol.MaxMessage,
 		Checksums:   cfg.TLS == nil, // TLS has its own
 		OpenTimeout: cfg.StartWait + openSlack, ReconnectTimeout: cfg.ReconnectWait,
 	}
@@ -91,14 +92,14 @@ func Serve(ctx, drain context.Context, o Options) error {
 	defer monitor.Close()
 	// Ready comes first, or it could overwrite Draining.
 	monitor.SetState(admin.Ready)
-	host, err := job.NewHost(node, job.HostConfig{Exchange: cfg.Exchange, StartWait: cfg.StartWait, Monitor: monitor, Logger: log})
+	jobs, err := host.New(node, host.Config{Exchange: cfg.Exchange, StartWait: cfg.StartWait, Monitor: monitor, Logger: log})
 	if err != nil {
 		return err
 	}
-	defer host.Close()
+	defer jobs.Close()
 	log.Info("ready", "listen", node.Addr(), "admin", monitor.Addr(), "tls", tc.TLS != nil, "version", o.Version)
-	defer context.AfterFunc(drain, host.Drain)()
-	if err := host.Wait(ctx); err != nil {
+	defer context.AfterFunc(drain, jobs.Drain)()
+	if err := jobs.Wait(ctx); err != nil {
 		return err
 	}
 	log.Info("drained")

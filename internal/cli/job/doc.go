@@ -1,12 +1,7 @@
-// Package job runs jobs: records from one or more senders, through workers on
-// one or more nodes, and their output back.
+// Package job runs a whole job in one process: [Run] starts nodes for its length,
+// and sends to them.
 //
-// It owns both ends of the protocol that senders speak with nodes. [Send] is one
-// end and a [Host] the other; [Run] is both in one process. Moving bytes is left
-// to the transport, processes to package worker, and files to packages format
-// and parts.
-//
-// A sender has a session with each node: requests on an output to the node's
-// control input, and replies on an output back. Records go on an exchange of the
-// job's own, straight to each worker's input.
+// A job is records from one or more senders, through workers on one or more nodes,
+// and their output back. Package sender is one end of it, package host the other,
+// and package protocol what they say to each other.
 package job

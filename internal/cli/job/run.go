@@ -8,6 +8,9 @@ import (
 
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/job/host"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/sender"
 	"github.com/shuffled/shuffled/internal/cli/parts"
 	"github.com/shuffled/shuffled/internal/yamlfile"
 	"github.com/shuffled/shuffled/router"
@@ -27,29 +30,29 @@ type Layout struct {
 	Memory yamlfile.Size // of each node
 }
 
-// Run is Send to nodes that live in this process for the length of the job. It
+// Run is sender.Send to nodes that live in this process for the length of the job. It
 // fills in the exchange's Name and Workers. When it returns, no worker is left.
-func Run(ctx context.Context, l Layout, o Options) (Counts, error) {
+func Run(ctx context.Context, l Layout, o sender.Options) (sender.Counts, error) {
 	e := o.Exchange
 	e.Name, e.Workers = "run", l.place()
-	o.Job, o.Sender, o.Senders, o.StartWait, o.embedded = "run", 0, 1, config.DefaultStartWait, true
+	o.Job, o.Sender, o.Senders, o.StartWait, o.Embedded = "run", 0, 1, config.DefaultStartWait, true
 	need := l.need(e, len(o.Files))
 	if l.Memory < need {
-		return Counts{}, UsageError{fmt.Errorf("--memory %v is too little for %d workers, who need %v", l.Memory, l.Workers, need)}
+		return sender.Counts{}, sender.UsageError{Err: fmt.Errorf("--memory %v is too little for %d workers, who need %v", l.Memory, l.Workers, need)}
 	}
 	if e.Dir != "" && !e.Force {
 		if err := parts.Check(e.Dir); errors.Is(err, parts.ErrExists) {
-			return Counts{}, UsageError{fmt.Errorf("%w; --force replaces it", err)}
+			return sender.Counts{}, sender.UsageError{Err: fmt.Errorf("%w; --force replaces it", err)}
 		}
 	}
 
-	settings := transport.Config{Name: localNode, Memory: int64(l.Memory), MaxRecord: MaxMessage}
+	settings := transport.Config{Name: localNode, Memory: int64(l.Memory), MaxRecord: protocol.MaxMessage}
 	if l.Memory >= 8*wideBuffers*need && e.Ack == "" && !e.ByLoad() {
 		settings.BufferSize = wideBuffers * buffer.DefaultSize
 	}
 	own, err := transport.NewNode(settings)
 	if err != nil {
-		return Counts{}, err
+		return sender.Counts{}, err
 	}
 	defer own.Close()
 	for name := range e.Workers {
@@ -57,21 +60,21 @@ func Run(ctx context.Context, l Layout, o Options) (Counts, error) {
 		if name != localNode {
 			settings.Name, settings.Listen = name, "127.0.0.1:0"
 			if node, err = transport.NewNode(settings); err != nil {
-				return Counts{}, err
+				return sender.Counts{}, err
 			}
 			defer node.Close()
 			own.SetPeer(name, node.Addr())
 		}
-		host, err := NewHost(node, HostConfig{
+		h, err := host.New(node, host.Config{
 			Exchange:  func(string) (*config.Exchange, error) { return e, nil },
 			StartWait: o.StartWait, Embedded: true, Logger: slog.New(slog.DiscardHandler),
 		})
 		if err != nil {
-			return Counts{}, err
+			return sender.Counts{}, err
 		}
-		defer host.Close()
+		defer h.Close()
 	}
-	return Send(ctx, own, o)
+	return sender.Send(ctx, own, o)
 }
 
 const localNode = "local"
@@ -95,17 +98,17 @@ func (l Layout) need(e *config.Exchange, files int) yamlfile.Size {
 		return transport.OutputConfig{To: make([]transport.Endpoint, consumers)}.MinBuffers()
 	}
 	session, nodes := input+output(1), len(e.Workers)
-	host := session + input*((l.Workers+nodes-1)/nodes)
-	sender, producers := nodes*session, 1
-	if pointwise(e) {
+	hosting := session + input*((l.Workers+nodes-1)/nodes)
+	sending, producers := nodes*session, 1
+	if protocol.Pointwise(e) {
 		producers = max(files, 1)
 	}
 	for i := range producers {
 		first, end := router.Pointwise(i, producers, l.Workers)
-		sender += output(end - first)
+		sending += output(end - first)
 	}
 	if l.Nodes == 0 {
-		return yamlfile.Size(host+sender) * buffer.DefaultSize
+		return yamlfile.Size(hosting+sending) * buffer.DefaultSize
 	}
-	return yamlfile.Size(max(host, sender)) * buffer.DefaultSize
+	return yamlfile.Size(max(hosting, sending)) * buffer.DefaultSize
 }

@@ -9,13 +9,14 @@ import (
 	"testing"
 
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/job/sender"
 )
 
 type silence struct{}
 
-func (silence) Warn(string)            {}
-func (silence) Stderr(int, []byte)     {}
-func (silence) Follow(func() Progress) {}
+func (silence) Warn(string)                   {}
+func (silence) Stderr(int, []byte)            {}
+func (silence) Follow(func() sender.Progress) {}
 
 func BenchmarkRun(b *testing.B) {
 	const rows = 2_000_000
@@ -39,7 +40,7 @@ func BenchmarkRun(b *testing.B) {
 			}
 			b.SetBytes(int64(table.Len()))
 			for b.Loop() {
-				o := Options{Exchange: &e, Files: []string{path}, Stdout: io.Discard, Console: silence{}}
+				o := sender.Options{Exchange: &e, Files: []string{path}, Stdout: io.Discard, Console: silence{}}
 				if c, err := Run(b.Context(), Layout{Workers: 4, Memory: config.DefaultMemory}, o); err != nil || c.Done != rows {
 					b.Fatal(c, err)
 				}

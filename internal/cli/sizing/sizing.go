@@ -10,7 +10,7 @@ import (
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/job"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/worker"
 	"github.com/shuffled/shuffled/internal/yamlfile"
 	"github.com/shuffled/shuffled/transport"
@@ -52,7 +52,7 @@ func Of(cfg *config.Config, node string) Need {
 			need.Workers += workers
 			// Each worker has an input, and they share an output to the sender.
 			buffers += workers*input() + output(1, false)
-			need.Worst += yamlfile.Size(workers)*worstOfWorker(e) + job.MaxMessage
+			need.Worst += yamlfile.Size(workers)*worstOfWorker(e) + protocol.MaxMessage
 		}
 	}
 	need.Minimum = yamlfile.Size(buffers) * buffer.DefaultSize
@@ -61,12 +61,12 @@ func Of(cfg *config.Config, node string) Need {
 
 // worstOfWorker returns the most that one worker makes its node hold outside the pool.
 func worstOfWorker(e *config.Exchange) yamlfile.Size {
-	size := yamlfile.Size(pipeBuffers + job.MaxMessage) // the record that is arriving
+	size := yamlfile.Size(pipeBuffers + protocol.MaxMessage) // the record that is arriving
 	if len(e.Exec) > 0 && (e.Dir == "" || e.Ack != "") {
-		size += job.MaxMessage // a line of its output
+		size += protocol.MaxMessage // a line of its output
 	}
 	if e.Ack != "" {
-		size += worker.MaxUnanswered + job.MaxMessage // what it has yet to answer
+		size += worker.MaxUnanswered + protocol.MaxMessage // what it has yet to answer
 	}
 	return size
 }

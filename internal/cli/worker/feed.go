@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -102,7 +103,7 @@ func (a *acker) fill() (short shortage, err error) {
 			a.note(a.in.Event(), a.in.Producer().Subtask)
 		default:
 			e := entry{producer: a.in.Producer().Subtask}
-			if e.Record, err = parseRecord(a.in.Record()); err == nil {
+			if e.Record, err = protocol.ParseRecord(a.in.Record()); err == nil {
 				e.Data = a.keep(e.Data)
 				fresh, size = append(fresh, e), size+e.cost()
 				delete(a.exhausted, e.producer)
@@ -136,7 +137,7 @@ func (a *acker) note(e *transport.Event, producer int) {
 	switch {
 	case e.Kind == transport.EventWindowFull:
 		a.Stalled()
-	case e.Kind == transport.EventDrained, e.Kind == transport.EventCustom && e.Value == Last:
+	case e.Kind == transport.EventDrained, e.Kind == transport.EventCustom && e.Value == protocol.Last:
 		a.exhausted[producer] = true
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/internal/cli/format"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 )
 
 var errUnread = errors.New("it exited without reading all of its input")
@@ -92,7 +93,7 @@ func (w *Worker) pump(ctx context.Context, write func([]byte) error, p *process)
 	b := batcher{write: write, buf: make([]byte, 0, pipeSize)}
 	for {
 		for w.in.Next() {
-			data, count, err := parseBlock(w.in.Record())
+			data, count, err := protocol.ParseBlock(w.in.Record())
 			if err == nil {
 				err = b.add(data)
 			}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/internal/cli/format"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 )
 
 // entryOverhead is about the size of an entry, so that empty records count too.
@@ -17,7 +18,7 @@ var errTooMany = errors.New("it printed more lines than it was given records; --
 
 // An entry is an unanswered record.
 type entry struct {
-	Record
+	protocol.Record
 	producer int
 	crashes  int // that it was the likeliest cause of
 }

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/shuffled/shuffled/internal/cli/format"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -54,7 +55,7 @@ type Sink interface {
 	// Answers takes the answers to count records of a producer, from the ID first on.
 	Answers(producer int, first uint64, count int, data []byte) error
 	// Reject takes a record that keeps crashing the process.
-	Reject(producer int, r Record, reason string) error
+	Reject(producer int, r protocol.Record, reason string) error
 	// Redelivered counts records that a new process is given again.
 	Redelivered(producer, count int) error
 	// Stderr takes one line of the process's standard error.

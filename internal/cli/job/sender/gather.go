@@ -1,19 +1,19 @@
-package job
+package sender
 
 import (
 	"errors"
 	"io"
 
-	"github.com/shuffled/shuffled/internal/cli/worker"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 )
 
-// sortBudget bounds the blocks that a sender is filling.
-const sortBudget = 4 << 20
+// gatherBudget bounds the blocks that a sender is filling.
+const gatherBudget = 4 << 20
 
-// A sorter gathers a producer's records into a block for each worker, on routes
+// A gatherer collects a producer's records into a block for each worker, on routes
 // that choose one for every record. That spares both ends the cost of a message
 // for each, and lets a block go to a pipe as it is.
-type sorter struct {
+type gatherer struct {
 	*producer
 	size   int
 	blocks []block // by channel
@@ -24,11 +24,11 @@ type block struct {
 	count   int
 }
 
-// sortingSender returns a function that sends records up to the next error.
-func (p *producer) sortingSender() func() error {
+// gatheringSender returns a function that sends records up to the next error.
+func (p *producer) gatheringSender() func() error {
 	channels := len(p.out.Consumers())
-	fits := p.sender.node.Stats().Pool.Size - envelope
-	s := &sorter{producer: p, size: min(sortBudget/len(p.sender.producers)/channels, fits), blocks: make([]block, channels)}
+	fits := p.sender.node.Stats().Pool.Size - protocol.Envelope
+	s := &gatherer{producer: p, size: min(gatherBudget/len(p.sender.producers)/channels, fits), blocks: make([]block, channels)}
 	_, size := p.reader.Progress()
 	mayWait := size < 0
 	channel, place := p.out.Subtask()%channels-1, p.sender.placement
@@ -68,7 +68,7 @@ func (p *producer) sortingSender() func() error {
 	}
 }
 
-func (s *sorter) add(channel int, record []byte) error {
+func (s *gatherer) add(channel int, record []byte) error {
 	b := &s.blocks[channel]
 	if len(b.records)+len(record) > s.size {
 		if err := s.empty(channel); err != nil {
@@ -83,7 +83,7 @@ func (s *sorter) add(channel int, record []byte) error {
 	return nil
 }
 
-func (s *sorter) flush() error {
+func (s *gatherer) flush() error {
 	for channel := range s.blocks {
 		if err := s.empty(channel); err != nil {
 			return err
@@ -92,7 +92,7 @@ func (s *sorter) flush() error {
 	return nil
 }
 
-func (s *sorter) empty(channel int) error {
+func (s *gatherer) empty(channel int) error {
 	b := s.blocks[channel]
 	if b.count == 0 {
 		return nil
@@ -101,8 +101,8 @@ func (s *sorter) empty(channel int) error {
 	return s.send(channel, b.records, b.count)
 }
 
-func (s *sorter) send(channel int, records []byte, count int) error {
-	space, err := s.out.Reserve(channel, worker.BlockPrefix+len(records))
+func (s *gatherer) send(channel int, records []byte, count int) error {
+	space, err := s.out.Reserve(channel, protocol.BlockPrefix+len(records))
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package job
+package host
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -32,7 +33,7 @@ func hostFor(t *testing.T, e *config.Exchange) *transport.Node {
 	node, err := transport.NewNode(transport.Config{Name: "a"})
 	must(t, err)
 	e.Name, e.Route, e.Workers = "e", config.RouteLoad, map[string]int{"a": 1}
-	host, err := NewHost(node, HostConfig{
+	host, err := New(node, Config{
 		Exchange: func(string) (*config.Exchange, error) { return e, nil }, StartWait: time.Minute, Logger: slog.New(slog.DiscardHandler),
 	})
 	must(t, err)
@@ -97,10 +98,10 @@ func TestAHostRefusesBadRequestsAndGoesOn(t *testing.T) {
 	node, number := hostFor(t, &config.Exchange{Dir: dir}), 0
 	edit := func(from, to string) string { return strings.Replace(startV1, from, to, 1) }
 	for request, says := range map[string]string{
-		"not JSON":                        "malformed",
-		strings.Repeat(" ", maxRequest+1): "limit",
-		`{"version":2,"op":"drain"}`:      "version 1 of the job protocol, and the sender version 2",
-		`{"version":1,"op":"start"}`:      "cannot begin",
+		"not JSON": "malformed",
+		strings.Repeat(" ", protocol.MaxRequest+1): "limit",
+		`{"version":2,"op":"drain"}`:               "version 1 of the job protocol, and the sender version 2",
+		`{"version":1,"op":"start"}`:               "cannot begin",
 
 		edit(`"job":"j"`, `"job":"../j"`):             "cannot be a name",
 		edit(`"lines"`, `"/../x"`):                    "unknown format",

@@ -1,8 +1,10 @@
-package job
+// Package host is a node's end of a job: it gathers the senders, runs the node's
+// workers, and sends their output back or commits it as parts. It leaves messages
+// to package protocol, processes to package worker, and files to package parts.
+package host
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,16 +13,18 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/transport"
 )
 
-// farewell is how long one end of a session waits for the other to take its last word.
-const farewell = 2 * time.Second
+// maxSessions bounds the senders that one node talks with.
+const maxSessions = 1024
 
 var errStopped = errors.New("the node was stopped")
 
-// HostConfig describes a Host.
-type HostConfig struct {
+// Config describes a Host.
+type Config struct {
 	// Exchange looks an exchange up. Its commands are the only ones that the host runs.
 	Exchange func(name string) (*config.Exchange, error)
 	// StartWait is how long a job waits for all of its senders.
@@ -35,7 +39,7 @@ type HostConfig struct {
 // A Host runs one node's workers for whichever senders come. Its methods are safe
 // for concurrent use.
 type Host struct {
-	cfg   HostConfig
+	cfg   Config
 	node  *transport.Node
 	ctx   context.Context
 	stop  context.CancelCauseFunc
@@ -50,11 +54,11 @@ type Host struct {
 	drainers sync.WaitGroup // sessions that wait to hear of it; added to under mu, before idle is closed
 }
 
-// NewHost starts to take jobs on a node. Close it before the node.
-func NewHost(node *transport.Node, cfg HostConfig) (*Host, error) {
+// New starts to take jobs on a node. Close it before the node.
+func New(node *transport.Node, cfg Config) (*Host, error) {
 	h := &Host{cfg: cfg, node: node, jobs: map[string]*hosted{}, idle: make(chan struct{})}
 	h.ctx, h.stop = context.WithCancelCause(context.Background())
-	control, err := node.OpenInput(h.ctx, transport.InputConfig{Exchange: controlExchange, Elastic: true, Events: true})
+	control, err := node.OpenInput(h.ctx, transport.InputConfig{Exchange: protocol.ControlExchange, Elastic: true, Events: true})
 	if err != nil {
 		h.stop(err)
 		return nil, err
@@ -77,7 +81,7 @@ func (h *Host) Drain() {
 		h.cfg.Monitor.SetState(admin.Draining)
 	}
 	for _, j := range h.jobs {
-		signal(j.changed)
+		wait.Signal(j.changed)
 	}
 	if h.running == 0 {
 		close(h.idle)
@@ -118,7 +122,7 @@ func (h *Host) listen(control *transport.Input) {
 			}
 			continue
 		}
-		r, err := parseRequest(control.Record())
+		r, err := protocol.ParseRequest(control.Record())
 		switch {
 		case c != nil && err != nil:
 			c.hangUp(err)
@@ -135,21 +139,11 @@ func (h *Host) listen(control *transport.Input) {
 	h.stop(fmt.Errorf("the control input failed: %w", control.Err()))
 }
 
-func parseRequest(b []byte) (r request, err error) {
-	if len(b) > maxRequest {
-		return r, fmt.Errorf("a request has %d bytes, and the limit is %d", len(b), maxRequest)
-	}
-	if err := json.Unmarshal(b, &r); err != nil {
-		return r, fmt.Errorf("a request is malformed: %w", err)
-	}
-	return r, nil
-}
-
 // A laterError is a refusal that may soon be lifted.
 type laterError struct{ error }
 
 // attend sees a session through, from its first request.
-func (h *Host) attend(c *client, r *request, err error) {
+func (h *Host) attend(c *client, r *protocol.Request, err error) {
 	if err := c.open(h.ctx, h.node); err != nil {
 		h.cfg.Logger.Warn("cannot answer a sender", "peer", c.from.Node, "cause", err)
 		return
@@ -157,12 +151,12 @@ func (h *Host) attend(c *client, r *request, err error) {
 	defer c.out.Close()
 	switch {
 	case err != nil:
-	case r.Version != protocolVersion:
-		err = fmt.Errorf("it speaks version %d of the job protocol, and the sender version %d", protocolVersion, r.Version)
-	case r.Op == opDrain:
+	case r.Version != protocol.Version:
+		err = fmt.Errorf("it speaks version %d of the job protocol, and the sender version %d", protocol.Version, r.Version)
+	case r.Op == protocol.OpDrain:
 		h.attendDrain(c)
 		return
-	case r.Op != opStart || r.Start == nil:
+	case r.Op != protocol.OpStart || r.Start == nil:
 		err = fmt.Errorf("a session cannot begin with %.20q", r.Op)
 	default:
 		var j *hosted
@@ -171,12 +165,12 @@ func (h *Host) attend(c *client, r *request, err error) {
 			return
 		}
 	}
-	op := opLater
+	op := protocol.OpLater
 	if !errors.As(err, new(laterError)) {
-		op = opRefused
+		op = protocol.OpRefused
 		h.cfg.Logger.Warn("sender refused", "peer", c.from.Node, "cause", err)
 	}
-	c.dismiss(notice{Op: op, Text: clip(err.Error())})
+	c.dismiss(protocol.Notice{Op: op, Text: protocol.Clip(err.Error())})
 }
 
 func (h *Host) attendDrain(c *client) {
@@ -190,14 +184,14 @@ func (h *Host) attendDrain(c *client) {
 	h.Drain()
 	select {
 	case <-h.idle:
-		c.dismiss(notice{Op: opDrained})
+		c.dismiss(protocol.Notice{Op: protocol.OpDrained})
 	case <-c.present.Done():
 	}
 }
 
 // join makes c a sender of the job that it names, which starts if it is new.
-func (h *Host) join(c *client, s *start) (*hosted, error) {
-	if err := s.check(); err != nil {
+func (h *Host) join(c *client, s *protocol.Start) (*hosted, error) {
+	if err := s.Check(); err != nil {
 		return nil, err
 	}
 	if err := config.CheckName(s.Exchange); err != nil {
@@ -207,7 +201,7 @@ func (h *Host) join(c *client, s *start) (*hosted, error) {
 	if err != nil {
 		return nil, err
 	}
-	if own := shape(e); own != s.Shape {
+	if own := protocol.Shape(e); own != s.Shape {
 		return nil, fmt.Errorf("its config has exchange %q as {%s}, and the sender's as {%.300s}", e.Name, own, s.Shape)
 	}
 	if _, workers := e.SubtasksOn(h.node.Name()); workers == 0 {
@@ -216,7 +210,7 @@ func (h *Host) join(c *client, s *start) (*hosted, error) {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	name := dataExchange(e.Name, s.Job)
+	name := protocol.DataExchange(e.Name, s.Job)
 	j := h.jobs[name]
 	switch {
 	case j == nil && h.draining:

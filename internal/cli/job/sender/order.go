@@ -1,10 +1,13 @@
-package job
+package sender
 
 import (
 	"bytes"
 	"context"
 	"math"
 	"time"
+
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/wait"
 )
 
 const (
@@ -70,7 +73,7 @@ func (o *order) add(producer int, first, count uint64, answers []byte) error {
 func (o *order) advance() error {
 	for o.current < len(o.lanes) {
 		l := &o.lanes[o.current]
-		signal(l.moved)
+		wait.Signal(l.moved)
 		for run, ok := l.held[l.next]; ok; run, ok = l.held[l.next] {
 			delete(l.held, l.next)
 			l.next += run.count
@@ -110,7 +113,7 @@ func (o *output) admit(producer int, id uint64) (uint64, error) {
 		case <-o.order.lanes[producer].moved:
 		case <-time.After(stallAfter):
 			// The answer may lie in the buffer of a worker that waits for more records.
-			s.askAll(request{Op: opStalled})
+			s.askAll(protocol.Request{Op: protocol.OpStalled})
 		case <-s.ctx.Done():
 			return 0, context.Cause(s.ctx)
 		}

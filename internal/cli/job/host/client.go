@@ -1,4 +1,4 @@
-package job
+package host
 
 import (
 	"context"
@@ -6,11 +6,10 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/transport"
 )
-
-// errHungUp is how a session ends in good order.
-var errHungUp = errors.New("the sender hung up")
 
 // A client is a node's end of one session. The host's listener calls handle and
 // hangUp, and any goroutine may send replies.
@@ -26,8 +25,8 @@ type client struct {
 	sent  uint64
 
 	job      atomic.Pointer[hosted]
-	start    *start        // set before job
-	received atomic.Uint64 // replies
+	start    *protocol.Start // set before job
+	received atomic.Uint64   // replies
 	step     atomic.Int64
 }
 
@@ -38,33 +37,33 @@ func newClient(ctx context.Context, from transport.Endpoint) *client {
 }
 
 func (c *client) open(ctx context.Context, node *transport.Node) (err error) {
-	c.out, err = whenMemoryAllows(c.present, func() (*transport.Output, error) {
+	c.out, err = wait.ForMemory(c.present, func() (*transport.Output, error) {
 		return node.OpenOutput(ctx, transport.OutputConfig{
-			Exchange: replyExchange(c.from.Node), Subtask: c.from.Subtask, To: []transport.Endpoint{c.from}, Ready: c.ready,
+			Exchange: protocol.ReplyExchange(c.from.Node), Subtask: c.from.Subtask, To: []transport.Endpoint{c.from}, Ready: c.ready,
 		})
 	})
 	return err
 }
 
 // handle acts on a request after the first. It passes over those that it does not know.
-func (c *client) handle(r *request) {
+func (c *client) handle(r *protocol.Request) {
 	j := c.job.Load()
 	if j == nil {
 		return
 	}
 	switch r.Op {
-	case opReceived:
+	case protocol.OpReceived:
 		c.received.Store(r.Count)
 		for _, t := range j.started() {
 			t.confirm()
 		}
-	case opStalled:
+	case protocol.OpStalled:
 		for _, t := range j.started() {
 			t.worker.Stalled()
 		}
-	case opStep:
+	case protocol.OpStep:
 		c.step.Store(int64(r.Step))
-		signal(j.changed)
+		wait.Signal(j.changed)
 		for _, t := range j.started() {
 			t.worker.Finished(c.start.Sender)
 		}
@@ -73,17 +72,17 @@ func (c *client) handle(r *request) {
 
 func (c *client) hangUp(err error) {
 	if err == nil {
-		err = errHungUp
+		err = protocol.ErrHungUp
 	}
 	c.leave(err)
 	if j := c.job.Load(); j != nil {
-		signal(j.changed)
+		wait.Signal(j.changed)
 	}
 }
 
 // hungUp reports whether the sender ended the session because it had no more
 // need of this node.
-func (c *client) hungUp() bool { return errors.Is(context.Cause(c.present), errHungUp) }
+func (c *client) hungUp() bool { return errors.Is(context.Cause(c.present), protocol.ErrHungUp) }
 
 // send sends a reply made of head and body, and returns how many have been sent.
 func (c *client) send(ctx context.Context, head, body []byte) (uint64, error) {
@@ -116,20 +115,20 @@ func (c *client) send(ctx context.Context, head, body []byte) (uint64, error) {
 	}
 }
 
-func (c *client) tell(ctx context.Context, n notice) error {
+func (c *client) tell(ctx context.Context, n protocol.Notice) error {
 	body, err := json.Marshal(n)
 	if err == nil {
-		_, err = c.send(ctx, []byte{kindNotice}, body)
+		_, err = c.send(ctx, []byte{protocol.KindNotice}, body)
 	}
 	return err
 }
 
 // dismiss gives the sender a last notice, and a little time to take it.
-func (c *client) dismiss(n notice) {
+func (c *client) dismiss(n protocol.Notice) {
 	if c.present.Err() != nil {
 		return // so a node that is stopped counts as lost, which a job may survive
 	}
-	ctx, cancel := context.WithTimeout(c.present, farewell)
+	ctx, cancel := context.WithTimeout(c.present, protocol.Farewell)
 	defer cancel()
 	if c.tell(ctx, n) == nil {
 		<-ctx.Done()

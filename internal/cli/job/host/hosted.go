@@ -1,4 +1,4 @@
-package job
+package host
 
 import (
 	"bytes"
@@ -15,6 +15,8 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/format"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/internal/cli/parts"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -36,15 +38,15 @@ type hosted struct {
 	mu      sync.Mutex
 	clients []*client // by sender; needs mu only until all have come
 
-	spec  start // what the senders have in common
+	spec  protocol.Start // what the senders have in common
 	tasks atomic.Pointer[[]*task]
 	parts *parts.Set
 	meter *admin.Job
 }
 
-func newHosted(h *Host, e *config.Exchange, s *start) *hosted {
+func newHosted(h *Host, e *config.Exchange, s *protocol.Start) *hosted {
 	j := &hosted{
-		host: h, exchange: e, dataExchange: dataExchange(e.Name, s.Job), name: s.Job,
+		host: h, exchange: e, dataExchange: protocol.DataExchange(e.Name, s.Job), name: s.Job,
 		log:     h.cfg.Logger.With("exchange", e.Name, "job", s.Job),
 		changed: make(chan struct{}, 1), over: make(chan struct{}), clients: make([]*client, s.Senders),
 	}
@@ -53,7 +55,7 @@ func newHosted(h *Host, e *config.Exchange, s *start) *hosted {
 }
 
 // admit adds a sender. Any goroutine may call it.
-func (j *hosted) admit(c *client, s *start) error {
+func (j *hosted) admit(c *client, s *protocol.Start) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	switch {
@@ -70,7 +72,7 @@ func (j *hosted) admit(c *client, s *start) error {
 	}
 	c.start, j.clients[s.Sender] = s, c
 	c.job.Store(j)
-	signal(j.changed)
+	wait.Signal(j.changed)
 	return nil
 }
 
@@ -104,9 +106,9 @@ func (j *hosted) run() {
 		}
 	} else {
 		j.log.Error("job failed", "cause", err)
-		last := notice{Op: opFailed, Text: clip(err.Error())}
+		last := protocol.Notice{Op: protocol.OpFailed, Text: protocol.Clip(err.Error())}
 		if errors.As(err, new(laterError)) {
-			last.Op = opLater
+			last.Op = protocol.OpLater
 		}
 		var told sync.WaitGroup
 		for _, c := range clients {
@@ -134,7 +136,7 @@ func (j *hosted) conduct() error {
 		return err
 	}
 	j.log.Info("job started", "senders", len(j.clients), "workers", len(j.started()))
-	if err := j.tellAll(notice{Op: opStarted}); err != nil {
+	if err := j.tellAll(protocol.Notice{Op: protocol.OpStarted}); err != nil {
 		return err
 	}
 	if err := j.work(); err != nil {
@@ -147,7 +149,7 @@ func (j *hosted) conduct() error {
 		j.host.release(j) // before a sender can hear, and use the name again
 	}
 	for i, c := range j.clients {
-		n := notice{Op: opStepped, Step: stepEnd, Left: !j.asked(stepEnd) && j.leaving()}
+		n := protocol.Notice{Op: protocol.OpStepped, Step: protocol.StepEnd, Left: !j.asked(protocol.StepEnd) && j.leaving()}
 		for _, t := range j.started() {
 			n.Count += t.done[i]
 		}
@@ -264,7 +266,7 @@ func (j *hosted) agree() error {
 	return nil
 }
 
-func (j *hosted) tellAll(n notice) error {
+func (j *hosted) tellAll(n protocol.Notice) error {
 	for _, c := range j.clients {
 		if err := c.tell(j.ctx, n); err != nil {
 			return j.blame(err)
@@ -294,7 +296,7 @@ func (j *hosted) work() error {
 		}
 		// An input that takes any producer, or that opened after one had finished,
 		// would not end by itself.
-		if j.asked(stepEnd) || j.leaving() {
+		if j.asked(protocol.StepEnd) || j.leaving() {
 			for _, t := range j.started() {
 				t.in.Leave()
 			}
@@ -317,20 +319,20 @@ func (j *hosted) outputLost() bool {
 
 // leaving reports whether the node is draining, and the job can go on without it.
 func (j *hosted) leaving() bool {
-	return elastic(j.exchange, j.host.cfg.Embedded) && j.host.isDraining()
+	return protocol.Elastic(j.exchange, j.host.cfg.Embedded) && j.host.isDraining()
 }
 
 // asked reports whether every sender is ready for a step.
-func (j *hosted) asked(s step) bool {
+func (j *hosted) asked(s protocol.Step) bool {
 	return !slices.ContainsFunc(j.clients, func(c *client) bool {
-		return step(c.step.Load()) < s && (j.parts != nil || !c.hungUp())
+		return protocol.Step(c.step.Load()) < s && (j.parts != nil || !c.hungUp())
 	})
 }
 
 // commit makes the parts the job's output, in step with the other nodes.
 func (j *hosted) commit() error {
 	for i, take := range []func() error{j.parts.Clear, j.parts.Name, j.parts.Seal} {
-		s := stepClear + step(i)
+		s := protocol.StepClear + protocol.Step(i)
 		for !j.asked(s) {
 			for _, c := range j.clients {
 				if err := context.Cause(c.present); err != nil {
@@ -346,10 +348,10 @@ func (j *hosted) commit() error {
 		if err := take(); err != nil {
 			return err
 		}
-		if s == stepSeal {
+		if s == protocol.StepSeal {
 			j.host.release(j)
 		}
-		if err := j.tellAll(notice{Op: opStepped, Step: s}); err != nil {
+		if err := j.tellAll(protocol.Notice{Op: protocol.OpStepped, Step: s}); err != nil {
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-package job
+package sender
 
 import (
 	"bufio"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/format"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 )
 
 // An output merges the replies of a job's nodes. The sessions and the producers
@@ -24,7 +25,7 @@ type output struct {
 }
 
 func newOutput(s *sender, dialect format.Dialect) *output {
-	o := &output{sender: s, dialect: dialect, stdout: bufio.NewWriterSize(s.Stdout, 2*chunkSize)}
+	o := &output{sender: s, dialect: dialect, stdout: bufio.NewWriterSize(s.Stdout, 2*protocol.ChunkSize)}
 	if s.spec.Reroute {
 		o.settled = make([]ledger, len(s.producers))
 	}
@@ -36,9 +37,9 @@ func newOutput(s *sender, dialect format.Dialect) *output {
 
 // take acts on a reply other than a notice. It passes over kinds that it does not know.
 func (o *output) take(kind byte, body []byte) error {
-	if kind == kindStderr {
+	if kind == protocol.KindStderr {
 		var subtask [1]uint64
-		line, err := parseNumbers(body, subtask[:])
+		line, err := protocol.ParseNumbers(body, subtask[:])
 		if err == nil {
 			o.sender.Console.Stderr(int(subtask[0]), line)
 		}
@@ -47,16 +48,16 @@ func (o *output) take(kind byte, body []byte) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	switch kind {
-	case kindOutput:
+	case protocol.KindOutput:
 		return o.print(body)
-	case kindHeader:
+	case protocol.KindHeader:
 		if !o.headed {
 			o.headed = true
 			return o.print(body)
 		}
-	case kindAnswers:
+	case protocol.KindAnswers:
 		return o.takeAnswers(body)
-	case kindReject:
+	case protocol.KindReject:
 		return o.takeReject(body)
 	}
 	return nil
@@ -68,12 +69,12 @@ func (o *output) producer(number, first, count uint64) (*producer, error) {
 	if i := number - uint64(s.Sender); i < uint64(len(s.producers)) && count > 0 && first+count <= s.producers[i].sent.Load() {
 		return s.producers[i], nil
 	}
-	return nil, fmt.Errorf("%w: it answers a record that was not sent", errMalformed)
+	return nil, fmt.Errorf("%w: it answers a record that was not sent", protocol.ErrMalformed)
 }
 
 func (o *output) takeAnswers(body []byte) error {
 	var head [3]uint64
-	answers, err := parseNumbers(body, head[:])
+	answers, err := protocol.ParseNumbers(body, head[:])
 	if err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (o *output) takeAnswers(body []byte) error {
 	for id := first; id < first+count; id++ {
 		n := o.dialect.RecordLen(answers)
 		if n == 0 {
-			return errMalformed
+			return protocol.ErrMalformed
 		}
 		if o.settled[p.index].settleAll(id, 1) {
 			o.sender.done.Add(1)
@@ -104,7 +105,7 @@ func (o *output) takeAnswers(body []byte) error {
 
 func (o *output) takeReject(body []byte) error {
 	var head [5]uint64
-	rest, err := parseNumbers(body, head[:])
+	rest, err := protocol.ParseNumbers(body, head[:])
 	if err != nil {
 		return err
 	}
@@ -114,8 +115,8 @@ func (o *output) takeReject(body []byte) error {
 		return err
 	}
 	file, known := p.file(head[2])
-	if !known || reasonLen > uint64(min(len(rest), maxText)) {
-		return errMalformed
+	if !known || reasonLen > uint64(min(len(rest), protocol.MaxText)) {
+		return protocol.ErrMalformed
 	}
 	if o.settled != nil && !o.settled[p.index].settleAll(id, 1) {
 		return nil

@@ -1,4 +1,7 @@
-package job
+// Package sender is the end of a job that has the input: it reads records, routes
+// them to the workers' nodes, merges what comes back, and keeps the books. It
+// leaves messages to package protocol, and finding records to package format.
+package sender
 
 import (
 	"context"
@@ -11,6 +14,8 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/internal/cli/keying"
 	"github.com/shuffled/shuffled/internal/hotkeys"
 	"github.com/shuffled/shuffled/transport"
@@ -24,12 +29,13 @@ type Options struct {
 	Stdout   io.Writer
 	Console  Console
 
-	// The rest is for Send, and Run fills it in.
+	// The rest is for Send, and job.Run fills it in.
 	Job             string
 	Sender, Senders int
 	// StartWait is how long the nodes have to take the job.
 	StartWait time.Duration
-	embedded  bool
+	// Embedded says that the nodes live in this process, so that the user knows of none.
+	Embedded bool
 }
 
 // A Console is where a sender talks to its user, from any goroutine.
@@ -53,9 +59,10 @@ type Progress struct {
 }
 
 // A UsageError is a fault in a job's settings, for which no record was sent.
-type UsageError struct{ error }
+type UsageError struct{ Err error }
 
-func (e UsageError) Unwrap() error { return e.error }
+func (e UsageError) Error() string { return e.Err.Error() }
+func (e UsageError) Unwrap() error { return e.Err }
 
 // A sender is one run of Send.
 type sender struct {
@@ -64,7 +71,7 @@ type sender struct {
 	workers   []string // the node of each
 	placement keying.Placement
 	hot       *hotkeys.Sketch // nil if there is no status to tell
-	spec      start
+	spec      protocol.Start
 	producers []*producer
 	output    *output
 	rejects   *rejects
@@ -98,7 +105,7 @@ func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) 
 		return Counts{}, context.Cause(ctx)
 	}
 	o.Console.Follow(s.progress)
-	if !o.embedded {
+	if !o.Embedded {
 		s.hot = hotkeys.New(trackedKeys)
 		defer admin.Report(node, admin.Sender{Exchange: o.Exchange, Job: o.Job, Index: o.Sender, Records: s.sent, Keys: s.hotKeys})()
 	}
@@ -132,9 +139,9 @@ func (s *sender) prepare() (err error) {
 		return err
 	}
 	s.producers = producers
-	s.spec = start{
-		Exchange: e.Name, Shape: shape(e), Job: s.Job, Sender: s.Sender, Senders: s.Senders, Producers: max(s.Senders, len(producers)),
-		Reroute: e.Ack != "" && elastic(e, s.embedded),
+	s.spec = protocol.Start{
+		Exchange: e.Name, Shape: protocol.Shape(e), Job: s.Job, Sender: s.Sender, Senders: s.Senders, Producers: max(s.Senders, len(producers)),
+		Reroute: e.Ack != "" && protocol.Elastic(e, s.Embedded),
 		Rejects: e.Rejects != "",
 	}
 	dialect := producers[0].reader.Dialect()
@@ -146,7 +153,7 @@ func (s *sender) prepare() (err error) {
 	}
 	s.spec.Format, s.spec.Delimiter = dialect.Format, dialect.Delimiter
 	s.output = newOutput(s, dialect)
-	if err = s.spec.check(); err != nil {
+	if err = s.spec.Check(); err != nil {
 		err = UsageError{err}
 	} else {
 		s.rejects, err = openRejects(e.Rejects, s.Console)
@@ -165,7 +172,7 @@ func (s *sender) conduct() error {
 	if err := s.produce(); err != nil {
 		return err
 	}
-	if err := s.takeStep(stepEnd); err != nil {
+	if err := s.takeStep(protocol.StepEnd); err != nil {
 		return err
 	}
 	if c := s.counts(); c.Read != c.Done+c.Rejected {
@@ -177,7 +184,7 @@ func (s *sender) conduct() error {
 	if err := s.rejects.close(); err != nil {
 		return err
 	}
-	for next := stepClear; next <= stepSeal; next++ {
+	for next := protocol.StepClear; next <= protocol.StepSeal; next++ {
 		if err := s.takeStep(next); err != nil {
 			return err
 		}
@@ -218,7 +225,7 @@ func (s *sender) produce() error {
 func (s *sender) failData(err error) {
 	if e, ok := errors.AsType[*transport.Error](err); ok && e.Peer != "" {
 		if errors.Is(err, transport.ErrAborted) {
-			sleep(s.ctx, farewell/4)
+			wait.Sleep(s.ctx, protocol.Farewell/4)
 		}
 		err = s.at(e.Peer, e.Err)
 	}
@@ -227,7 +234,7 @@ func (s *sender) failData(err error) {
 
 // at says on which node an error happened, where the user knows of nodes.
 func (s *sender) at(node string, err error) error {
-	if s.embedded {
+	if s.Embedded {
 		return err
 	}
 	return fmt.Errorf("node %q: %w", node, err)

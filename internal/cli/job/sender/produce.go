@@ -1,4 +1,4 @@
-package job
+package sender
 
 import (
 	"errors"
@@ -10,7 +10,8 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/format"
-	"github.com/shuffled/shuffled/internal/cli/worker"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/router"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -50,7 +51,7 @@ func (s *sender) openProducers() (producers []*producer, err error) {
 		}
 	}()
 	options, groups := s.Exchange.FormatOptions(), [][]string{s.Files}
-	if pointwise(s.Exchange) && s.Senders == 1 && len(s.Files) > 1 {
+	if protocol.Pointwise(s.Exchange) && s.Senders == 1 && len(s.Files) > 1 {
 		if i := slices.Index(s.Files, format.Stdin); slices.Contains(s.Files[i+1:], format.Stdin) {
 			return nil, UsageError{errors.New("standard input can be only one of the producers")}
 		}
@@ -92,17 +93,17 @@ func closeReaders(producers []*producer) {
 func (p *producer) open() (err error) {
 	s, e := p.sender, p.sender.Exchange
 	cfg := transport.OutputConfig{
-		Exchange: dataExchange(e.Name, s.Job), Subtask: s.Sender + p.index,
+		Exchange: protocol.DataExchange(e.Name, s.Job), Subtask: s.Sender + p.index,
 		Compression: compressions[e.Compress], Reroute: s.spec.Reroute,
 	}
 	first, end := 0, len(s.workers)
-	if pointwise(e) {
+	if protocol.Pointwise(e) {
 		first, end = router.Pointwise(cfg.Subtask, s.spec.Producers, len(s.workers))
 	}
 	for subtask := first; subtask < end; subtask++ {
 		cfg.To = append(cfg.To, transport.Endpoint{Node: s.workers[subtask], Subtask: subtask})
 	}
-	p.out, err = whenMemoryAllows(s.ctx, func() (*transport.Output, error) { return s.node.OpenOutput(s.ctx, cfg) })
+	p.out, err = wait.ForMemory(s.ctx, func() (*transport.Output, error) { return s.node.OpenOutput(s.ctx, cfg) })
 	if err != nil {
 		return err
 	}
@@ -138,7 +139,7 @@ func (p *producer) run() (err error) {
 	case e.ByLoad() || e.Route == config.RouteBroadcast || e.Route == config.RouteForward:
 		next = p.blockSender()
 	default:
-		next = p.sortingSender()
+		next = p.gatheringSender()
 	}
 	for {
 		err := next()
@@ -157,7 +158,7 @@ func (p *producer) run() (err error) {
 	}
 	if s.spec.Reroute {
 		// The stream itself cannot end until every record is answered.
-		if err := p.out.Emit(transport.All, transport.Event{Kind: transport.EventCustom, Value: worker.Last}); err != nil {
+		if err := p.out.Emit(transport.All, transport.Event{Kind: transport.EventCustom, Value: protocol.Last}); err != nil {
 			return err
 		}
 	}
@@ -189,15 +190,15 @@ func (p *producer) write(message []byte) (err error) {
 func (p *producer) blockSender() func() error {
 	total, blocks := 0, blocksPerWorker*len(p.out.Consumers())
 	return func() error {
-		run, count, err := p.reader.NextRun(min(total/blocks, chunkSize))
+		run, count, err := p.reader.NextRun(min(total/blocks, protocol.ChunkSize))
 		if err != nil {
 			return err
 		}
-		space, err := p.route.Reserve(worker.BlockPrefix + len(run))
+		space, err := p.route.Reserve(protocol.BlockPrefix + len(run))
 		if err != nil {
 			return err
 		}
-		total = min(total+len(run), blocks*chunkSize)
+		total = min(total+len(run), blocks*protocol.ChunkSize)
 		return p.commit(space, run, count)
 	}
 }
@@ -205,13 +206,13 @@ func (p *producer) blockSender() func() error {
 // commit sends a block in the space that has been reserved for it.
 func (p *producer) commit(space, records []byte, count int) error {
 	p.sent.Add(uint64(count))
-	return p.out.Commit(len(worker.AppendBlock(space[:0], records, count)))
+	return p.out.Commit(len(protocol.AppendBlock(space[:0], records, count)))
 }
 
 // numberedSender returns a function that sends the next record with its identity.
 func (p *producer) numberedSender() func() error {
 	var (
-		r        worker.Record
+		r        protocol.Record
 		file     string
 		message  []byte
 		admitted uint64

@@ -1,4 +1,4 @@
-package job
+package sender
 
 import (
 	"errors"
@@ -10,13 +10,14 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/format"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 )
 
 // rerouting returns the output of a sender that keeps order, and has sent so many records.
 func rerouting(stdout *strings.Builder, sent uint64) *output {
 	s := &sender{
 		Options: Options{Exchange: &config.Exchange{KeepOrder: true}, Stdout: stdout},
-		workers: []string{"a"}, spec: start{Reroute: true}, producers: []*producer{{files: []string{"in"}}}, rejects: &rejects{},
+		workers: []string{"a"}, spec: protocol.Start{Reroute: true}, producers: []*producer{{files: []string{"in"}}}, rejects: &rejects{},
 	}
 	s.producers[0].sent.Store(sent)
 	return newOutput(s, format.Dialect{Format: format.Lines})
@@ -35,7 +36,7 @@ func TestRepeatedAnswersArePrintedOnceAndInOrder(t *testing.T) {
 		total := rapid.IntRange(1, 300).Draw(t, "total")
 		o := rerouting(&stdout, uint64(total))
 		answer := func(first, count int) {
-			if err := o.take(kindAnswers, append(appendNumbers(nil, 0, uint64(first), uint64(count)), answers(first, count)...)); err != nil {
+			if err := o.take(protocol.KindAnswers, append(protocol.AppendNumbers(nil, 0, uint64(first), uint64(count)), answers(first, count)...)); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -68,7 +69,7 @@ func TestOrderAdmitsFewerRecordsWhenAnswersAreLarge(t *testing.T) {
 
 func TestMalformedRepliesAreRefused(t *testing.T) {
 	for _, reply := range []string{"a", "a\x01\x00\x01x\n", "a\x00\x09\x02x\ny\n", "a\x00\x00\x00", "r\x00\x00\x05\x01\x00x\n", "r\x00\x00\x00\x01\x7fx\n", "e\x80"} {
-		if err := rerouting(new(strings.Builder), 10).take(reply[0], []byte(reply[1:])); !errors.Is(err, errMalformed) {
+		if err := rerouting(new(strings.Builder), 10).take(reply[0], []byte(reply[1:])); !errors.Is(err, protocol.ErrMalformed) {
 			t.Errorf("%q gives %v", reply, err)
 		}
 	}
@@ -78,27 +79,10 @@ func FuzzReplies(f *testing.F) {
 	f.Add([]byte("\x00\x02\x02x\ny\n"))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		o := rerouting(new(strings.Builder), 200)
-		for _, kind := range []byte{kindAnswers, kindAnswers, kindReject} {
+		for _, kind := range []byte{protocol.KindAnswers, protocol.KindAnswers, protocol.KindReject} {
 			if o.take(kind, body) == nil && o.sender.done.Load() > 200 {
 				t.Fatalf("%d of 200 records are done", o.sender.done.Load())
 			}
 		}
 	})
-}
-
-func TestChunksHoldWholeRecords(t *testing.T) {
-	row := "\"a\nb\"," + strings.Repeat("x", 993) + "\n"
-	for _, c := range []struct {
-		format      format.Format
-		text        string
-		size, count int
-	}{
-		{format.CSV, strings.Repeat(row, 40), 32_000, 32},
-		{format.Lines, strings.Repeat(row, 40), 32_003, 65},
-		{format.Lines, strings.Repeat("x", 40_000) + "\ny\n", 40_001, 1},
-	} {
-		if size, count := firstChunk(format.Dialect{Format: c.format}, []byte(c.text), 0); size != c.size || count != c.count {
-			t.Errorf("%s: the chunk has %d bytes and %d records, want %d and %d", c.format, size, count, c.size, c.count)
-		}
-	}
 }

@@ -1,13 +1,14 @@
-package job
+package sender
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -23,7 +24,7 @@ type session struct {
 
 // dial waits for a node, and opens a session with its first request. The number
 // must be new to this end.
-func dial(ctx context.Context, from *transport.Node, to string, number int, first request) (*session, error) {
+func dial(ctx context.Context, from *transport.Node, to string, number int, first protocol.Request) (*session, error) {
 	if to != from.Name() {
 		if err := from.Connect(ctx, to); err != nil {
 			return nil, err
@@ -31,14 +32,14 @@ func dial(ctx context.Context, from *transport.Node, to string, number int, firs
 	}
 	// The session outlasts ctx, so that close can give the node a reason.
 	lasting := context.WithoutCancel(ctx)
-	replies, err := whenMemoryAllows(ctx, func() (*transport.Input, error) {
-		return from.OpenInput(lasting, transport.InputConfig{Exchange: replyExchange(from.Name()), Subtask: number, FirstProducer: number})
+	replies, err := wait.ForMemory(ctx, func() (*transport.Input, error) {
+		return from.OpenInput(lasting, transport.InputConfig{Exchange: protocol.ReplyExchange(from.Name()), Subtask: number, FirstProducer: number})
 	})
 	if err != nil {
 		return nil, err
 	}
-	requests, err := whenMemoryAllows(ctx, func() (*transport.Output, error) {
-		return from.OpenOutput(lasting, transport.OutputConfig{Exchange: controlExchange, Subtask: number, To: []transport.Endpoint{{Node: to}}})
+	requests, err := wait.ForMemory(ctx, func() (*transport.Output, error) {
+		return from.OpenOutput(lasting, transport.OutputConfig{Exchange: protocol.ControlExchange, Subtask: number, To: []transport.Endpoint{{Node: to}}})
 	})
 	if err != nil {
 		replies.Close()
@@ -46,13 +47,13 @@ func dial(ctx context.Context, from *transport.Node, to string, number int, firs
 	}
 	s := &session{replies: replies, requests: requests}
 	defer context.AfterFunc(ctx, func() { s.abort(context.Cause(ctx)) })()
-	first.Version = protocolVersion
+	first.Version = protocol.Version
 	s.ask(first)
 	return s, nil
 }
 
 // ask sends a request. If it cannot, the reader of replies gets the error.
-func (s *session) ask(r request) {
+func (s *session) ask(r protocol.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -77,19 +78,9 @@ func (s *session) next() (kind byte, body []byte, err error) {
 	}
 	reply := s.replies.Record()
 	if len(reply) == 0 {
-		return 0, nil, errMalformed
+		return 0, nil, protocol.ErrMalformed
 	}
 	return reply[0], reply[1:], nil
-}
-
-func parseNotice(b []byte) (n notice, err error) {
-	if len(b) > maxNotice {
-		return n, errMalformed
-	}
-	if err := json.Unmarshal(b, &n); err != nil {
-		return n, fmt.Errorf("%w: %w", errMalformed, err)
-	}
-	return n, nil
 }
 
 // abort fails the session at both ends. Any goroutine may call it.
@@ -101,7 +92,7 @@ func (s *session) abort(reason error) {
 // hangUp ends the session in good order, as far as the node listens. Any
 // goroutine may call it.
 func (s *session) hangUp() {
-	late := time.AfterFunc(farewell, func() { s.abort(errHungUp) })
+	late := time.AfterFunc(protocol.Farewell, func() { s.abort(protocol.ErrHungUp) })
 	defer late.Stop()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -109,7 +100,7 @@ func (s *session) hangUp() {
 		s.closed = true
 		_ = s.requests.Finish(context.Background()) // the sender has all that it needs of the node
 		s.requests.Close()
-		s.replies.Abort(errHungUp)
+		s.replies.Abort(protocol.ErrHungUp)
 	}
 }
 

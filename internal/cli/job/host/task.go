@@ -1,4 +1,4 @@
-package job
+package host
 
 import (
 	"bytes"
@@ -10,6 +10,8 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/format"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/internal/cli/parts"
 	"github.com/shuffled/shuffled/internal/cli/worker"
 	"github.com/shuffled/shuffled/router"
@@ -80,19 +82,19 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 		}
 	}
 	first, end := 0, spec.Producers
-	if pointwise(e) {
+	if protocol.Pointwise(e) {
 		first, end = router.PointwiseProducers(subtask, spec.Producers, subtasks)
 	}
 	ready := make(chan struct{}, 1)
 	cfg := transport.InputConfig{Exchange: j.dataExchange, Subtask: subtask, Events: e.Ack != "", Ready: ready}
-	if elastic(e, j.host.cfg.Embedded) {
+	if protocol.Elastic(e, j.host.cfg.Embedded) {
 		// A producer may have finished before this node came, and one that took the
 		// node for dead comes back on a new channel.
 		cfg.Elastic, cfg.DeferConfirm = true, spec.Reroute
 	} else {
 		cfg.FirstProducer, cfg.Producers = first, end-first
 	}
-	t.in, err = whenMemoryAllows(j.ctx, func() (*transport.Input, error) { return j.host.node.OpenInput(j.host.ctx, cfg) })
+	t.in, err = wait.ForMemory(j.ctx, func() (*transport.Input, error) { return j.host.node.OpenInput(j.host.ctx, cfg) })
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +161,7 @@ func (t *task) Output(data []byte) error {
 	}
 	for len(data) > 0 {
 		size, _ := firstChunk(dialect, data, 0)
-		if _, err := t.job.clients[0].send(t.job.ctx, []byte{kindOutput}, data[:size]); err != nil {
+		if _, err := t.job.clients[0].send(t.job.ctx, []byte{protocol.KindOutput}, data[:size]); err != nil {
 			return err
 		}
 		data = data[size:]
@@ -174,10 +176,10 @@ func (t *task) dialect() format.Dialect {
 // firstChunk measures the first message's worth of total whole records: as many
 // as fit in chunkSize, and at least one.
 func firstChunk(d format.Dialect, records []byte, total int) (size, count int) {
-	if len(records) <= chunkSize {
+	if len(records) <= protocol.ChunkSize {
 		return len(records), total
 	}
-	if size = bytes.LastIndexByte(records[:chunkSize], '\n') + 1; size > 0 && !d.Format.Tabular() {
+	if size = bytes.LastIndexByte(records[:protocol.ChunkSize], '\n') + 1; size > 0 && !d.Format.Tabular() {
 		return size, bytes.Count(records[:size], []byte{'\n'})
 	}
 	for size = 0; ; count++ {
@@ -185,7 +187,7 @@ func firstChunk(d format.Dialect, records []byte, total int) (size, count int) {
 		if n == 0 {
 			n = len(records) - size
 		}
-		if count > 0 && size+n > chunkSize || n == 0 {
+		if count > 0 && size+n > protocol.ChunkSize || n == 0 {
 			return size, count
 		}
 		size += n
@@ -202,7 +204,7 @@ func (t *task) Header(answer []byte) error {
 		clients = clients[:1]
 	}
 	for _, c := range clients {
-		if _, err := c.send(t.job.ctx, []byte{kindHeader}, answer); err != nil {
+		if _, err := c.send(t.job.ctx, []byte{protocol.KindHeader}, answer); err != nil {
 			return err
 		}
 	}
@@ -217,7 +219,7 @@ func (t *task) Answers(producer int, first uint64, count int, data []byte) error
 	}
 	for count > 0 {
 		size, n := firstChunk(t.dialect(), data, count)
-		t.head = appendNumbers(append(t.head[:0], kindAnswers), uint64(producer), first, uint64(n))
+		t.head = protocol.AppendNumbers(append(t.head[:0], protocol.KindAnswers), uint64(producer), first, uint64(n))
 		if err := t.settle(producer, n, data[:size]); err != nil {
 			return err
 		}
@@ -227,8 +229,8 @@ func (t *task) Answers(producer int, first uint64, count int, data []byte) error
 }
 
 // Reject implements worker.Sink.
-func (t *task) Reject(producer int, r worker.Record, reason string) error {
-	t.head = appendNumbers(append(t.head[:0], kindReject), uint64(producer), r.ID, r.File, r.Line, uint64(len(reason)))
+func (t *task) Reject(producer int, r protocol.Record, reason string) error {
+	t.head = protocol.AppendNumbers(append(t.head[:0], protocol.KindReject), uint64(producer), r.ID, r.File, r.Line, uint64(len(reason)))
 	t.head = append(t.head, reason...)
 	return t.settle(producer, 1, r.Data)
 }
@@ -265,17 +267,17 @@ func (t *task) confirm() {
 
 // Redelivered implements worker.Sink.
 func (t *task) Redelivered(producer, count int) error {
-	return t.job.clients[t.sender(producer)].tell(t.job.ctx, notice{Op: opRedelivered, Count: uint64(count)})
+	return t.job.clients[t.sender(producer)].tell(t.job.ctx, protocol.Notice{Op: protocol.OpRedelivered, Count: uint64(count)})
 }
 
 // Stderr implements worker.Sink. A reply that cannot be sent fails the job by
 // other ways.
 func (t *task) Stderr(line []byte) {
-	_, _ = t.job.clients[0].send(t.job.ctx, appendNumbers([]byte{kindStderr}, uint64(t.subtask)), line)
+	_, _ = t.job.clients[0].send(t.job.ctx, protocol.AppendNumbers([]byte{protocol.KindStderr}, uint64(t.subtask)), line)
 }
 
 // Warn implements worker.Sink.
 func (t *task) Warn(text string) {
 	t.job.log.Warn(text, "worker", t.subtask)
-	_ = t.job.tellAll(notice{Op: opWarning, Text: clip(t.title() + ": " + text)})
+	_ = t.job.tellAll(protocol.Notice{Op: protocol.OpWarning, Text: protocol.Clip(t.title() + ": " + text)})
 }

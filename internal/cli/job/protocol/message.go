@@ -1,4 +1,4 @@
-package worker
+package protocol
 
 import (
 	"encoding/binary"
@@ -27,7 +27,8 @@ func (r Record) Append(b []byte) []byte {
 	return append(b, r.Data...)
 }
 
-func parseRecord(b []byte) (Record, error) {
+// ParseRecord reads a message for a worker under Ack. Data points into b.
+func ParseRecord(b []byte) (Record, error) {
 	var fields [3]uint64
 	for i := range fields {
 		v, n := binary.Uvarint(b)
@@ -50,7 +51,8 @@ func AppendBlock(b, records []byte, count int) []byte {
 	return append(binary.BigEndian.AppendUint32(b, uint32(count)), records...)
 }
 
-func parseBlock(b []byte) (records []byte, count int, err error) {
+// ParseBlock reads a message from AppendBlock.
+func ParseBlock(b []byte) (records []byte, count int, err error) {
 	if len(b) <= BlockPrefix {
 		return nil, 0, errMessage
 	}

@@ -1,4 +1,4 @@
-package worker
+package protocol
 
 import (
 	"bytes"
@@ -21,13 +21,13 @@ func FuzzMessages(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if r, err := parseRecord(b); err == nil {
-			again, err := parseRecord(r.Append(nil))
+		if r, err := ParseRecord(b); err == nil {
+			again, err := ParseRecord(r.Append(nil))
 			if diff := cmp.Diff(r, again); err != nil || diff != "" {
 				t.Fatal(err, diff)
 			}
 		}
-		if records, count, err := parseBlock(b); err == nil && !bytes.Equal(AppendBlock(nil, records, count), b) {
+		if records, count, err := ParseBlock(b); err == nil && !bytes.Equal(AppendBlock(nil, records, count), b) {
 			t.Fatalf("%q parses as %d records in %q", b, count, records)
 		}
 	})

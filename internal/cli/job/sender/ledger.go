@@ -1,4 +1,4 @@
-package job
+package sender
 
 // A ledger knows which of one producer's records have been answered or rejected.
 // Its memory follows the records in flight, however long the oldest takes.

@@ -1,4 +1,4 @@
-package job
+package sender
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -28,11 +30,11 @@ var (
 // A member is a node that has workers of the job. Its fields are under members.mu.
 type member struct {
 	name    string
-	session *session // nil between sessions
-	working bool     // it has started the job in this session, and not ended it
-	step    step     // the last that it took
-	left    bool     // it took the last to drain
-	excuse  error    // why it has not started
+	session *session      // nil between sessions
+	working bool          // it has started the job in this session, and not ended it
+	step    protocol.Step // the last that it took
+	left    bool          // it took the last to drain
+	excuse  error         // why it has not started
 }
 
 // members is the part of a sender that keeps a session with each node.
@@ -40,7 +42,7 @@ type members struct {
 	mu      sync.Mutex
 	nodes   []*member
 	began   bool // some node has started
-	asked   step
+	asked   protocol.Step
 	changed chan struct{}
 
 	sessions atomic.Int64 // opened so far
@@ -63,8 +65,11 @@ func (s *sender) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change()
-	signal(s.changed)
+	wait.Signal(s.changed)
 }
+
+// A laterError is a refusal that may soon be lifted.
+type laterError struct{ error }
 
 // A fatal error is a node's word that the job has failed, even if it could do without that node.
 type fatal struct{ error }
@@ -88,7 +93,7 @@ func (s *sender) keep(m *member) {
 		if err != nil && working && s.keeping.Err() == nil {
 			s.Console.Warn(fmt.Sprintf("node %q is lost, and the others have its records: %v", m.name, err))
 		}
-		if over || !sleep(s.keeping, redial) {
+		if over || !wait.Sleep(s.keeping, redial) {
 			return
 		}
 	}
@@ -96,7 +101,7 @@ func (s *sender) keep(m *member) {
 
 // attend holds one session. It returns nil if the node saw its share through.
 func (s *sender) attend(m *member) error {
-	session, err := dial(s.keeping, s.node, m.name, int(s.sessions.Add(1)), request{Op: opStart, Start: &s.spec})
+	session, err := dial(s.keeping, s.node, m.name, int(s.sessions.Add(1)), protocol.Request{Op: protocol.OpStart, Start: &s.spec})
 	if err != nil {
 		return err
 	}
@@ -112,7 +117,7 @@ func (s *sender) attend(m *member) error {
 			session.abort(err)
 			return err
 		}
-		if kind == kindNotice {
+		if kind == protocol.KindNotice {
 			last, err = s.takeNotice(m, session, body)
 		} else {
 			err = s.output.take(kind, body)
@@ -125,7 +130,7 @@ func (s *sender) attend(m *member) error {
 			return s.endSession(m, session, err)
 		}
 		if pause && s.spec.Reroute {
-			session.ask(request{Op: opReceived, Count: received})
+			session.ask(protocol.Request{Op: protocol.OpReceived, Count: received})
 		}
 		if last {
 			return nil
@@ -138,7 +143,7 @@ func (s *sender) endSession(m *member, session *session, err error) error {
 	switch {
 	case errors.As(err, new(laterError)):
 		return err
-	case errors.As(err, new(fatal)), errors.Is(err, errMalformed):
+	case errors.As(err, new(fatal)), errors.Is(err, protocol.ErrMalformed):
 		s.fail(s.at(m.name, err))
 	default:
 		s.fail(err)
@@ -149,7 +154,7 @@ func (s *sender) endSession(m *member, session *session, err error) error {
 
 // takeNotice reports whether the notice is the session's last.
 func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool, err error) {
-	n, err := parseNotice(body)
+	n, err := protocol.ParseNotice(body)
 	if err != nil {
 		return false, err
 	}
@@ -158,25 +163,25 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 	}
 	text := admin.Printable(n.Text)
 	switch n.Op {
-	case opLater:
+	case protocol.OpLater:
 		return true, laterError{errors.New(text)}
-	case opRefused:
+	case protocol.OpRefused:
 		return true, fatal{UsageError{errors.New(text)}}
-	case opFailed:
+	case protocol.OpFailed:
 		return true, fatal{errors.New(text)}
-	case opWarning:
+	case protocol.OpWarning:
 		s.Console.Warn(s.at(m.name, errors.New(text)).Error())
-	case opRedelivered:
+	case protocol.OpRedelivered:
 		s.redelivered.Add(n.Count)
-	case opStarted:
-		var asked step
+	case protocol.OpStarted:
+		var asked protocol.Step
 		s.update(func() { m.working, s.began, asked = true, true, s.asked })
 		if asked > 0 {
-			session.ask(request{Op: opStep, Step: asked})
+			session.ask(protocol.Request{Op: protocol.OpStep, Step: asked})
 		}
-	case opStepped:
+	case protocol.OpStepped:
 		s.done.Add(n.Count)
-		last = n.Step == stepSeal || s.Exchange.Dir == ""
+		last = n.Step == protocol.StepSeal || s.Exchange.Dir == ""
 		s.update(func() { m.step, m.working, m.left = n.Step, !last, n.Left })
 	}
 	return last, nil
@@ -194,7 +199,7 @@ func (s *sender) awaitStart() error {
 		if len(absent) == 0 {
 			return nil
 		}
-		if began && elastic(s.Exchange, s.embedded) && enough == nil {
+		if began && protocol.Elastic(s.Exchange, s.Embedded) && enough == nil {
 			enough, late = time.After(stragglerWait), nil
 		}
 		select {
@@ -230,7 +235,7 @@ func (s *sender) absence(absent []*member) error {
 }
 
 // askAll sends a request to every node that is at work.
-func (s *sender) askAll(r request) {
+func (s *sender) askAll(r protocol.Request) {
 	var sessions []*session
 	s.mu.Lock()
 	s.asked = max(s.asked, r.Step)
@@ -250,8 +255,8 @@ func (s *sender) askAll(r request) {
 //
 // While other senders may have records, this one stays: a node that is only cut off
 // would take its going for a death, and one that comes back cannot start without it.
-func (s *sender) takeStep(next step) error {
-	s.askAll(request{Op: opStep, Step: next})
+func (s *sender) takeStep(next protocol.Step) error {
+	s.askAll(protocol.Request{Op: protocol.OpStep, Step: next})
 	for lastWork := time.Now(); ; {
 		s.mu.Lock()
 		// A latecomer may have taken records before its word that it has started is here.
@@ -291,7 +296,7 @@ func (s *sender) dismiss(err error) {
 		case err != nil:
 			session.abort(err)
 		case whyDown(s.node, m.name) != nil:
-			session.abort(errHungUp)
+			session.abort(protocol.ErrHungUp)
 		default:
 			session.hangUp()
 		}
@@ -303,6 +308,6 @@ func (s *sender) dismiss(err error) {
 	}()
 	select {
 	case <-gone:
-	case <-time.After(farewell / 4): // one is stuck on standard output
+	case <-time.After(protocol.Farewell / 4): // one is stuck on standard output
 	}
 }

@@ -1,4 +1,4 @@
-package job
+package sender
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -14,7 +15,7 @@ import (
 func Drain(ctx context.Context, from *transport.Node, node string, startWait time.Duration) error {
 	reach, cancel := context.WithTimeout(ctx, startWait)
 	defer cancel()
-	s, err := dial(reach, from, node, 0, request{Op: opDrain})
+	s, err := dial(reach, from, node, 0, protocol.Request{Op: protocol.OpDrain})
 	if err != nil {
 		if ctx.Err() == nil && reach.Err() != nil {
 			return fmt.Errorf("node %q did not answer within %v: %w", node, startWait, whyDown(from, node))
@@ -25,16 +26,16 @@ func Drain(ctx context.Context, from *transport.Node, node string, startWait tim
 	defer context.AfterFunc(ctx, func() { s.abort(context.Cause(ctx)) })()
 	for {
 		kind, body, err := s.next()
-		var n notice
-		if err == nil && kind == kindNotice {
-			n, err = parseNotice(body)
+		var n protocol.Notice
+		if err == nil && kind == protocol.KindNotice {
+			n, err = protocol.ParseNotice(body)
 		}
 		switch {
 		case err != nil:
 			return fmt.Errorf("node %q: %w", node, err)
-		case n.Op == opRefused:
+		case n.Op == protocol.OpRefused:
 			return fmt.Errorf("node %q: %s", node, admin.Printable(n.Text))
-		case n.Op == opDrained:
+		case n.Op == protocol.OpDrained:
 			return nil
 		}
 	}
