@@ -51,8 +51,9 @@ func TestBuiltinsLoseNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			args := []string{name, "--scale", "0.02", "--repeats", "1", "--json"}
-			if name == "wide" {
-				args = append(args, "--only", "64x64") // the widest takes long under the race detector
+			// The widest runs take long under the race detector.
+			if only := map[string]string{"wide": "64x64", "chaos": "run"}[name]; only != "" {
+				args = append(args, "--only", only)
 			}
 			out, _ := loadtest(t, 0, args...)
 			var got struct {
@@ -83,6 +84,35 @@ checks:
   - {value: load-rescale.records, min: 1000}
   - {value: broadcast.records, min: 4000}
   - {value: key.records, min: 1000}`))
+}
+
+func TestOpeningNeighboursAndEveryDisturbanceAtSomeWidth(t *testing.T) {
+	t.Parallel()
+	loadtest(t, 0, "--check", file(t, `
+warmup: 0s
+duration: 300ms
+route: key
+producers: {a: 9, b: 3}
+consumers: {b: 12}
+large-size: 100KiB
+large-every: 500
+runs:
+  - {name: producers, open-first: producers, duration: 20ms}
+  - {name: consumers, open-first: consumers, duration: 20ms, throttle: {to: 10%, of: producers}}
+  - {name: small, producers: {a: 1}, consumers: {b: 2}, rate: 1000, duration: 20ms, latency: 50ms}
+  - name: barriers
+    beside: small
+    checkpoint: 50ms
+    faults:
+      - &cuts {at: 0s, every: 100ms, do: cut}
+      - &pauses {at: 0s, every: 30ms, do: pause, for: 10ms}
+      - &hiccups {at: 0s, every: 100ms, do: hiccup, for: 10ms}
+  - {name: rescale, keys: 1000, active: 8, faults: [*cuts, *pauses, *hiccups, {at: 100ms, do: rescale, to: 12}]}
+checks: # a figure that is missing fails
+  - {value: producers.open, min: 1ms}
+  - {value: consumers.open, min: 1ms}
+  - {value: barriers.checkpoints, min: 6}
+  - {value: barriers.beside-delivered, min: 0%}`))
 }
 
 func TestConsumersComeBackBeforeTheyHaveDrained(t *testing.T) {

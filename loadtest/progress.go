@@ -23,7 +23,7 @@ func showProgress(w io.Writer, s *scenario.Scenario) (starting func(string, time
 		n := 0
 		return func(run string, _ time.Duration) {
 			n++
-			fmt.Fprintf(w, "%s %d/%d: %s\n", s.Name, n, s.Repeats*len(s.Runs), run)
+			fmt.Fprintf(w, "%s %d/%d: %s\n", s.Name, n, len(s.Turns()), run)
 		}, func() {}
 	}
 

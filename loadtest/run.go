@@ -107,7 +107,7 @@ func (f *runFlags) adjust(s *scenario.Scenario) error {
 		}
 	}
 	if f.repeats > 0 {
-		s.Repeats = f.repeats
+		s.Repeat(f.repeats)
 	}
 	if f.scale != 1 {
 		s.Scale(f.scale)
@@ -137,11 +137,9 @@ func (f *runFlags) run(cmd *cobra.Command, scenarios []*scenario.Scenario) error
 		if !f.quiet {
 			options.Starting, finish = showProgress(cmd.ErrOrStderr(), s)
 		}
-		r, intact, err := driver.Run(cmd.Context(), s, options)
+		r, astray, err := driver.Run(cmd.Context(), s, options)
 		finish()
-		if err != nil {
-			failures, r = append(failures, err), driver.Failed(s, err)
-		} else if !intact {
+		if failures = append(failures, err); astray {
 			failures = append(failures, fmt.Errorf("%s: records went astray", s.Name))
 		}
 		missed += r.Missed()

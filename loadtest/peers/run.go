@@ -16,7 +16,6 @@ import (
 	"github.com/shuffled/shuffled/loadtest/internal/driver"
 	"github.com/shuffled/shuffled/loadtest/internal/report"
 	"github.com/shuffled/shuffled/loadtest/internal/result"
-	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/compare"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/shell"
 )
@@ -34,7 +33,7 @@ func (p *plan) run(ctx context.Context, stdout, stderr io.Writer) error {
 	finish := func(name string, r *result.Result, err error) {
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", name, err))
-			r = driver.Failed(&scenario.Scenario{Name: name}, err)
+			r = driver.Failed(name, err)
 		}
 		write := r.WriteTable
 		if p.json {

@@ -16,7 +16,7 @@ const (
 	// A rate has adapted once it is within tolerance of the capacity for a window.
 	window    = 200 * time.Millisecond
 	tolerance = 0.1
-	// formerly is the time before a freeze over which a consumer's rate is taken.
+	// formerly is the time before a freeze or a kill over which a consumer's rate is taken.
 	formerly = time.Second
 )
 
@@ -54,12 +54,8 @@ func (f *findings) measureChanges(m metrics, t *totals) {
 	}
 	before := max(first.At-formerly, 0)
 	m["kept"] = others.Rate(first.At, t.to) / others.Rate(min(t.from, before), first.At)
-	if c := f.consumers[*first.Consumer]; first.For == 0 && len(c.Tallies) > 0 {
-		var all measure.Tally
-		for _, tally := range c.Tallies {
-			all.Merge(tally)
-		}
-		m["held"] = float64(int64(all.Count)-c.Timeline.Count(0, first.At)) / c.Timeline.Rate(before, first.At)
+	if c := f.consumers[*first.Consumer]; first.For == 0 && c.Tally.Count > 0 {
+		m["held"] = float64(int64(c.Tally.Count)-c.Timeline.Count(0, first.At)) / c.Timeline.Rate(before, first.At)
 	}
 }
 

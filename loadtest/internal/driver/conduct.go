@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,8 +29,9 @@ type findings struct {
 	reports   map[string]*worker.Report
 	producers []worker.Produced // by subtask
 	consumers []worker.Consumed
-	journal   measure.Spans
+	processed map[string]processed // by node, under rerouting
 	links     linkLog
+	other     *findings // of the second exchange
 }
 
 // conduct makes one run, and leaves no process behind.
@@ -125,7 +125,7 @@ func (n *node) run(w *scenario.Workload, start time.Time) error {
 	if err := n.Send(worker.KindStart, start.Add(n.ahead).UnixNano()); err != nil {
 		return err
 	}
-	doomed := slices.ContainsFunc(w.Schedule(scenario.DoKill), func(f scenario.Fault) bool { return f.Node == n.name })
+	doomed := w.Kills(n.name)
 	for n.report == nil || doomed {
 		m, err := n.Receive()
 		switch {
@@ -136,6 +136,8 @@ func (n *node) run(w *scenario.Workload, start time.Time) error {
 			var spans measure.Spans
 			err = m.Decode(worker.KindJournal, &spans)
 			n.journal = append(n.journal, spans...)
+		case m.Kind == worker.KindTaken:
+			err = m.Decode(worker.KindTaken, &n.taken)
 		default:
 			err = m.Decode(worker.KindReport, &n.report)
 		}
@@ -147,19 +149,29 @@ func (n *node) run(w *scenario.Workload, start time.Time) error {
 }
 
 func gather(w *scenario.Workload, nodes []*node, links linkLog) (*findings, error) {
-	f := &findings{Workload: w, reports: map[string]*worker.Report{}, links: links}
+	f := &findings{Workload: w, reports: map[string]*worker.Report{}, processed: map[string]processed{}, links: links}
+	if w.Other != nil {
+		f.other = &findings{Workload: w.Other, reports: map[string]*worker.Report{}}
+	}
 	// Nodes are in the order of their names, and so are subtasks.
 	for _, n := range nodes {
-		r := n.report
-		if len(r.Producers) != w.Producers[n.name] || len(r.Consumers) != w.Consumers[n.name] || r.Latencies == nil {
+		if !f.add(n.name, n.report) || f.other != nil && !f.other.add(n.name, n.report.Other) {
 			return nil, n.blame(errors.New("its report is incomplete"))
 		}
-		f.reports[n.name] = r
-		f.producers = append(f.producers, r.Producers...)
-		f.consumers = append(f.consumers, r.Consumers...)
-		f.journal = append(f.journal, n.journal...)
+		f.processed[n.name] = n.processed
 	}
 	return f, nil
+}
+
+// add takes in a node's report, if it is complete.
+func (f *findings) add(node string, r *worker.Report) bool {
+	if r == nil || len(r.Producers) != f.Producers[node] || len(r.Consumers) != f.Consumers[node] || r.Latencies == nil {
+		return false
+	}
+	f.reports[node] = r
+	f.producers = append(f.producers, r.Producers...)
+	f.consumers = append(f.consumers, r.Consumers...)
+	return true
 }
 
 func (f *findings) saveProfiles(name string, o Options) error {

@@ -4,7 +4,9 @@
 package driver
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -38,30 +40,48 @@ type sample struct {
 // Run makes each of a scenario's runs in turn, as often as it asks, so that a
 // change in the machine's speed meets a run and its baseline alike.
 //
-// A missed target is no error. Neither are records gone astray: they fail the
-// first checks, and intact is false.
-func Run(ctx context.Context, s *scenario.Scenario, o Options) (r *result.Result, intact bool, err error) {
-	samples := make([][]sample, len(s.Runs))
-	for repeat := range s.Repeats {
-		for i, run := range s.Runs {
-			if o.Starting != nil {
-				o.Starting(run.Name, run.End())
-			}
-			smp, err := once(ctx, s.Name+"."+run.Name, &run.Workload, o)
-			if err != nil {
-				return nil, false, fmt.Errorf("%s, run %s: %w", s.Name, run.Name, err)
-			}
-			samples[i] = append(samples[i], smp)
+// There is always a result. A run that fails is an error, and has no figures; nor
+// have those that need it, but the others go on. A missed target is no error.
+// Neither are records gone astray: they fail the first checks, and astray is true.
+func Run(ctx context.Context, s *scenario.Scenario, o Options) (r *result.Result, astray bool, err error) {
+	samples, failed := map[string][]sample{}, map[string]bool{}
+	rateOf := func(run string) float64 { return result.Median(rates(samples[run])) }
+	var all []sample
+	for _, run := range s.Turns() {
+		if failed[run.Name] || ctx.Err() != nil || slices.ContainsFunc(run.Needs(), func(name string) bool { return failed[name] }) {
+			failed[run.Name] = true
+			continue
 		}
-		if repeat == 0 {
+		if o.Starting != nil {
+			o.Starting(run.Name, run.End())
+		}
+		o := o
+		if len(samples[run.Name]) > 0 {
 			o.CPUProfiles, o.MemProfiles = "", ""
 		}
+		smp, failure := once(ctx, s.Name+"."+run.Name, s.Resolve(run, rateOf), o)
+		if failure != nil {
+			failed[run.Name], err = true, errors.Join(err, fmt.Errorf("%s, run %s: %w", s.Name, run.Name, failure))
+			continue
+		}
+		samples[run.Name], all = append(samples[run.Name], smp), append(all, smp)
 	}
 
-	r = &result.Result{Scenario: s.Name, About: s.About, Checks: integrity(slices.Concat(samples...))}
-	intact = r.Missed() == 0
-	for i, run := range s.Runs {
-		r.Runs = append(r.Runs, summarise(run, samples[i]))
+	r = &result.Result{Scenario: s.Name, About: s.About, Checks: integrity(all), Runs: []result.Run{}}
+	astray = r.Missed() > 0
+	if len(failed) > 0 {
+		err = cmp.Or(err, ctx.Err())
+		r.Error = err.Error()
+		for i, c := range r.Checks {
+			if c.OK() {
+				r.Checks[i].Value = math.NaN() // nobody knows what became of a failed run's records
+			}
+		}
+	}
+	for _, run := range s.Runs {
+		if !failed[run.Name] {
+			r.Runs = append(r.Runs, summarise(run, samples[run.Name]))
+		}
 	}
 	for _, metric := range s.Show {
 		r.Columns = append(r.Columns, result.Column{Metric: metric, Unit: scenario.Metrics[metric]})
@@ -69,18 +89,15 @@ func Run(ctx context.Context, s *scenario.Scenario, o Options) (r *result.Result
 	for _, c := range s.Checks {
 		r.Checks = append(r.Checks, judge(c, r.Runs))
 	}
-	return r, intact, nil
+	return r, astray, err
 }
 
-// Failed returns the result of a scenario that did not finish. It has all the
-// scenario's checks, and none is met.
-func Failed(s *scenario.Scenario, err error) *result.Result {
-	r := &result.Result{Scenario: s.Name, About: s.About, Error: err.Error(), Checks: integrity(nil), Runs: []result.Run{}}
+// Failed returns the result of something that could not be run. It has the checks
+// that every scenario has, and none is met.
+func Failed(name string, err error) *result.Result {
+	r := &result.Result{Scenario: name, Error: err.Error(), Checks: integrity(nil), Runs: []result.Run{}}
 	for i := range r.Checks {
 		r.Checks[i].Value = math.NaN()
-	}
-	for _, c := range s.Checks {
-		r.Checks = append(r.Checks, judge(c, nil))
 	}
 	return r
 }
@@ -93,19 +110,27 @@ func once(ctx context.Context, name string, w *scenario.Workload, o Options) (sa
 	if err := found.saveProfiles(name, o); err != nil {
 		return sample{}, err
 	}
-	verdict, err := found.verify()
-	if err != nil {
+	var s sample
+	if err := found.verify(&s.verdict); err != nil {
 		return sample{}, err
 	}
-	run, err := found.measure()
-	if w.Reroute {
-		// Rerouting promises each record at least once.
-		run.Metrics["repeated"] = float64(verdict.Repeated)
-		if w.Has(scenario.DoKill) {
-			verdict.Repeated = 0
+	if s.Run, err = found.measure(); err != nil || found.other == nil {
+		return s, err
+	}
+	other, err := found.other.measure()
+	for _, metric := range []string{"rate", "delivered", "p99"} {
+		if v, ok := other.Metrics[metric]; ok {
+			s.Metrics["beside-"+metric] = v
 		}
 	}
-	return sample{run, verdict}, err
+	return s, errors.Join(err, found.other.verify(&s.verdict))
+}
+
+func rates(samples []sample) (all []float64) {
+	for _, s := range samples {
+		all = append(all, s.Metrics["rate"])
+	}
+	return all
 }
 
 // integrity returns the checks that every scenario has, over all of its runs.
@@ -128,10 +153,7 @@ func integrity(samples []sample) []result.Check {
 // summarise takes each metric's median. A metric that any repeat lacks is left
 // out: a run that once failed to settle has no settling time.
 func summarise(run scenario.Run, samples []sample) result.Run {
-	var rates []float64
-	for _, s := range samples {
-		rates = append(rates, s.Metrics["rate"])
-	}
+	rates := rates(samples)
 	sum := samples[slices.Index(rates, slices.Sorted(slices.Values(rates))[len(rates)/2])].Run
 	sum.Name, sum.Baseline, sum.Rates, sum.Metrics = run.Name, run.Baseline, rates, map[string]float64{}
 	for metric := range scenario.Metrics {

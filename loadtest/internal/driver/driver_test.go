@@ -68,7 +68,7 @@ func TestAFaultyStackIsCaught(t *testing.T) {
 			t.Parallel()
 			s := parse(t, fixedCount)
 			s.Runs[0].Stack = stack
-			r, intact, err := Run(t.Context(), s, Options{})
+			r, astray, err := Run(t.Context(), s, Options{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -76,18 +76,24 @@ func TestAFaultyStackIsCaught(t *testing.T) {
 			for _, c := range r.Checks {
 				got = append(got, c.Value)
 			}
-			if !slices.Equal(got, want) || intact != (stack == "sound") {
-				t.Errorf("found %v, intact %v; want %v", got, intact, want)
+			if !slices.Equal(got, want) || astray == (stack == "sound") {
+				t.Errorf("found %v, astray %v; want %v", got, astray, want)
 			}
 		})
 	}
 }
 
-func TestANodeThatCrashesFailsTheRunByName(t *testing.T) {
-	s := parse(t, fixedCount)
+func TestANodeThatCrashesFailsItsRunByNameAndNoOther(t *testing.T) {
+	s := parse(t, fixedCount+`
+runs: [{name: first}, {name: follower, throttle: {to: 50%, of: first}}, {name: last}]
+checks: [{value: first.records, min: 0}, {value: last.records, min: 20}]`)
 	s.Runs[0].Stack = "crashes"
-	if _, _, err := Run(t.Context(), s, Options{}); err == nil || !strings.Contains(err.Error(), "node b") {
+	r, _, err := Run(t.Context(), s, Options{})
+	if err == nil || !strings.Contains(err.Error(), "run first: node b") || r.Error != err.Error() {
 		t.Errorf("got %v", err)
+	}
+	if len(r.Runs) != 1 || r.Missed() != len(r.Checks)-1 || !r.Checks[len(r.Checks)-1].OK() {
+		t.Errorf("only the last run and its check should stand: %+v", r)
 	}
 }
 
@@ -111,20 +117,63 @@ func TestAWorkerSendsOnlyToItsOwnHosts(t *testing.T) {
 	}
 }
 
+func verdict(t *testing.T, f *findings) (v measure.Verdict) {
+	t.Helper()
+	if err := f.verify(&v); err != nil {
+		t.Fatal(err)
+	}
+	return v
+}
+
+// inHalves has producer 0's hundred records dealt out to two consumers, fifty each.
+func inHalves(t *testing.T, settings string) *findings {
+	w := parse(t, "producers: {a: 2}\nconsumers: {b: 2}\n"+settings).Runs[0].Workload
+	f := &findings{Workload: &w, producers: []worker.Produced{{Records: 100}, {Subtask: 1}}, consumers: make([]worker.Consumed, 2)}
+	for id := range measure.ID(100) {
+		f.consumers[id/50].Tally.Add(id, 100)
+	}
+	return f
+}
+
 func TestARecordAtTheWrongConsumerIsCaught(t *testing.T) {
-	for _, route := range []string{scenario.Key, scenario.Bucket, scenario.Forward, scenario.Broadcast} {
-		w := parse(t, "producers: {a: 2}\nconsumers: {b: 2}\nroute: "+route).Runs[0].Workload
-		f := &findings{Workload: &w, producers: []worker.Produced{{Records: 100}, {Subtask: 1}}}
-		f.consumers = []worker.Consumed{{Tallies: make([]measure.Tally, 2)}, {Tallies: make([]measure.Tally, 2)}}
-		for id := range measure.ID(100) {
-			f.consumers[id/50].Tallies[0].Add(id, 100)
+	for _, route := range []string{scenario.Key, scenario.Bucket, scenario.Broadcast, scenario.Load} {
+		if v := verdict(t, inHalves(t, "route: "+route)); (v == measure.Verdict{}) != (route == scenario.Load) {
+			t.Errorf("records dealt out in halves on the %s route: %+v", route, v)
 		}
-		if v, err := f.verify(); err != nil || v == (measure.Verdict{}) {
-			t.Errorf("%s passed records dealt out in halves: %v", route, err)
+	}
+}
+
+func TestARecordOnTheWrongSideOfABarrierIsCaught(t *testing.T) {
+	for before, want := range map[uint64]uint64{10: 0, 9: 1, 13: 3} {
+		f := inHalves(t, "checkpoint: 5s")
+		f.producers[0].Barriers, f.producers[1].Barriers = []uint64{60}, []uint64{0}
+		f.consumers[0].Barriers, f.consumers[1].Barriers = []worker.Barrier{{Before: 50}}, []worker.Barrier{{Before: before}}
+		if v := verdict(t, f); v != (measure.Verdict{Reordered: want}) {
+			t.Errorf("%d of 60 records before the barrier: %+v", 50+before, v)
 		}
-		w.Route = scenario.Load
-		if v, err := f.verify(); err != nil || v != (measure.Verdict{}) {
-			t.Errorf("load, which may deal them so: %+v, %v", v, err)
+	}
+}
+
+func TestOnlyWhatAKilledConsumerHadMayBeRepeated(t *testing.T) {
+	w := parse(t, "consumers: {b: 1, c: 1, d: 1}\nreroute: true\nfaults: [{do: kill, node: d}]").Runs[0].Workload
+	spans := func(first, end measure.ID) measure.Spans { return measure.Spans{{First: first, End: end}} }
+	dead := processed{journal: spans(0, 10), taken: spans(10, 14)}
+	for name, c := range map[string]struct {
+		b, c     measure.Spans
+		verdict  measure.Verdict
+		repeated float64
+	}{
+		"from where it confirmed":   {spans(8, 20), spans(20, 30), measure.Verdict{}, 6},
+		"not what it merely took":   {spans(14, 20), spans(20, 30), measure.Verdict{Lost: 4}, 0},
+		"twice among the survivors": {spans(10, 21), spans(20, 30), measure.Verdict{Repeated: 1}, 5},
+	} {
+		f := &findings{
+			Workload: &w, producers: []worker.Produced{{Records: 30}}, reports: map[string]*worker.Report{"d": {}},
+			processed: map[string]processed{"b": {journal: c.b}, "c": {journal: c.c}, "d": dead},
+		}
+		m := metrics{}
+		if f.measureRepeats(m); verdict(t, f) != c.verdict || m["repeated"] != c.repeated {
+			t.Errorf("%s: %+v, %v repeated", name, verdict(t, f), m["repeated"])
 		}
 	}
 }

@@ -44,6 +44,9 @@ func (f *findings) measure() (result.Run, error) {
 	for _, c := range f.consumers {
 		t.read, done = t.read.Plus(c.Timeline), max(done, c.Done)
 		m["pause"] = max(m["pause"], c.Pause.Seconds())
+		if f.Has(scenario.DoPause) {
+			m["pauses"] += float64(c.Pauses)
+		}
 	}
 	if f.Records > 0 && sent == uint64(f.Records) && done < f.End() {
 		m["elapsed"], t.to = done.Seconds(), done+measure.Bin
@@ -51,7 +54,8 @@ func (f *findings) measure() (result.Run, error) {
 
 	run := result.Run{Metrics: m}
 	m["records"], m["rate"] = float64(t.read.Count(t.from, t.to)), t.rate(t.read)
-	m["bytes"] = m["rate"] * float64(f.Size+max(f.Size, f.MaxSize)) / 2
+	m["bytes"] = m["rate"] * f.MeanSize()
+	m["delivered"] = m["rate"] / f.Offered()
 	m["link-use"] = m["bytes"] / float64(f.Bandwidth)
 	if f.alwaysPaced() {
 		m["capacity"] = t.rate(t.capacity)
@@ -80,6 +84,8 @@ func (f *findings) measure() (result.Run, error) {
 	f.measureChanges(m, t)
 	f.measureBreaks(m)
 	f.measureBarriers(m)
+	f.measureOpening(m)
+	f.measureRepeats(m)
 	err := f.measureKeys(m)
 	maps.DeleteFunc(m, func(_ string, v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) })
 	return run, err
@@ -98,6 +104,7 @@ func (f *findings) alwaysPaced() bool {
 func (f *findings) measureNodes(m metrics) {
 	var sum worker.Traffic
 	var allocs uint64
+	var cpu time.Duration
 	for _, r := range f.reports {
 		if r.Usage.CPU > 0 {
 			m["cpu"] = max(m["cpu"], r.Usage.CPU.Seconds()/r.Over.Seconds())
@@ -106,13 +113,16 @@ func (f *findings) measureNodes(m metrics) {
 			m["rss"] = max(m["rss"], float64(r.PeakRSS))
 			m["over-pool"] = m["rss"] - float64(f.Memory)
 		}
-		allocs += r.Usage.Allocs
+		allocs, cpu = allocs+r.Usage.Allocs, cpu+r.Usage.CPU
 		t := r.Traffic
 		sum.Local, sum.Remote, sum.Frames = sum.Local+t.Local, sum.Remote+t.Remote, sum.Frames+t.Frames
 		sum.Unsent, sum.UnsentLimit = max(sum.Unsent, t.Unsent), max(sum.UnsentLimit, t.UnsentLimit)
 		sum.Rerouted += t.Rerouted
 	}
 	m["allocs"] = float64(allocs) / m["records"]
+	if cpu > 0 && f.other == nil {
+		m["cost"] = cpu.Seconds() / m["records"]
+	}
 	m["remote"] = float64(sum.Remote) / float64(sum.Local+sum.Remote)
 	m["frame"] = float64(sum.Remote) / float64(sum.Frames)
 	if sum.UnsentLimit > 0 {
@@ -121,6 +131,22 @@ func (f *findings) measureNodes(m metrics) {
 	if f.Reroute {
 		m["unconfirmed"] = float64(sum.Rerouted)
 	}
+}
+
+// measureOpening times an exchange from its first open until every consumer has
+// heard from every producer.
+func (f *findings) measureOpening(m metrics) {
+	var from, to time.Duration
+	for _, r := range f.reports {
+		from = min(from, r.Opening)
+	}
+	for _, c := range f.consumers {
+		if c.Open == 0 {
+			return
+		}
+		to = max(to, c.Open)
+	}
+	m["open"] = (to - from).Seconds()
 }
 
 // measureBarriers times each checkpoint from when it was due until its last
@@ -136,7 +162,7 @@ func (f *findings) measureBarriers(m metrics) {
 			if i >= len(c.Barriers) {
 				return // a barrier that never came has no time, and fails any check
 			}
-			done = max(done, c.Barriers[i])
+			done = max(done, c.Barriers[i].At)
 		}
 		times.Add(done - at)
 	}

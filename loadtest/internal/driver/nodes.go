@@ -11,7 +11,6 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/certs"
 	"github.com/shuffled/shuffled/loadtest/internal/harness"
-	"github.com/shuffled/shuffled/loadtest/internal/measure"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/loadtest/internal/worker"
 )
@@ -28,8 +27,8 @@ type node struct {
 	// A remote node's clock is so far ahead of ours, to within half the round trip.
 	ahead, roundTrip time.Duration
 
-	report  *worker.Report
-	journal measure.Spans
+	report *worker.Report
+	processed
 }
 
 func (n *node) blame(err error) error {

@@ -6,52 +6,67 @@ import (
 	"github.com/shuffled/shuffled/loadtest/internal/measure"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/loadtest/internal/worker"
-	"github.com/shuffled/shuffled/router"
 )
 
-// verify compares what the consumers got with what the route promises. It makes
-// every record's ID, size and key again, so the nodes are spared that work.
+// verify compares what the consumers got with what the route promises, and adds
+// the differences to v. It makes every record's ID, size and key again, so the
+// nodes are spared that work.
 //
 // On every route, each channel keeps its order. A bound record must be at its
 // own consumer, which makes that the order of each key too.
-func (f *findings) verify() (v measure.Verdict, err error) {
+func (f *findings) verify(v *measure.Verdict) error {
 	for _, c := range f.consumers {
 		v.Damaged += c.Damaged
 	}
 	if f.Reroute {
-		var sent []uint64
-		for _, p := range f.producers {
-			sent = append(sent, p.Records)
-		}
-		v.CompareSpans(sent, f.journal)
-		return v, nil
+		f.verifyJournals(v)
+		return nil
 	}
 	for _, c := range f.consumers {
-		if len(c.Tallies) != len(f.producers) {
-			return v, fmt.Errorf("consumer %d reported on %d of %d producers", c.Subtask, len(c.Tallies), len(f.producers))
-		}
+		v.Reordered += c.Behind
 	}
 	for _, r := range f.reports {
 		if r.Keys != nil {
 			v.Reordered += r.Keys.Reordered
 		}
 	}
+	v.Reordered += f.crossedBarriers()
 	population, err := f.Population()
 	if err != nil {
-		return v, err
+		return err
 	}
 	owners, err := f.owners()
 	if err != nil {
-		return v, err
+		return err
 	}
-	for _, p := range f.producers {
-		if owners == nil {
-			f.verifyUnkeyed(&v, p, population)
-		} else if err := f.verifyKeyed(&v, p, population, owners); err != nil {
-			return v, err
+	if owners == nil {
+		f.verifyUnkeyed(v, population)
+		return nil
+	}
+	return f.verifyKeyed(v, population, owners)
+}
+
+// crossedBarriers counts records that were read on the wrong side of a checkpoint.
+func (f *findings) crossedBarriers() (n uint64) {
+	copies := uint64(1)
+	if f.Route == scenario.Broadcast {
+		copies = uint64(len(f.consumers))
+	}
+	for i := range f.Checkpoints() {
+		var written, read uint64
+		for _, p := range f.producers {
+			if i < len(p.Barriers) {
+				written += copies * p.Barriers[i]
+			}
 		}
+		for _, c := range f.consumers {
+			if i < len(c.Barriers) {
+				read += c.Barriers[i].Before
+			}
+		}
+		n += max(written, read) - min(written, read)
 	}
-	return v, nil
+	return n
 }
 
 // owners returns each key's consumer at first and after each rescale, or nil on
@@ -79,39 +94,36 @@ func (f *findings) owners() (byTable [][]int32, err error) {
 	return byTable, nil
 }
 
-func (f *findings) verifyKeyed(v *measure.Verdict, p worker.Produced, population *scenario.Population, owners [][]int32) error {
-	if len(p.Switches) != len(owners)-1 {
-		return fmt.Errorf("producer %d made %d of %d rescales", p.Subtask, len(p.Switches), len(owners)-1)
-	}
-	want, id := make([]measure.Tally, len(f.consumers)), measure.FirstID(p.Subtask)
-	for i, end := range append(p.Switches, p.Records) {
-		for owner := owners[i]; id.Seq() < end; id++ {
-			want[owner[population.Key(id)]].Add(id, population.Size(id))
+func (f *findings) verifyKeyed(v *measure.Verdict, population *scenario.Population, owners [][]int32) error {
+	want := make([]measure.Tally, len(f.consumers))
+	for _, p := range f.producers {
+		if len(p.Switches) != len(owners)-1 {
+			return fmt.Errorf("producer %d made %d of %d rescales", p.Subtask, len(p.Switches), len(owners)-1)
+		}
+		id := measure.FirstID(p.Subtask)
+		for i, end := range append(p.Switches, p.Records) {
+			for owner := owners[i]; id.Seq() < end; id++ {
+				want[owner[population.Key(id)]].Add(id, population.Size(id))
+			}
 		}
 	}
 	for i, c := range f.consumers {
-		v.Compare(want[i], c.Tallies[p.Subtask])
+		v.Compare(want[i], c.Tally)
 	}
 	return nil
 }
 
-func (f *findings) verifyUnkeyed(v *measure.Verdict, p worker.Produced, population *scenario.Population) {
+// verifyUnkeyed leaves it to each consumer to notice a producer that is not its own.
+func (f *findings) verifyUnkeyed(v *measure.Verdict, population *scenario.Population) {
 	var want, got measure.Tally
-	for id := measure.FirstID(p.Subtask); id.Seq() < p.Records; id++ {
-		want.Add(id, population.Size(id))
+	for _, p := range f.producers {
+		for id := measure.FirstID(p.Subtask); id.Seq() < p.Records; id++ {
+			want.Add(id, population.Size(id))
+		}
 	}
-	first, end := 0, len(f.consumers)
-	if f.Pointwise() {
-		first, end = router.Pointwise(p.Subtask, len(f.producers), len(f.consumers))
-	}
-	for i, c := range f.consumers {
-		switch tally := c.Tallies[p.Subtask]; {
-		case f.Route == scenario.Broadcast:
-			v.Compare(want, tally)
-		case i < first || i >= end:
-			v.Damaged += tally.Count
-		default:
-			got.Merge(tally)
+	for _, c := range f.consumers {
+		if got.Merge(c.Tally); f.Route == scenario.Broadcast {
+			v.Compare(want, c.Tally)
 		}
 	}
 	if f.Route != scenario.Broadcast {

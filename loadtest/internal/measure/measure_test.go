@@ -3,38 +3,43 @@ package measure
 import (
 	"encoding/json"
 	"math"
+	"sync"
 	"testing"
 	"time"
 )
 
-func tallyOf(seqs ...ID) (t Tally) {
-	for _, seq := range seqs {
-		t.Add(FirstID(3)+seq, 100)
+func TestTalliesAndOrdersShowWhatWentWrong(t *testing.T) {
+	var want Tally
+	for seq := range ID(8) {
+		want.Add(FirstID(3)+seq, 100)
 	}
-	return t
-}
-
-func TestTalliesShowWhatWentWrong(t *testing.T) {
-	want := tallyOf(0, 1, 2, 3, 4, 5, 6, 7)
 	for name, c := range map[string]struct {
-		consumers []Tally
+		consumers [][]ID
 		verdict   Verdict
 	}{
-		"all there":       {[]Tally{tallyOf(0, 3, 4, 7), tallyOf(1, 2, 5, 6)}, Verdict{}},
-		"first lost":      {[]Tally{tallyOf(1, 2, 3, 4, 5, 6, 7)}, Verdict{Lost: 1}},
-		"tail lost":       {[]Tally{tallyOf(0, 1, 2, 3, 4)}, Verdict{Lost: 3}},
-		"twice running":   {[]Tally{tallyOf(0, 0, 1, 2, 3, 4, 5, 6, 7)}, Verdict{Repeated: 1, Reordered: 1}},
-		"at both":         {[]Tally{tallyOf(0, 1, 2, 3), tallyOf(3, 4, 5, 6, 7)}, Verdict{Repeated: 1}},
-		"swapped":         {[]Tally{tallyOf(0, 2, 1, 3, 4, 5, 6, 7)}, Verdict{Reordered: 1}},
-		"loss and repeat": {[]Tally{tallyOf(0, 1, 2, 3), tallyOf(3, 5, 6, 7)}, Verdict{Damaged: 1}},
+		"all there":       {[][]ID{{0, 3, 4, 7}, {1, 2, 5, 6}}, Verdict{}},
+		"first lost":      {[][]ID{{1, 2, 3, 4, 5, 6, 7}}, Verdict{Lost: 1}},
+		"tail lost":       {[][]ID{{0, 1, 2, 3, 4}}, Verdict{Lost: 3}},
+		"twice running":   {[][]ID{{0, 0, 1, 2, 3, 4, 5, 6, 7}}, Verdict{Repeated: 1, Reordered: 1}},
+		"at both":         {[][]ID{{0, 1, 2, 3}, {3, 4, 5, 6, 7}}, Verdict{Repeated: 1}},
+		"swapped":         {[][]ID{{0, 2, 1, 3, 4, 5, 6, 7}}, Verdict{Reordered: 1}},
+		"loss and repeat": {[][]ID{{0, 1, 2, 3}, {3, 5, 6, 7}}, Verdict{Damaged: 1}},
 		// 1, 5 and 6 have the same sum and sum of squares as 2, 3 and 7.
-		"cancelling": {[]Tally{tallyOf(0, 2, 3, 4, 7), tallyOf(2, 3, 7)}, Verdict{Damaged: 1}},
+		"cancelling": {[][]ID{{0, 2, 3, 4, 7}, {2, 3, 7}}, Verdict{Damaged: 1}},
 	} {
 		var got Tally
-		for _, tally := range c.consumers {
-			got.Merge(tally)
-		}
 		var v Verdict
+		for _, seqs := range c.consumers {
+			order := make(Order, 5)
+			for _, seq := range seqs {
+				if got.Add(FirstID(3)+seq, 100); !order.Follows(FirstID(3) + seq) {
+					v.Reordered++
+				}
+			}
+			if order.Outside(3, 4) != 0 || order.Outside(0, 3) != 1 || order.Outside(4, 5) != 1 {
+				t.Errorf("%s: producer 3 is not the only one heard from in %v", name, order)
+			}
+		}
 		if v.Compare(want, got); v != c.verdict {
 			t.Errorf("%s: got %+v, want %+v", name, v, c.verdict)
 		}
@@ -85,18 +90,26 @@ func TestPacerBanksNoIdleTime(t *testing.T) {
 	}
 }
 
-func TestAlarmNeverWakesEarly(t *testing.T) {
-	alarm, err := NewAlarm()
+func TestAlarmWakesEveryoneAndNobodyEarly(t *testing.T) {
+	clock := NewClock(time.Now().UnixNano())
+	alarm, err := NewAlarm(clock)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer alarm.Close()
-	for _, d := range []time.Duration{-1, 0, 1, 300 * time.Microsecond} {
-		start := time.Now()
-		if err := alarm.Sleep(d); err != nil || time.Since(start) < d {
-			t.Errorf("Sleep(%v) took %v: %v", d, time.Since(start), err)
-		}
+	var sleepers sync.WaitGroup
+	for i := range 50 {
+		sleepers.Go(func() {
+			sleepUntil := alarm.Sleeper()
+			for _, d := range []time.Duration{-1, 0, 1, time.Duration(50-i) * Grain / 3, time.Duration(i) * Grain} {
+				until := clock.Now() + d
+				if sleepUntil(until); clock.Now() < until {
+					t.Errorf("woke before %v", until)
+				}
+			}
+		})
 	}
+	sleepers.Wait()
 }
 
 func TestLatenciesSurviveJSON(t *testing.T) {

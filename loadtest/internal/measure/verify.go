@@ -6,22 +6,13 @@ import (
 	"slices"
 )
 
-// A Tally sums up the records that one consumer got from one producer, in
-// constant space and a few instructions each. Its digest does not depend on
-// order, so tallies can be merged and compared with that of the records sent.
-type Tally struct {
-	Count  uint64
-	Digest uint64
-	Last   ID     // the latest record
-	Behind uint64 // records that came after a later one, or twice running
-}
+// A Tally sums up records, in constant space and a few instructions each. It does
+// not depend on their order, so tallies can be merged and compared with that of
+// the records sent.
+type Tally struct{ Count, Digest uint64 }
 
 // Add counts a record.
 func (t *Tally) Add(id ID, size int) {
-	if id <= t.Last && t.Count > 0 {
-		t.Behind++
-	}
-	t.Last = id
 	t.Count++
 	// Folding a wide product is not linear, so that a loss and a repeat, or
 	// several, do not cancel.
@@ -33,7 +24,28 @@ func (t *Tally) Add(id ID, size int) {
 func (t *Tally) Merge(other Tally) {
 	t.Count += other.Count
 	t.Digest += other.Digest
-	t.Behind += other.Behind
+}
+
+// An Order follows the channels of one consumer. It has, by producer, the ID after
+// that of its latest record. That word is all that a load test keeps for a pair.
+type Order []ID
+
+// Follows notes a record, and reports whether it is later than its producer's last.
+func (o Order) Follows(id ID) bool {
+	next := &o[id.Producer()]
+	ok := id >= *next
+	*next = id + 1
+	return ok
+}
+
+// Outside counts the producers that were heard from and are not from first to end-1.
+func (o Order) Outside(first, end int) (n uint64) {
+	for producer, next := range o {
+		if next != 0 && (producer < first || producer >= end) {
+			n++
+		}
+	}
+	return n
 }
 
 // A Verdict counts what went wrong. From tallies the counts are lower bounds,
@@ -46,7 +58,6 @@ type Verdict struct {
 
 // Compare adds the differences between what should have arrived and what did.
 func (v *Verdict) Compare(want, got Tally) {
-	v.Reordered += got.Behind
 	switch {
 	case got.Count < want.Count:
 		v.Lost += want.Count - got.Count

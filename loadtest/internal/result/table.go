@@ -33,6 +33,8 @@ func (u Unit) Format(v float64) string {
 		return "-"
 	case u == Fraction:
 		return digits(100*v) + "%"
+	case u == Seconds && v > 0 && v < 10e-6:
+		return digits(1e9*v) + " ns"
 	case u == Seconds && math.Abs(v) < 1:
 		return digits(1000*v) + " ms"
 	case u == Seconds:

@@ -84,7 +84,7 @@ func (w *Workload) Check() error {
 
 func (w *Workload) check() *flaw {
 	// Each step relies on the bounds that the earlier ones have checked.
-	for _, step := range []func() *flaw{w.checkShape, w.checkValues, w.checkFaults, w.checkTogether, w.checkBaseline} {
+	for _, step := range []func() *flaw{w.checkShape, w.checkValues, w.checkFaults, w.checkTogether, w.checkBaseline, w.checkOther} {
 		if f := step(); f != nil {
 			return f
 		}
@@ -139,6 +139,9 @@ func (w *Workload) checkValues() *flaw {
 		oneOf("route", w.Route, routes),
 		within("size", w.Size, measure.HeaderSize, maxRecord),
 		within("max-size", cmp.Or(w.MaxSize, w.Size), w.Size, maxRecord),
+		within("large-size", cmp.Or(w.LargeSize, w.Size), w.Size, maxRecord),
+		within("large-every", w.LargeEvery, 0, 1<<30),
+		oneOf("open-first", cmp.Or(w.OpenFirst, ProducersFirst), []string{ProducersFirst, ConsumersFirst}),
 		validRate("rate", w.Rate),
 		within("load", cmp.Or(w.Load, 1), 0.001, 10),
 		within("records", w.Records, 0, 1<<40),
@@ -151,6 +154,8 @@ func (w *Workload) checkValues() *flaw {
 		within("rtt", w.RTT, 0, 2*time.Second),
 		must(w.Bandwidth == 0 || w.Bandwidth >= 1000, "bandwidth", "must be at least 1kB/s"),
 		within("memory", w.Memory, 256<<10, maxMemory),
+		within("latency", w.Latency, 0, time.Minute),
+		within("buffer", cmp.Or(w.Buffer, 1<<10), 1<<10, maxRecord),
 		oneOf("compress", w.Compress, codecs),
 	)
 }
@@ -164,11 +169,15 @@ func (w *Workload) checkTogether() *flaw {
 		must(w.Records == 0 || w.Warmup == 0, "records", "a set number of records is timed from the first; add warmup: 0s"),
 		must(w.Records == 0 || w.Checkpoint == 0 && !w.Has(DoJoin, DoLeave, DoRescale, DoKill), "records",
 			"may run out before a checkpoint or a change of consumers is due; set only the duration"),
+		must(w.LargeSize == 0 || w.LargeEvery > 0, "large-size", "needs large-every, to say how rare such records are"),
+		must(w.LargeEvery == 0 || w.LargeSize > 0, "large-every", "needs large-size"),
+		must(w.OpenFirst == "" || len(w.Stages) == 0 && !w.Has(DoJoin, DoLeave, DoRescale, DoKill), "open-first", "needs the same consumers throughout, and no stages"),
+		must(w.Buffer == 0 || w.Stack == Bufio, "buffer", "needs stack: bufio"),
 		must(len(w.Stages) == 0 || w.Route == Forward, "stages", "need route: forward"),
 		must(len(w.Stages) == 0 || w.Checkpoint == 0, "checkpoint", "cannot be combined with stages"),
 		must(w.Checkpoint == 0 || !w.Has(DoJoin, DoLeave, DoRescale, DoKill), "checkpoint", "needs the same consumers throughout"),
 		must(w.Active == w.Consumers.Count() || w.Has(DoJoin, DoRescale), "active", "needs a join or rescale fault that brings in the others"),
-		must(!w.WholeBuffers || w.Route == Forward && w.MaxSize == 0 && w.Size <= 32<<10, "whole-buffers",
+		must(!w.WholeBuffers || w.Route == Forward && w.MaxSize == 0 && w.LargeSize == 0 && w.Size <= 32<<10, "whole-buffers",
 			"needs route: forward and one size of at most 32KiB"),
 		must(w.Table != TableLocal || w.Partitioned, "table", "a local table needs partitioned: true"),
 		must(!w.Reroute || byLoad, "reroute", "needs a load route, since other records are bound"),
@@ -201,9 +210,38 @@ func (w *Workload) checkBaseline() *flaw {
 		lacks(!w.Has(DoCut, DoDiscard, DoFlip), "faults", "cannot mend a broken link"),
 		lacks(!w.Checksums, "checksums", "has no checksums"),
 		lacks(w.Compress == "none", "compress", "does not compress"),
+		lacks(w.Latency == 0, "latency", "has no such setting"),
+		lacks(w.OpenFirst == "", "open-first", "has no subtasks to open"),
 		lacks(w.Checkpoint == 0, "checkpoint", "has no barriers"),
 		lacks(w.Stack != TCP || w.MaxSize == 0, "max-size", "has no framing, so records are of one size"),
+		lacks(w.Stack != TCP || w.LargeSize == 0, "large-size", "has no framing, so records are of one size"),
 		lacks(w.Stack == TCP || !w.WholeBuffers, "whole-buffers", "writes records one by one"),
-		lacks(w.Stack != Creditless || max(w.Size, w.MaxSize) <= 16<<10, "size", "takes records of at most 16KiB"),
+		lacks(w.Stack != Creditless || w.Largest() <= 16<<10, "size", "takes records of at most 16KiB"),
 	)
+}
+
+// checkOther refuses a second exchange that needs nodes, links or faults of its own.
+func (w *Workload) checkOther() *flaw {
+	o := w.Other
+	if o == nil {
+		return nil
+	}
+	if f := cmp.Or(
+		must(w.Stack == Shuffled && o.Stack == Shuffled, "beside", "needs the shuffled stack in both runs"),
+		must(o.Other == nil && len(o.Faults) == 0 && !o.Reroute && o.OpenFirst == "", "beside", "needs a run without faults, reroute, open-first or beside"),
+		must(w.Records == 0 && o.Records == 0 && !w.Has(DoKill), "beside", "needs runs that last their whole duration: no records, and no kill"),
+		must(o.Warmup == w.Warmup && o.Duration == w.Duration, "beside", "needs runs of one length"),
+	); f != nil {
+		return f
+	}
+	if f := o.check(); f != nil {
+		return flawf("beside", "%s: %s", f.setting, f.cause)
+	}
+	for _, node := range o.Nodes() {
+		unlinked := func(to string) bool { return !slices.Contains(w.SendsTo(node), to) }
+		if !slices.Contains(w.Nodes(), node) || slices.ContainsFunc(o.SendsTo(node), unlinked) {
+			return flawf("beside", "that run's node %s must be one of this run's, and send only where it does here", node)
+		}
+	}
+	return nil
 }

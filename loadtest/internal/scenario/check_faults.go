@@ -8,11 +8,16 @@ import (
 	"time"
 )
 
+// burstsPerFault is how many consumers' bursts count as one toward maxFaults.
+const burstsPerFault = 64
+
 // operands lists what each fault needs, and what else it may have.
 var operands = map[string]struct{ needs, may []string }{
 	DoPace:    {needs: []string{"consumer", "rate"}, may: []string{"every"}},
 	DoRotate:  {may: []string{"every"}},
 	DoFreeze:  {needs: []string{"consumer"}, may: []string{"every", "for"}},
+	DoHiccup:  {needs: []string{"for", "every"}},
+	DoPause:   {needs: []string{"for", "every"}},
 	DoJoin:    {needs: []string{"consumer"}},
 	DoLeave:   {needs: []string{"consumer"}},
 	DoRescale: {needs: []string{"to"}},
@@ -27,9 +32,14 @@ func (w *Workload) checkFaults() *flaw {
 	times := 0
 	for i, f := range w.Faults {
 		flaw := cmp.Or(f.checkOperands(), w.checkFault(f))
-		if times++; flaw == nil && f.Every > 0 {
-			times += int((w.Duration - f.At) / f.Every)
+		n := 1
+		if flaw == nil && f.Every > 0 {
+			n += int((w.Duration - f.At) / f.Every)
 		}
+		if f.Do == DoHiccup || f.Do == DoPause {
+			n *= (w.Consumers.Count() + burstsPerFault - 1) / burstsPerFault
+		}
+		times += n
 		if flaw = cmp.Or(flaw, must(times <= maxFaults, "every", "a run can have %d faults at most", maxFaults)); flaw != nil {
 			flaw.setting = fmt.Sprint("faults.", i, ".", flaw.setting)
 			return flaw
@@ -72,6 +82,7 @@ func (w *Workload) checkFault(f Fault) *flaw {
 		validRate("rate", *cmp.Or(f.Rate, new(0.0))),
 		within("to", cmp.Or(f.To, 1), 1, consumers),
 		needs(DoRotate, len(w.Pace) > 1, "a pace for each consumer"),
+		needs(DoPause, w.Stack == Shuffled && len(w.Stages) == 0, "the shuffled stack, without stages"),
 		needs(DoJoin, unbound, "the load, rebalance or least-backlog route"),
 		needs(DoLeave, unbound, "the load, rebalance or least-backlog route"),
 		needs(DoRescale, w.Route == Key, "route: key"),

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"time"
 )
@@ -23,6 +24,8 @@ const (
 	DoPace    = "pace"
 	DoRotate  = "rotate"
 	DoFreeze  = "freeze"
+	DoHiccup  = "hiccup"
+	DoPause   = "pause"
 	DoJoin    = "join"
 	DoLeave   = "leave"
 	DoRescale = "rescale"
@@ -58,6 +61,22 @@ func (w *Workload) Schedule(do ...string) (all []Fault) {
 	return all
 }
 
+// Bursts is Schedule for the faults that strike every consumer at times of its
+// own. Each time is put off by a random part of the interval, which depends only
+// on the consumer, so that a run and its baseline meet the same. None outlasts the
+// run.
+func (w *Workload) Bursts(do string, consumer int) (own []Fault) {
+	random := rand.New(rand.NewPCG(uint64(consumer), uint64(do[0])))
+	for _, f := range w.Schedule(do) {
+		if f.At += time.Duration(random.Float64() * float64(f.Every)); f.At+f.For < w.End() {
+			f.Consumer = &consumer
+			own = append(own, f)
+		}
+	}
+	slices.SortStableFunc(own, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
+	return own
+}
+
 // Checkpoints returns when each barrier is due, counted from the start. Each has
 // a whole interval before the end, after which the consumers are not paced.
 func (w *Workload) Checkpoints() (due []time.Duration) {
@@ -72,11 +91,19 @@ func (w *Workload) Has(do ...string) bool {
 	return slices.ContainsFunc(w.Faults, func(f Fault) bool { return slices.Contains(do, f.Do) })
 }
 
+// Kills reports whether a node is killed.
+func (w *Workload) Kills(node string) bool {
+	return slices.ContainsFunc(w.Faults, func(f Fault) bool { return f.Do == DoKill && f.Node == node })
+}
+
 // Proxied reports whether the links between the nodes are other than perfect.
 func (w *Workload) Proxied() bool { return w.RTT > 0 || w.Bandwidth > 0 || w.Has(LinkFaults...) }
 
 // Paced reports whether a producer or a consumer ever has a set rate.
-func (w *Workload) Paced() bool { return w.Offered() > 0 || len(w.Pace) > 0 || w.Has(DoPace) }
+func (w *Workload) Paced() bool { return w.Offered() > 0 || w.PacedConsumers() }
+
+// PacedConsumers reports whether a consumer ever has one.
+func (w *Workload) PacedConsumers() bool { return len(w.Pace) > 0 || w.Has(DoPace) }
 
 // Offered returns the records a second of all producers together, or zero if
 // they write as fast as they can.
@@ -108,6 +135,10 @@ type Step struct {
 func (w *Workload) Steps(consumer int) []Step {
 	const thaw = "thaw"
 	faults := w.Schedule(DoPace, DoRotate, DoFreeze, DoJoin, DoLeave, DoRescale)
+	for _, f := range w.Bursts(DoHiccup, consumer) {
+		f.Do = DoFreeze
+		faults = append(faults, f)
+	}
 	for _, f := range faults {
 		if f.Do == DoFreeze && f.For > 0 && f.At+f.For < w.End() {
 			faults = append(faults, Fault{At: f.At + f.For, Do: thaw, Consumer: f.Consumer})
@@ -170,13 +201,4 @@ func (s *Scenario) Scale(factor float64) {
 			scale(&w.Faults[j].For)
 		}
 	}
-}
-
-// Length returns how long the scenario's runs take at most, but for starting
-// and draining them.
-func (s *Scenario) Length() (d time.Duration) {
-	for _, r := range s.Runs {
-		d += r.End()
-	}
-	return d * time.Duration(s.Repeats)
 }

@@ -28,9 +28,10 @@ const (
 // A Population gives each record its size and key. Both follow from the record's
 // ID, so consumers and the verifier know them without being told.
 type Population struct {
-	size, spread uint64
-	keys         uint64
-	drawn        [][]int32 // by producer, the keys to draw from; nil for all alike
+	size, spread      uint64
+	large, largeEvery uint64
+	keys              uint64
+	drawn             [][]int32 // by producer, the keys to draw from; nil for all alike
 }
 
 // pick spreads consecutive IDs evenly from 0 to n-1.
@@ -41,6 +42,9 @@ func pick(id measure.ID, step, n uint64) uint64 {
 
 // Size returns a record's length.
 func (p *Population) Size(id measure.ID) int {
+	if p.largeEvery > 0 && pick(id, 0x3c6ef372fe94f82b, p.largeEvery) == 0 {
+		return int(p.large)
+	}
 	return int(p.size + pick(id, 0x6a09e667f3bcc909, p.spread))
 }
 
@@ -74,7 +78,10 @@ func readerOf(group, producers int) int {
 
 // Population returns the sizes and keys of the workload's records.
 func (w *Workload) Population() (*Population, error) {
-	p := &Population{size: uint64(w.Size), spread: uint64(max(w.MaxSize-w.Size, 0)) + 1, keys: uint64(w.Keys)}
+	p := &Population{
+		size: uint64(w.Size), spread: uint64(max(w.MaxSize-w.Size, 0)) + 1, keys: uint64(w.Keys),
+		large: uint64(w.LargeSize), largeEvery: uint64(w.LargeEvery),
+	}
 	if w.Skew == 0 && !w.Partitioned {
 		return p, nil
 	}

@@ -121,7 +121,10 @@ func (s *Scenario) completeRun(f *yamlfile.File, i int) error {
 	if run.Active == 0 {
 		run.Active = run.Consumers.Count()
 	}
-	err := run.check()
+	if !f.Has(path + "repeats") {
+		run.Repeats = s.Repeats
+	}
+	err := s.checkRun(i)
 	if err == nil && !slices.Contains(stacks, run.Stack) {
 		err = unknown("stack", run.Stack, stacks)
 	}
@@ -135,13 +138,6 @@ func (s *Scenario) completeRun(f *yamlfile.File, i int) error {
 		return f.Errorf(err.setting, "%s (in run %s)", err.cause, run.Name)
 	}
 	return f.Errorf(err.setting, "%s", err.cause)
-}
-
-func (s *Scenario) runNames() (names []string) {
-	for _, r := range s.Runs {
-		names = append(names, r.Name)
-	}
-	return names
 }
 
 func (s *Scenario) completeCheck(c *Check) *flaw {
@@ -188,21 +184,5 @@ func knownMetric(metric string) error {
 	if _, ok := Metrics[metric]; !ok {
 		return fmt.Errorf("unknown metric %q; %s", metric, yamlfile.Suggest(metric, slices.Sorted(maps.Keys(Metrics))))
 	}
-	return nil
-}
-
-// Only drops all runs but those named, and the checks that need the others.
-func (s *Scenario) Only(names []string) error {
-	for _, name := range names {
-		if !slices.Contains(s.runNames(), name) {
-			return fmt.Errorf("%s has no run %q; %s", s.Name, name, yamlfile.Suggest(name, s.runNames()))
-		}
-	}
-	dropped := func(metric string) bool {
-		run, _ := SplitMetric(metric)
-		return run != "" && !slices.Contains(names, run)
-	}
-	s.Runs = slices.DeleteFunc(s.Runs, func(r Run) bool { return dropped(r.Name) })
-	s.Checks = slices.DeleteFunc(s.Checks, func(c Check) bool { return dropped(c.Value) || dropped(c.Over) })
 	return nil
 }

@@ -17,6 +17,8 @@ var Metrics = map[string]result.Unit{
 	"rate":        result.PerSecond,
 	"bytes":       result.BytesPerSecond,
 	"records":     result.Number,
+	"delivered":   result.Fraction,
+	"open":        result.Seconds,
 	"elapsed":     result.Seconds,
 	"capacity":    result.PerSecond,
 	"utilisation": result.Fraction,
@@ -31,6 +33,7 @@ var Metrics = map[string]result.Unit{
 	"pause": result.Seconds,
 
 	"cpu":       result.Fraction,
+	"cost":      result.Seconds,
 	"allocs":    result.Number,
 	"rss":       result.Bytes,
 	"over-pool": result.Bytes,
@@ -40,6 +43,10 @@ var Metrics = map[string]result.Unit{
 	"frame":        result.Bytes,
 	"remote":       result.Fraction,
 
+	"beside-rate":      result.PerSecond,
+	"beside-delivered": result.Fraction,
+	"beside-p99":       result.Seconds,
+
 	"follow": result.Seconds,
 	"settle": result.Seconds,
 	"kept":   result.Fraction,
@@ -47,9 +54,11 @@ var Metrics = map[string]result.Unit{
 
 	"cuts":        result.Number,
 	"stalls":      result.Number,
+	"pauses":      result.Number,
 	"flips":       result.Number,
 	"recovery":    result.Seconds,
 	"repeated":    result.Number,
+	"rewind":      result.Seconds,
 	"unconfirmed": result.Number,
 
 	"checkpoints":    result.Number,

@@ -29,14 +29,6 @@ type Scenario struct {
 	Checks   []Check  `yaml:"checks"`
 }
 
-// A Run is one variant. Once loaded, its Workload is complete: it has the
-// scenario's settings but for those that it gives itself.
-type Run struct {
-	Name     string `yaml:"name"`
-	Baseline bool   `yaml:"baseline"`
-	Workload `yaml:",inline"`
-}
-
 // A Workload is all that the nodes of one run need to know. Each setting is
 // described in docs/loadtest.md.
 type Workload struct {
@@ -49,9 +41,12 @@ type Workload struct {
 	Consumers Placement   `yaml:"consumers"`
 	Active    int         `yaml:"active"`
 	Route     string      `yaml:"route"`
+	OpenFirst string      `yaml:"open-first"`
 
 	Size         Size    `yaml:"size"`
 	MaxSize      Size    `yaml:"max-size"`
+	LargeSize    Size    `yaml:"large-size"`
+	LargeEvery   int     `yaml:"large-every"`
 	WholeBuffers bool    `yaml:"whole-buffers"`
 	Rate         float64 `yaml:"rate"`
 	Load         float64 `yaml:"load"`
@@ -70,11 +65,16 @@ type Workload struct {
 	Bandwidth Bandwidth     `yaml:"bandwidth"`
 	Faults    []Fault       `yaml:"faults"`
 
-	Memory    Size   `yaml:"memory"`
-	Checksums bool   `yaml:"checksums"`
-	TLS       bool   `yaml:"tls"`
-	Compress  string `yaml:"compress"`
-	Reroute   bool   `yaml:"reroute"`
+	Memory    Size          `yaml:"memory"`
+	Latency   time.Duration `yaml:"latency"`
+	Checksums bool          `yaml:"checksums"`
+	TLS       bool          `yaml:"tls"`
+	Compress  string        `yaml:"compress"`
+	Reroute   bool          `yaml:"reroute"`
+	Buffer    Size          `yaml:"buffer"`
+
+	// Other is a second exchange on the same nodes. See [Scenario.Resolve].
+	Other *Workload
 }
 
 // A Check sets a target for a metric, or for the ratio of two. Each is named
@@ -106,6 +106,12 @@ const (
 	Bucket       = "bucket"
 	Broadcast    = "broadcast"
 	LeastBacklog = "least-backlog"
+)
+
+// The sides that can open first.
+const (
+	ProducersFirst = "producers"
+	ConsumersFirst = "consumers"
 )
 
 // A Placement says how many subtasks each node runs. They are numbered through
@@ -167,6 +173,18 @@ func (w *Workload) SendsTo(node string) []string {
 // Pointwise reports whether each producer feeds only its own few consumers.
 func (w *Workload) Pointwise() bool {
 	return w.Route == Forward || w.Route == Rescale || w.Route == LoadRescale
+}
+
+// Largest returns the size of the largest record.
+func (w *Workload) Largest() Size { return max(w.Size, w.MaxSize, w.LargeSize) }
+
+// MeanSize returns the mean size of a record.
+func (w *Workload) MeanSize() float64 {
+	mean := float64(w.Size+max(w.Size, w.MaxSize)) / 2
+	if w.LargeEvery > 0 {
+		mean += (float64(w.LargeSize) - mean) / float64(w.LargeEvery)
+	}
+	return mean
 }
 
 // End is when measuring ends and the producers stop, counted from the start.

@@ -27,8 +27,11 @@ func TestBuiltinsHaveTargetsAndAreShort(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		// The rest of 40 s is for starting processes and verifying.
-		if s.Name != name || s.About == "" || len(s.Checks) == 0 || s.Length() > 36*time.Second {
+		limit := 36 * time.Second // the rest of 40 s is for starting processes and verifying
+		if name == "wide" {
+			limit *= 2
+		}
+		if s.Name != name || s.About == "" || len(s.Checks) == 0 || s.Length() > limit {
 			t.Errorf("%s: name %q, about %q, %d checks, %v long", name, s.Name, s.About, len(s.Checks), s.Length())
 		}
 		s.Scale(0.05)
@@ -93,6 +96,15 @@ func TestBadFilesGetTheirLineAndCause(t *testing.T) {
 		"runs:\n- name: a\n- name: b\n  keys: 0": ":5: runs.1.keys: must be",
 		"route: forward\nconsumers: {b: 2}":      ":3: consumers: the forward route needs as many subtasks here (2) as producers (1)",
 		"faults:\n- {do: cut}\n- {do: cut, at: 9s}":                     ":4: faults.1.at: must lie within",
+		"large-size: 1MiB":                                              ":2: large-size: needs large-every",
+		"open-first: both":                                              `:2: open-first: unknown value "both"`,
+		"buffer: 64KiB":                                                 "needs stack: bufio",
+		"faults: [{do: hiccup, for: 20ms}]":                             `hiccup needs "every"`,
+		"runs: [{name: a, repeats: 0}]":                                 "runs.0.repeats: must be from 1",
+		"runs: [{name: a, beside: a}]":                                  "runs.0.beside: needs an earlier run",
+		"runs: [{name: a}, {name: b, throttle: {to: 1%, of: b}}]":       "runs.1.throttle.of: must name an earlier run",
+		"runs: [{name: a}, {name: b, throttle: {to: 10, of: a}}]":       "runs.1.throttle.to: must be a percentage",
+		"runs: [{name: a, consumers: {c: 1}}, {name: b, beside: a}]":    "runs.1.beside: that run's node a must",
 		"faults: [{do: freeze}]":                                        `freeze needs "consumer"`,
 		"faults: [{do: freeze, consumer: 1}]":                           "faults.0.consumer: must be from 0 to 0",
 		"faults: [{do: cut, node: b}]":                                  "means nothing to cut",
@@ -137,8 +149,53 @@ faults:
 	}
 }
 
+func TestHiccupsAreUnevenAndTheSameInEveryRun(t *testing.T) {
+	s := parse(t, "consumers: {b: 2}\nfaults: [{do: hiccup, every: 200ms, for: 20ms}]\nruns: [{name: a}, {name: b, latency: 50ms}]")
+	steps, gaps := s.Runs[0].Steps(0), map[time.Duration]bool{}
+	var frozen time.Duration
+	for i, step := range steps[:len(steps)-1] {
+		if length := steps[i+1].At - step.At; step.Frozen {
+			frozen += length
+		} else {
+			gaps[length] = true
+		}
+	}
+	if frozen < 450*time.Millisecond || frozen > 500*time.Millisecond || len(gaps) < 20 {
+		t.Errorf("stopped for %v of 5 s, after %d different gaps", frozen, len(gaps))
+	}
+	if !cmp.Equal(steps, s.Runs[1].Steps(0)) || cmp.Equal(steps, s.Runs[0].Steps(1)) {
+		t.Error("the times must follow from the consumer alone")
+	}
+}
+
+func TestRunsBuildOnEarlierOnes(t *testing.T) {
+	s := parse(t, `
+repeats: 2
+runs:
+  - {name: solo, repeats: 3}
+  - {name: unrelated}
+  - {name: paced, throttle: {to: 10%, of: solo}, duration: 1s, repeats: 1}
+  - {name: busy, beside: paced}`)
+	if err := s.Only([]string{"busy"}); err != nil {
+		t.Fatal(err)
+	}
+	var turns []string
+	for _, r := range s.Turns() {
+		turns = append(turns, r.Name)
+	}
+	if got := strings.Join(turns, " "); got != "solo paced busy solo busy solo" {
+		t.Errorf("the turns are %s", got)
+	}
+	for solo, want := range map[float64]float64{5000: 500, 0: minRate} { // a rate of zero would be no limit
+		w := s.Resolve(s.run("busy"), func(string) float64 { return solo })
+		if w.Rate != 0 || w.Other.Rate != want || w.Other.End() != w.End() {
+			t.Errorf("rate %v, beside %v for %v", w.Rate, w.Other.Rate, w.Other.End())
+		}
+	}
+}
+
 func TestKeysAndSizesHaveTheirDistribution(t *testing.T) {
-	w := parse(t, "keys: 4\nskew: 1\nsize: 20\nmax-size: 21").Runs[0]
+	w := parse(t, "keys: 4\nskew: 1\nsize: 20\nmax-size: 21\nlarge-size: 99\nlarge-every: 10").Runs[0]
 	p, err := w.Population()
 	if err != nil {
 		t.Fatal(err)
@@ -151,13 +208,13 @@ func TestKeysAndSizesHaveTheirDistribution(t *testing.T) {
 	}
 	near := cmp.Comparer(func(a, b float64) bool { return math.Abs(a-b) < 0.005 })
 	if diff := cmp.Diff(map[int]float64{0: 0.48, 1: 0.24, 2: 0.16, 3: 0.12}, keys, near) +
-		cmp.Diff(map[int]float64{20: 0.5, 21: 0.5}, sizes, near); diff != "" {
+		cmp.Diff(map[int]float64{20: 0.45, 21: 0.45, 99: 0.1}, sizes, near); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func FuzzParse(f *testing.F) {
-	for _, name := range []string{"elastic", "chaos", "backpressure", "mirror"} {
+	for _, name := range []string{"elastic", "chaos", "backpressure", "mirror", "wide"} {
 		text, _ := Source(name)
 		f.Add(text)
 	}

@@ -47,20 +47,26 @@ func (n *shuffledNode) consume(in *transport.Input, s *Sink) error {
 			defer time.AfterFunc(f.At-n.Clock.Now(), in.Leave).Stop()
 		}
 	}
-	if !n.Reroute && n.Checkpoint == 0 && len(n.handedOver) == 0 {
+	if !n.Reroute && !n.hasEvents() && !n.Has(scenario.DoPause) {
 		for in.Next() {
 			s.Take(in.Record())
 		}
 		return in.Err()
 	}
+	pauser := n.newPauser(in, s)
 	for in.Next() {
 		var err error
-		if e := in.Event(); e == nil {
-			if s.Take(in.Record()); in.Buffered() == 0 {
+		switch e := in.Event(); {
+		case e == nil:
+			record := in.Record()
+			s.Take(record)
+			if err = pauser.took(record); err == nil && n.Reroute && in.Buffered() == 0 {
 				err = s.Journal() // the next call of Next may confirm the frame
 			}
-		} else if e.Kind == transport.EventBarrier {
+		case e.Kind == transport.EventBarrier:
 			err = n.barrier(in, s, e)
+		case e.Kind == transport.EventTime:
+			s.found.Open = n.Clock.Now()
 		}
 		if err != nil {
 			return err

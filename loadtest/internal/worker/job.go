@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -13,14 +14,15 @@ import (
 	"runtime/pprof"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/shuffled/shuffled/loadtest/internal/harness"
 	"github.com/shuffled/shuffled/loadtest/internal/measure"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
+	"github.com/shuffled/shuffled/router"
 )
 
-// A Job is one node's part in a run. Its fields are fixed once Begin returns,
-// but for Traffic, which the stack sets before it returns.
+// A Job is one node's part in a run. Its fields are fixed once Begin returns.
 type Job struct {
 	scenario.Workload
 	Node    string
@@ -29,7 +31,6 @@ type Job struct {
 	// TLSConfig is nil without TLS. Each node's certificate bears its name.
 	TLSConfig *tls.Config
 	Clock     measure.Clock
-	Traffic   Traffic
 
 	ctx        context.Context
 	conn       *harness.Conn
@@ -37,6 +38,13 @@ type Job struct {
 	assignment Assignment
 	population *scenario.Population
 	filler     []byte // the longest record
+
+	other *Job // the workload's second exchange, if it has one
+	alarm *measure.Alarm
+	// The shuffled stack sets these before it returns.
+	opening time.Duration
+	peakRSS int64
+	traffic Traffic
 
 	written, capacity *measure.Counter
 	latencies         *measure.Latencies
@@ -58,7 +66,7 @@ func newJob(ctx context.Context, conn *harness.Conn, hosts []netip.Addr, a Assig
 	j := &Job{
 		Workload: w, Node: a.Node,
 		ctx: ctx, conn: conn, hosts: hosts, assignment: a,
-		population: population, filler: measure.NewRecord(int(max(w.Size, w.MaxSize))),
+		population: population, filler: measure.NewRecord(int(w.Largest())),
 		written: measure.NewCounter(w.End()), capacity: measure.NewCounter(w.End()), latencies: measure.NewLatencies(),
 	}
 	if w.TLS {
@@ -75,7 +83,20 @@ func newJob(ctx context.Context, conn *harness.Conn, hosts []netip.Addr, a Assig
 	for _, i := range w.Consumers.On(a.Node) {
 		j.Sinks = append(j.Sinks, newSink(j, i))
 	}
-	return j, nil
+	if w.Other != nil {
+		a.Workload = *w.Other
+		a.Workload.TLS = false // the node is this job's
+		j.other, err = newJob(ctx, conn, hosts, a)
+	}
+	return j, err
+}
+
+// producersOf returns the producers, from first to end-1, that feed a consumer.
+func (j *Job) producersOf(consumer int) (first, end int) {
+	if j.Pointwise() {
+		return router.PointwiseProducers(consumer, j.Producers.Count(), j.Consumers.Count())
+	}
+	return 0, j.Producers.Count()
 }
 
 func tlsConfig(a Assignment) (*tls.Config, error) {
@@ -124,14 +145,21 @@ func (j *Job) Begin() error {
 	if err := j.conn.Expect(KindStart, &start); err != nil {
 		return err
 	}
-	j.Clock = measure.NewClock(start)
+	clock := measure.NewClock(start)
+	alarm, err := measure.NewAlarm(clock) // it ends with the process
+	if err != nil {
+		return err
+	}
+	for job := j; job != nil; job = job.other {
+		job.Clock, job.alarm = clock, alarm
+		for _, s := range job.Sinks {
+			go s.measureCapacity()
+		}
+	}
 
 	var ctx context.Context
 	ctx, j.stopWatching = context.WithCancel(j.ctx)
 	j.watching.Go(func() { j.watchErr = j.watch(ctx) })
-	for _, s := range j.Sinks {
-		go s.measureCapacity()
-	}
 	for _, f := range j.Schedule(scenario.DoKill) {
 		if f.Node == j.Node {
 			go j.die(f)
@@ -164,7 +192,8 @@ func (j *Job) watch(ctx context.Context) error {
 }
 
 // die leaves the driver the node's timelines, and has the process killed. Its
-// consumers go on until then, and what they have processed is in their journal.
+// consumers go on until then. What they have made durable is in their journal,
+// and the rest of what they took is the node's last word.
 func (j *Job) die(f scenario.Fault) {
 	if j.Clock.SleepUntil(j.ctx, f.At) != nil {
 		return
@@ -174,6 +203,12 @@ func (j *Job) die(f scenario.Fault) {
 		r.Consumers = append(r.Consumers, Consumed{Subtask: s.Subtask, Timeline: s.read.Timeline()})
 	}
 	_ = j.conn.Send(KindReport, r) // the driver notices if this is missing
+	var taken measure.Spans
+	for _, s := range j.Sinks {
+		s.journalMu.Lock() // for good
+		taken = append(taken, s.journal...)
+	}
+	_ = j.conn.Send(KindTaken, taken)
 	if self, err := os.FindProcess(os.Getpid()); err != nil || self.Kill() != nil {
 		os.Exit(1)
 	}
@@ -190,7 +225,17 @@ func (j *Job) report() error {
 	if j.watchErr != nil {
 		return j.watchErr
 	}
-	r := j.watched
+	peakRSS := cmp.Or(j.peakRSS, measure.PeakRSS())
+	r := j.records(j.watched)
+	r.Opening, r.PeakRSS, r.Traffic = j.opening, peakRSS, j.traffic
+	if j.other != nil {
+		r.Other = j.other.records(Report{})
+	}
+	return j.conn.Send(KindReport, r)
+}
+
+// records adds to a report what the producers and consumers saw.
+func (j *Job) records(r Report) *Report {
 	for _, s := range j.Sources {
 		r.Producers = append(r.Producers, s.produced())
 	}
@@ -201,8 +246,7 @@ func (j *Job) report() error {
 		r.Keys = j.keys.moves()
 	}
 	r.Written, r.Capacity, r.Latencies = j.written.Timeline(), j.capacity.Timeline(), j.latencies
-	r.PeakRSS, r.Traffic = measure.PeakRSS(), j.Traffic
-	return j.conn.Send(KindReport, r)
+	return &r
 }
 
 // Together runs tasks at once. It returns the first error without waiting for

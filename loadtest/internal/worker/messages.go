@@ -16,6 +16,7 @@ const (
 	KindReady     = "ready"     // W
 	KindStart     = "start"     // D: when, on W's clock
 	KindJournal   = "journal"   // W, under rerouting: the Spans that it is about to confirm
+	KindTaken     = "taken"     // W, as it is killed: the Spans that it has taken and will never confirm
 	KindReport    = "report"    // W: a Report
 )
 
@@ -38,6 +39,11 @@ type Report struct {
 	Latencies *measure.Latencies
 	Keys      *KeyMoves // if the workload rescales
 
+	// Opening is when the node began to open the side that comes first.
+	Opening time.Duration
+	// Other is about the workload's second exchange, and ends here.
+	Other *Report
+
 	Usage   measure.Usage // over the measured time
 	Over    time.Duration // the length of that time
 	PeakRSS int64
@@ -50,23 +56,34 @@ type Report struct {
 type Produced struct {
 	Subtask int
 	Records uint64
-	// Switches has the number of records written before each rescale.
-	Switches []uint64
+	// Switches and Barriers have the number of records written before each rescale
+	// and each checkpoint.
+	Switches, Barriers []uint64
 }
 
 // Consumed is what one consumer read.
 type Consumed struct {
 	Subtask  int
 	Timeline measure.Timeline
-	Tallies  []measure.Tally // by producer
-	Damaged  uint64
+	Tally    measure.Tally
+	// Behind counts the records that came after a later one of their channel, or
+	// twice running. Damaged counts those that were not as sent, or on no channel.
+	Behind, Damaged uint64
+	Pauses          int // how often it paused some of its producers
 
+	Open     time.Duration // under open-first, when it had heard from every producer
 	Done     time.Duration // when it had dealt with its last record
 	Pause    time.Duration // its longest measured wait between records
 	Arrivals []Arrival     // if links break
-	Barriers []time.Duration
+	Barriers []Barrier
 	// Committed records made up so many Batches, one for each key in a commit.
 	Committed, Batches uint64
+}
+
+// A Barrier says when a consumer aligned one, and how many records came before it.
+type Barrier struct {
+	At     time.Duration
+	Before uint64
 }
 
 // An Arrival says when a record with a given stamp arrived.

@@ -22,8 +22,15 @@ func (n *shuffledNode) openProducer(ctx context.Context, s *Source) (func() erro
 	if err != nil {
 		return nil, err
 	}
+	if n.OpenFirst != "" {
+		// An input delivers a time only once it has come on every channel.
+		w.Cues = append(w.Cues, Cue{0, func() error {
+			return out.Emit(transport.All, transport.Event{Kind: transport.EventTime, Value: 1})
+		}})
+	}
 	for i, at := range n.Checkpoints() {
 		w.Cues = append(w.Cues, Cue{at, func() error {
+			s.checkpointed()
 			return out.Emit(transport.All, transport.Event{Kind: transport.EventBarrier, Value: int64(i + 1)})
 		}})
 	}
@@ -69,7 +76,7 @@ func (n *shuffledNode) memberCues(out *transport.Output, leaves bool, changed fu
 		cues = append(cues, Cue{f.At, func() error {
 			defer changed()
 			if f.Do == scenario.DoJoin {
-				return out.SetConsumers(slices.Concat(out.Consumers(), n.endpoints(1, *f.Consumer, *f.Consumer+1)))
+				return out.SetConsumers(slices.Concat(out.Consumers(), n.layers[1][*f.Consumer:][:1]))
 			}
 			return out.SetConsumers(slices.DeleteFunc(out.Consumers(), func(e transport.Endpoint) bool { return e.Subtask == *f.Consumer }))
 		}})
@@ -89,7 +96,7 @@ func (n *shuffledNode) keyWriter(out *transport.Output, s *Source) (Writer, erro
 	for i, f := range n.Schedule(scenario.DoRescale) {
 		writer.Cues = append(writer.Cues, Cue{f.At, func() error {
 			s.switched()
-			return w.Rescale(int64(i+1), n.tables[i+1], n.endpoints(1, 0, f.To))
+			return w.Rescale(int64(i+1), n.tables[i+1], n.layers[1][:f.To])
 		}})
 	}
 	return writer, err

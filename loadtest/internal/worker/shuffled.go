@@ -3,8 +3,10 @@ package worker
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/loadtest/internal/measure"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/router"
 	"github.com/shuffled/shuffled/transport"
@@ -19,22 +21,30 @@ var compressions = map[string]transport.Compression{
 	"none": transport.NoCompression, "s2": transport.S2, "zstd": transport.Zstd,
 }
 
-// A shuffledNode is the stack under test, with default settings but for those
-// that the workload names. Its fields are fixed before any subtask runs.
+// A shuffledNode is one exchange on the stack under test, with default settings
+// but for those that the workload names. Its fields are fixed before any subtask
+// runs.
 type shuffledNode struct {
 	*Job
 	node    *transport.Node
+	name    string                 // sets its exchanges apart from another job's
+	layers  [][]transport.Endpoint // the producers, each stage, and the consumers
 	outputs []*transport.Output
 	// handedOver[i][c] is closed when consumer c has reached rescale i.
 	handedOver [][]chan struct{}
 	// tables are the key route's.
 	tables []*router.Table
+	tasks  []func() error // of the subtasks that have been opened
 }
 
 func runShuffled(ctx context.Context, j *Job) error {
 	node, err := transport.NewNode(transport.Config{
-		Name: j.Node, Listen: j.ListenAddr(), Memory: int64(j.Memory), Checksums: j.Checksums, TLS: j.TLSConfig,
+		Name: j.Node, Listen: j.ListenAddr(), Memory: int64(j.Memory), Latency: j.Latency, Checksums: j.Checksums, TLS: j.TLSConfig,
 	})
+	if err != nil {
+		return err
+	}
+	n, err := newShuffledNode(j, node, "hop")
 	if err != nil {
 		return err
 	}
@@ -48,64 +58,108 @@ func runShuffled(ctx context.Context, j *Job) error {
 			return err
 		}
 	}
-	n := &shuffledNode{Job: j, node: node}
-	tasks, err := n.open(ctx)
+	if j.other != nil {
+		other, err := newShuffledNode(j.other, node, "other-hop")
+		if err == nil {
+			err = inTurn(ctx, other.openConsumers, other.openProducers)
+		}
+		if err != nil {
+			return err
+		}
+		n.tasks = other.tasks
+	}
+
+	// Under open-first, the start of the run is what tells each node that all have
+	// opened the first side.
+	begin, opening := func(context.Context) error { return j.Begin() }, time.Now()
+	switch j.OpenFirst {
+	case scenario.ProducersFirst:
+		err = inTurn(ctx, n.openProducers, begin, n.openConsumers)
+	case scenario.ConsumersFirst:
+		err = inTurn(ctx, n.openConsumers, begin, n.openProducers)
+	default:
+		err = inTurn(ctx, n.openConsumers, n.openProducers, begin)
+	}
 	if err != nil {
 		return err
 	}
-	if err := j.Begin(); err != nil {
+	j.opening = j.Clock.Now() - time.Since(opening)
+	if err := Together(n.tasks...); err != nil {
 		return err
 	}
-	if err := Together(tasks...); err != nil {
-		return err
-	}
-	j.Traffic = n.traffic()
+	j.peakRSS = measure.PeakRSS() // first, since a snapshot of every channel takes memory
+	j.traffic = n.countTraffic()
 	return nil
 }
 
-// open opens the subtasks that are there at the start, and returns the work of all.
-func (n *shuffledNode) open(ctx context.Context) (tasks []func() error, err error) {
-	if n.Route == scenario.Key {
-		if n.tables, err = n.Tables(); err != nil {
-			return nil, err
-		}
-		for range n.tables[1:] {
-			reached := make([]chan struct{}, n.Consumers.Count())
-			for c := range reached {
-				reached[c] = make(chan struct{})
-			}
-			n.handedOver = append(n.handedOver, reached)
+// inTurn stops at the first step that fails.
+func inTurn(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
 		}
 	}
-	add := func(task func() error, failed error) {
-		if tasks = append(tasks, task); err == nil {
-			err = failed
+	return nil
+}
+
+func newShuffledNode(j *Job, node *transport.Node, name string) (_ *shuffledNode, err error) {
+	n := &shuffledNode{Job: j, node: node, name: name}
+	for _, layer := range j.Layers() {
+		var endpoints []transport.Endpoint
+		for i, node := range layer.Nodes() {
+			endpoints = append(endpoints, transport.Endpoint{Node: node, Subtask: i})
 		}
+		n.layers = append(n.layers, endpoints)
 	}
+	if n.Route != scenario.Key {
+		return n, nil
+	}
+	if n.tables, err = n.Tables(); err != nil {
+		return nil, err
+	}
+	for range n.tables[1:] {
+		reached := make([]chan struct{}, n.Consumers.Count())
+		for c := range reached {
+			reached[c] = make(chan struct{})
+		}
+		n.handedOver = append(n.handedOver, reached)
+	}
+	return n, nil
+}
+
+func (n *shuffledNode) add(task func() error, err error) error {
+	n.tasks = append(n.tasks, task)
+	return err
+}
+
+// openConsumers opens the consumers that are there at the start, and the stages.
+func (n *shuffledNode) openConsumers(ctx context.Context) error {
 	for _, s := range n.Sinks {
-		add(n.openConsumer(ctx, s))
+		if err := n.add(n.openConsumer(ctx, s)); err != nil {
+			return err
+		}
 	}
 	for i, stage := range n.Stages {
 		for _, subtask := range stage.On(n.Node) {
-			add(n.openStage(ctx, i+1, subtask))
+			if err := n.add(n.openStage(ctx, i+1, subtask)); err != nil {
+				return err
+			}
 		}
 	}
+	return nil
+}
+
+func (n *shuffledNode) openProducers(ctx context.Context) error {
 	for _, s := range n.Sources {
-		add(n.openProducer(ctx, s))
+		if err := n.add(n.openProducer(ctx, s)); err != nil {
+			return err
+		}
 	}
-	return tasks, err
+	return nil
 }
 
 // exchange names the edge that leads to a layer, of which the producers are the 0th.
-func exchange(layer int) string { return fmt.Sprint("hop-", layer) }
-
-// endpoints returns a layer's subtasks from first to end-1.
-func (n *shuffledNode) endpoints(layer, first, end int) (to []transport.Endpoint) {
-	for i, node := range n.Layers()[layer].Nodes()[first:end] {
-		to = append(to, transport.Endpoint{Node: node, Subtask: first + i})
-	}
-	return to
-}
+func (n *shuffledNode) exchange(layer int) string { return fmt.Sprint(n.name, "-", layer) }
 
 // openOutput opens the output of a layer's subtask, which leads to the next layer.
 func (n *shuffledNode) openOutput(ctx context.Context, layer, subtask int) (*transport.Output, error) {
@@ -114,7 +168,7 @@ func (n *shuffledNode) openOutput(ctx context.Context, layer, subtask int) (*tra
 		first, end = router.Pointwise(subtask, n.Producers.Count(), n.Consumers.Count())
 	}
 	out, err := n.node.OpenOutput(ctx, transport.OutputConfig{
-		Exchange: exchange(layer + 1), Subtask: subtask, To: n.endpoints(layer+1, first, end),
+		Exchange: n.exchange(layer + 1), Subtask: subtask, To: n.layers[layer+1][first:end],
 		Compression: compressions[n.Compress], Reroute: n.Reroute,
 	})
 	if err == nil {
@@ -124,14 +178,14 @@ func (n *shuffledNode) openOutput(ctx context.Context, layer, subtask int) (*tra
 }
 
 func (n *shuffledNode) openInput(ctx context.Context, layer, subtask int) (*transport.Input, error) {
-	first, end := 0, n.Producers.Count()
-	if n.Pointwise() {
-		first, end = router.PointwiseProducers(subtask, n.Producers.Count(), n.Consumers.Count())
-	}
+	first, end := n.producersOf(subtask)
 	return n.node.OpenInput(ctx, transport.InputConfig{
-		Exchange: exchange(layer), Subtask: subtask, FirstProducer: first, Producers: end - first,
-		Events: n.Checkpoint > 0 || n.Has(scenario.DoRescale),
+		Exchange: n.exchange(layer), Subtask: subtask, FirstProducer: first, Producers: end - first, Events: n.hasEvents(),
 	})
+}
+
+func (n *shuffledNode) hasEvents() bool {
+	return n.Checkpoint > 0 || len(n.handedOver) > 0 || n.OpenFirst != ""
 }
 
 // openStage opens a subtask that passes each record on.
@@ -158,7 +212,7 @@ func (n *shuffledNode) openStage(ctx context.Context, layer, subtask int) (func(
 	}, nil
 }
 
-func (n *shuffledNode) traffic() Traffic {
+func (n *shuffledNode) countTraffic() Traffic {
 	t := Traffic{UnsentLimit: watermark.DefaultHigh + oneBatch}
 	for _, p := range n.node.Stats().Peers {
 		t.Unsent = max(t.Unsent, int64(p.PeakUnsent))

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bytes"
+	"sync"
 	"time"
 
 	"github.com/shuffled/shuffled/loadtest/internal/measure"
@@ -17,7 +18,8 @@ const (
 	arrivalStep = time.Millisecond
 )
 
-// A Sink is one consumer. It belongs to one goroutine, but for the counter read.
+// A Sink is one consumer. It belongs to one goroutine, but for the counter read and
+// the journal.
 type Sink struct {
 	Subtask int
 
@@ -26,7 +28,8 @@ type Sink struct {
 	unseen  int // records since the last look
 	stride  int
 	closely bool // each record needs more than a tally
-	tallies []measure.Tally
+	tally   measure.Tally
+	order   measure.Order
 
 	job     *Job
 	seen    int // records up to the last look
@@ -37,18 +40,20 @@ type Sink struct {
 	found   Consumed
 
 	flips, breaks bool
-	journal       measure.Spans
 	commit        *commit
-	_             [64]byte
+
+	journalMu sync.Mutex
+	journal   measure.Spans
+	_         [64]byte
 }
 
 func newSink(j *Job, subtask int) *Sink {
-	const spare = 2 // tallies, so that the next sink's lie a cache line away
+	const spare = 8 // words, so that the next sink's order lies a cache line away
 	producers := j.Producers.Count()
 	s := &Sink{
 		Subtask: subtask, job: j, stride: 1,
-		tallies: make([]measure.Tally, producers, producers+spare),
-		read:    measure.NewCounter(j.End()), steps: j.Steps(subtask),
+		order: make(measure.Order, producers, producers+spare),
+		read:  measure.NewCounter(j.End()), steps: j.Steps(subtask),
 		samples: make([]time.Duration, 0, 256),
 		flips:   j.Has(scenario.DoFlip), breaks: j.Has(scenario.DoCut),
 	}
@@ -67,11 +72,14 @@ func (s *Sink) Take(record []byte) {
 		return
 	}
 	id, stamp := measure.Header(record)
-	if id.Producer() >= len(s.tallies) {
+	if id.Producer() >= len(s.order) {
 		s.found.Damaged++
 		return
 	}
-	s.tallies[id.Producer()].Add(id, len(record))
+	s.tally.Add(id, len(record))
+	if !s.order.Follows(id) {
+		s.found.Behind++
+	}
 	if s.closely {
 		s.inspect(record, id)
 	}
@@ -86,7 +94,9 @@ func (s *Sink) inspect(record []byte, id measure.ID) {
 		s.checkFiller(record)
 	}
 	if j.Reroute {
+		s.journalMu.Lock()
 		s.journal.Add(id)
+		s.journalMu.Unlock()
 	}
 	if j.keys != nil {
 		j.keys.update(j.population.Key(id), id, s.Subtask)
@@ -108,12 +118,11 @@ func (s *Sink) look(record []byte, stamp time.Duration) {
 	now := j.Clock.Now()
 	s.read.Add(now, s.unseen)
 	s.seen, s.unseen = s.seen+s.unseen, 0
-	measured := now >= j.Warmup && now < j.End()
 	if s.found.Done > 0 && now >= j.Warmup {
 		s.found.Pause = max(s.found.Pause, min(now, j.End())-max(s.found.Done, j.Warmup))
 	}
 	if stamp != measure.Unstamped {
-		if measured {
+		if now >= j.Warmup { // also after the end, when the slowest arrive
 			s.sample(now - stamp)
 		}
 		if n := len(s.found.Arrivals); s.breaks && (n == 0 || stamp >= s.found.Arrivals[n-1].Stamp+arrivalStep) {
@@ -183,6 +192,8 @@ func (s *Sink) measureCapacity() {
 // reroutes calls it before it confirms them, as a real consumer would make its
 // work durable.
 func (s *Sink) Journal() error {
+	s.journalMu.Lock()
+	defer s.journalMu.Unlock()
 	if len(s.journal) == 0 {
 		return nil
 	}
@@ -193,7 +204,7 @@ func (s *Sink) Journal() error {
 
 // aligned notes that a barrier has come from every producer, and returns how many have.
 func (s *Sink) aligned() int64 {
-	s.found.Barriers = append(s.found.Barriers, s.job.Clock.Now())
+	s.found.Barriers = append(s.found.Barriers, Barrier{s.job.Clock.Now(), s.tally.Count})
 	return int64(len(s.found.Barriers))
 }
 
@@ -207,7 +218,8 @@ func (s *Sink) consumed() Consumed {
 		s.read.Add(s.found.Done, s.unseen)
 	}
 	c := s.found
-	c.Subtask, c.Timeline, c.Tallies = s.Subtask, s.read.Timeline(), s.tallies
+	c.Subtask, c.Timeline, c.Tally = s.Subtask, s.read.Timeline(), s.tally
+	c.Damaged += s.order.Outside(s.job.producersOf(s.Subtask))
 	if s.commit != nil {
 		c.Committed, c.Batches = s.commit.records, s.commit.batches
 	}

@@ -12,8 +12,9 @@ const (
 	// stampEvery is how many bytes an unpaced producer writes for each reading of
 	// the clock. Stamping every record would cost more than sending it.
 	stampEvery = 128 << 10
-	// shortestNap keeps a fast paced producer from waking for every record.
-	shortestNap = 100 * time.Microsecond
+	// A producer that is paced above fastPace records a second stamps only one in
+	// fastStride, for the same reason.
+	fastPace, fastStride = 250_000, 31
 	// longestNap bounds a sleep that nothing can interrupt.
 	longestNap = time.Second
 )
@@ -41,9 +42,9 @@ type Cue struct {
 type Source struct {
 	Subtask int
 
-	job      *Job
-	next     measure.ID
-	switches []uint64
+	job                *Job
+	next               measure.ID
+	switches, barriers []uint64
 }
 
 func newSource(j *Job, subtask int) *Source {
@@ -60,21 +61,19 @@ func (s *Source) Run(w Writer) error {
 	if j.Records > 0 {
 		limit = uint64((j.Records + int64(producers-1-s.Subtask)) / int64(producers))
 	}
-	stride := uint64(1)
+	offered, stride := j.Offered(), uint64(1)
 	if !j.Paced() {
 		stride = strideFor(int(j.Size))
+	} else if !j.PacedConsumers() && offered > fastPace*float64(producers) {
+		stride = fastStride
 	}
 	if w.Flush == nil {
 		w.Flush = func() error { return nil }
 	}
 	cues := slices.SortedStableFunc(slices.Values(w.Cues), func(a, b Cue) int { return cmp.Compare(a.At, b.At) })
-	alarm, err := measure.NewAlarm()
-	if err != nil {
-		return err
-	}
-	defer alarm.Close()
 
-	record, offered, end := slices.Clone(j.filler), j.Offered(), j.End()
+	var err error
+	record, sleepUntil, end := slices.Clone(j.filler), j.alarm.Sleeper(), j.End()
 	for s.next.Seq() < limit && err == nil {
 		now := j.Clock.Now()
 		start := now
@@ -88,12 +87,12 @@ func (s *Source) Run(w Writer) error {
 		case now >= end:
 			return w.Flush()
 		case start > now:
-			wake := min(max(start, now+shortestNap), now+longestNap, end)
+			wake := min(max(start, now+measure.Grain), now+longestNap, end)
 			if len(cues) > 0 {
 				wake = min(wake, cues[0].At)
 			}
 			if err = w.Flush(); err == nil {
-				err = alarm.Sleep(wake - j.Clock.Now())
+				sleepUntil(wake)
 			}
 		default:
 			n := int(min(stride, limit-s.next.Seq()))
@@ -121,7 +120,7 @@ func strideFor(size int) uint64 {
 // write sends n records, of which the first is stamped.
 func (s *Source) write(w *Writer, record []byte, n int, stamp time.Duration) (err error) {
 	j, id := s.job, s.next
-	size, varies := int(j.Size), j.MaxSize > j.Size
+	size, varies := int(j.Size), j.Largest() > j.Size
 	for range n {
 		if varies {
 			size = j.population.Size(id)
@@ -150,6 +149,9 @@ func (s *Source) write(w *Writer, record []byte, n int, stamp time.Duration) (er
 // switched notes that later records follow the next table.
 func (s *Source) switched() { s.switches = append(s.switches, s.next.Seq()) }
 
+// checkpointed notes that later records follow a barrier.
+func (s *Source) checkpointed() { s.barriers = append(s.barriers, s.next.Seq()) }
+
 func (s *Source) produced() Produced {
-	return Produced{Subtask: s.Subtask, Records: s.next.Seq(), Switches: s.switches}
+	return Produced{Subtask: s.Subtask, Records: s.next.Seq(), Switches: s.switches, Barriers: s.barriers}
 }

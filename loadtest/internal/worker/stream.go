@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -14,9 +15,9 @@ import (
 const (
 	// rawChunk is what raw TCP writes and reads at a time; larger is no faster.
 	rawChunk = 256 << 10
-	// bufioSize matches the size of shuffled's buffers.
-	bufioSize  = 32 << 10
-	prefixSize = 4
+	// defaultBuffer, for bufio, matches the size of shuffled's buffers.
+	defaultBuffer = 32 << 10
+	prefixSize    = 4
 )
 
 // connect makes n connections from the producers' node to the consumers', and
@@ -149,9 +150,11 @@ func receiveRaw(s *Sink, from io.Reader) error {
 	}
 }
 
+func bufioSize(j *Job) int { return int(cmp.Or(j.Buffer, defaultBuffer)) }
+
 // SendBuffered writes length-prefixed records one by one through bufio.
 func SendBuffered(s *Source, to io.Writer) error {
-	w, prefix := bufio.NewWriterSize(to, bufioSize), make([]byte, prefixSize)
+	w, prefix := bufio.NewWriterSize(to, bufioSize(s.job)), make([]byte, prefixSize)
 	return s.Run(Writer{
 		Write: func(record []byte) error {
 			binary.LittleEndian.PutUint32(prefix, uint32(len(record)))
@@ -165,7 +168,7 @@ func SendBuffered(s *Source, to io.Writer) error {
 
 // ReceiveBuffered reads what SendBuffered wrote, in place.
 func ReceiveBuffered(s *Sink, from io.Reader) error {
-	r := bufio.NewReaderSize(from, max(2*bufioSize, prefixSize+len(s.job.filler)))
+	r := bufio.NewReaderSize(from, max(2*bufioSize(s.job), prefixSize+len(s.job.filler)))
 	for {
 		b, err := r.Peek(prefixSize)
 		if err != nil {

@@ -8,4 +8,4 @@ route: key
 checkpoint: 300ms
 show: [rate, checkpoints, checkpoint-p50, checkpoint-p99, p50, p99]
 checks:
-  - {name: p99 of a barrier's completion, value: checkpoint-p99, max: 300ms}
+  - {name: p99 of a barrier's completion, value: checkpoint-p99, max: 25ms}

@@ -7,6 +7,8 @@ pace: [50000]
 reroute: true
 faults:
   - {at: 2s, do: kill, node: c}
-show: [rate, utilisation, settle, repeated, unconfirmed, p99, max]
+show: [rate, utilisation, settle, repeated, rewind, unconfirmed, p99, max]
 checks:
-  - {name: repeats over records unconfirmed, value: repeated, over: unconfirmed, max: 1}
+  # The consumers count the repeats. Any but of a record that the dead one had fails the run.
+  - {name: repeats as time at the dead consumer's rate, value: rewind, max: 50ms}
+  - {name: repeats over what the producers call unconfirmed, value: repeated, over: unconfirmed, max: 1}

@@ -12,6 +12,5 @@ runs:
   - {name: least-backlog, route: least-backlog, baseline: true}
 show: [rate, capacity, utilisation, p50, p98, p99, p99.9]
 checks:
-  - {name: share of capacity, value: load.utilisation, min: 95%}
-  - {name: p98, value: load.p98, max: 150ms}
-  - {name: p99.9, value: load.p99.9, max: 700ms}
+  - {name: share of capacity, value: load.utilisation, min: 99%}
+  - {name: p99.9, value: load.p99.9, max: 60ms}

@@ -13,6 +13,6 @@ runs:
   - {name: least-backlog-70, route: least-backlog, load: 0.7, baseline: true}
 show: [rate, capacity, utilisation, p50, p99, p99.9]
 checks:
-  - {name: share of capacity, value: load.utilisation, min: 95%}
-  - {name: p99, value: load.p99, max: 120ms}
-  - {name: p99 at 70% load, value: load-70.p99, max: 25ms}
+  - {name: share of capacity, value: load.utilisation, min: 99%}
+  - {name: p99, value: load.p99, max: 12ms}
+  - {name: p99 at 70% load, value: load-70.p99, max: 8ms}

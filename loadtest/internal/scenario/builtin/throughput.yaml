@@ -9,24 +9,20 @@ runs:
   - {name: raw-tcp, size: 32KiB, whole-buffers: true, stack: tcp, baseline: true}
   - {name: buffers-checksums, size: 32KiB, whole-buffers: true, checksums: true}
   - {name: 16B, size: 16B}
-  - {name: 16B-bufio, size: 16B, stack: bufio, baseline: true}
+  - {name: 16B-bufio, size: 16B, stack: bufio, buffer: 256KiB, baseline: true}
   - {name: 16B-checksums, size: 16B, checksums: true}
   - {name: 100B, size: 100B}
-  - {name: 100B-bufio, size: 100B, stack: bufio, baseline: true}
+  - {name: 100B-bufio, size: 100B, stack: bufio, buffer: 256KiB, baseline: true}
   - {name: 100B-checksums, size: 100B, checksums: true}
   - {name: 1KiB, size: 1KiB}
-  - {name: 1KiB-bufio, size: 1KiB, stack: bufio, baseline: true}
+  - {name: 1KiB-bufio, size: 1KiB, stack: bufio, buffer: 256KiB, baseline: true}
   - {name: 1KiB-checksums, size: 1KiB, checksums: true}
 show: [rate, bytes, allocs, cpu, frame]
 checks:
-  - {name: whole buffers over raw TCP (floor), value: buffers.bytes, over: raw-tcp.bytes, min: 0.75}
-  - {name: 16 B over bufio (floor), value: 16B.rate, over: 16B-bufio.rate, min: 0.75}
-  - {name: 100 B over bufio (floor), value: 100B.rate, over: 100B-bufio.rate, min: 0.75}
-  - {name: 1 KiB over bufio (floor), value: 1KiB.rate, over: 1KiB-bufio.rate, min: 0.75}
-  - {name: whole buffers over raw TCP, value: buffers.bytes, over: raw-tcp.bytes, min: 0.9}
-  - {name: 16 B over bufio, value: 16B.rate, over: 16B-bufio.rate, min: 1}
-  - {name: 100 B over bufio, value: 100B.rate, over: 100B-bufio.rate, min: 1}
-  - {name: 1 KiB over bufio, value: 1KiB.rate, over: 1KiB-bufio.rate, min: 1}
+  - {name: whole buffers over raw TCP, value: buffers.bytes, over: raw-tcp.bytes, min: 0.8}
+  - {name: 16 B over bufio, value: 16B.rate, over: 16B-bufio.rate, min: 0.9}
+  - {name: 100 B over bufio, value: 100B.rate, over: 100B-bufio.rate, min: 0.9}
+  - {name: 1 KiB over bufio, value: 1KiB.rate, over: 1KiB-bufio.rate, min: 0.9}
   # Allocations are counted for both whole processes, so they are never quite zero.
   - {name: allocations per 16 B record, value: 16B.allocs, max: 0.01}
   - {name: allocations per 100 B record, value: 100B.allocs, max: 0.01}

@@ -14,5 +14,5 @@ runs:
   - {name: least-backlog-100ms, route: least-backlog, rtt: 100ms, baseline: true}
 show: [rate, capacity, utilisation, p50, p99, p99.9]
 checks:
-  - {name: share of capacity at 20 ms, value: load-20ms.utilisation, min: 90%}
-  - {name: share of capacity at 100 ms, value: load-100ms.utilisation, min: 90%}
+  - {name: share of capacity at 20 ms, value: load-20ms.utilisation, min: 98%}
+  - {name: share of capacity at 100 ms, value: load-100ms.utilisation, min: 98%}

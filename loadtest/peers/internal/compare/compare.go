@@ -77,11 +77,11 @@ func (b *Bench) once(ctx context.Context, w Workload, stack string) (result.Run,
 	if IsFlink(stack) {
 		return b.runFlink(flinkJob(&s.Runs[0].Workload))
 	}
-	r, intact, err := driver.Run(ctx, s, driver.Options{})
+	r, astray, err := driver.Run(ctx, s, driver.Options{})
 	if err != nil {
 		return result.Run{}, err
 	}
-	if !intact {
+	if astray {
 		c := r.Checks[slices.IndexFunc(r.Checks, func(c result.Check) bool { return !c.OK() })]
 		return result.Run{}, fmt.Errorf("%s: %s: %s", stack, c.Name, c.Unit.Format(c.Value))
 	}

@@ -92,7 +92,8 @@ func (w Workload) on(stack string, scale float64) (*scenario.Scenario, error) {
 	if err := s.Only([]string{w.run}); err != nil {
 		return nil, err
 	}
-	s.Name, s.Repeats, s.Checks = w.Name, 1, nil
+	s.Name, s.Checks = w.Name, nil
+	s.Repeat(1)
 	run := &s.Runs[0]
 	run.Name, run.Stack, run.Warmup, run.Duration = stack, stack, w.warmup, w.duration
 	s.Scale(scale)
