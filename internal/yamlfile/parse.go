@@ -34,8 +34,11 @@ func (f *File) parse(data []byte) (ast.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	tokens := lexer.Tokenize(text)
+	tokens := lexer.Tokenize(escapeQuotedTabs(text))
 	if err := f.checkNesting(tokens); err != nil {
+		return nil, err
+	}
+	if err := f.restoreTabs(tokens); err != nil {
 		return nil, err
 	}
 	tree, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey()) // the decoder explains those better
