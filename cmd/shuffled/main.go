@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shuffled/shuffled/internal/cli/daemon"
+	"github.com/shuffled/shuffled/internal/cli/gnetenv"
 )
 
 const (
@@ -41,6 +42,7 @@ func usageErrorf(format string, args ...any) error {
 }
 
 func main() {
+	gnetenv.Restore()
 	os.Exit(execute(newRootCommand(), os.Args[1:], os.Stdout, os.Stderr))
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/rs/zerolog"
@@ -45,10 +46,13 @@ its jobs. The log goes to standard error, as JSON unless that is a terminal.`,
 			if err != nil {
 				return usageError{err}
 			}
-			log := console.NewLogger(cmd.ErrOrStderr(), level)
+			// Go would exit 2 after a panic, which stands for a bad config and stops systemd's restarts.
+			debug.SetTraceback("crash")
+			log := console.NewLog(cmd.ErrOrStderr(), level)
+			defer log.Close()
 			ctx, drain, release := twoSignals(cmd.Context())
 			defer release()
-			err = daemon.Serve(ctx, drain, daemon.Options{Config: cfg, Node: node, Version: buildVersion(), Logger: log})
+			err = daemon.Serve(ctx, drain, daemon.Options{Config: cfg, Node: node, Version: buildVersion(), Logger: log.Logger})
 			if errors.Is(err, errInterrupted) {
 				log.Warn("interrupted again; the running jobs are abandoned", "node", node)
 				return exitInterrupted
