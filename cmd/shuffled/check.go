@@ -1,12 +1,17 @@
 package main
 
 import (
+	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -25,7 +30,7 @@ func newCheckCommand() *cobra.Command {
 
 A fault is reported with its line, and the exit status is 2. Commands and
 certificates that this machine lacks are only warned of, because the nodes may
-run elsewhere.`,
+run elsewhere. So is a certificate that expires within 30 days.`,
 		Example: "  shuffled check shuffled.yaml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -44,13 +49,32 @@ run elsewhere.`,
 	}
 }
 
-// lackingHere returns what would stop a node that was started on this machine.
+// lackingHere returns what would stop a node that was started on this machine, now or soon.
 func lackingHere(cfg *config.Config) []error {
 	var lacking []error
+	expiring := func(who string, id *certs.Identity) {
+		if warning := certs.Warning(id.Expires(), time.Now()); warning != "" {
+			lacking = append(lacking, fmt.Errorf("the certificate of %s %s", who, warning))
+		}
+	}
 	for _, node := range cfg.NodeNames() {
-		if _, err := certs.ForNode(cfg.TLS, node); err != nil {
+		id, err := certs.ForNode(cfg.TLS, node)
+		if err != nil {
 			lacking = append(lacking, fmt.Errorf("node %q could not start: %w", node, err))
 		}
+		expiring(fmt.Sprintf("node %q", node), id)
+	}
+	// A node's machine need not have these, but one that is there should work.
+	clients := map[string]func(*config.TLS) (*certs.Identity, error){"the senders": certs.ForClient}
+	if cfg.TLS != nil && cfg.TLS.Roles {
+		clients["the operator"] = certs.ForOperator
+	}
+	for _, who := range slices.Sorted(maps.Keys(clients)) {
+		id, err := clients[who](cfg.TLS)
+		if errors.As(err, new(x509.CertificateInvalidError)) {
+			lacking = append(lacking, fmt.Errorf("%s could not connect: %w", who, err))
+		}
+		expiring(who, id)
 	}
 	for _, name := range cfg.ExchangeNames() {
 		e := cfg.Exchanges[name]

@@ -38,7 +38,7 @@ func (c *Cluster) Down() []string {
 
 // NewClient returns a node from which to survey those of cfg. It only dials.
 func NewClient(cfg *config.Config) (*transport.Node, error) {
-	tls, err := certs.ForClient(cfg.TLS)
+	id, err := certs.ForClient(cfg.TLS)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func NewClient(cfg *config.Config) (*transport.Node, error) {
 	}
 	return transport.NewNode(transport.Config{
 		Name:  strings.ToLower(rand.Text()[:16]) + config.ClientSuffix,
-		Peers: peers, TLS: tls, Checksums: tls == nil,
+		Peers: peers, TLS: id.TLS(nil), Checksums: id == nil,
 		// Close would otherwise wait longer for a frozen node than a survey does.
 		LivenessTimeout: answerTimeout,
 	})

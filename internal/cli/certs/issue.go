@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -14,8 +15,6 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/shuffled/shuffled/internal/cli/config"
 )
 
 const (
@@ -25,17 +24,35 @@ const (
 	clockSkew = 24 * time.Hour
 )
 
+// An Action is what Issue did about a certificate.
+type Action string
+
+// The actions.
+const (
+	Wrote   Action = "wrote"
+	Kept    Action = "kept"
+	Renewed Action = "renewed"
+)
+
 // An Issued is one certificate of a folder.
 type Issued struct {
 	Cert, Key string // the files
 	Expires   time.Time
-	Kept      bool // it was there already
+	Action    Action
 }
 
-// Issue makes dir hold a CA, a certificate for each node, and one for clients.
-// It replaces no file: what is there is checked and kept, so a second call adds
-// new nodes under the same CA. With an error it returns what it did before it.
-func Issue(dir string, nodes []string) ([]Issued, error) {
+// An Order says which certificates a folder is to hold, beside the CA's and the clients'.
+type Order struct {
+	Nodes    []string
+	Operator bool
+	// Renew replaces the certificates that are there, but for the CA's.
+	Renew bool
+}
+
+// Issue fills dir. What is there is checked and kept unless it is to be renewed, so
+// a second call adds new nodes under the same CA. With an error it returns what it
+// did before it.
+func Issue(dir string, o Order) ([]Issued, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -51,24 +68,33 @@ func Issue(dir string, nodes []string) ([]Issued, error) {
 		dnsName, peerName string
 	}
 	var leaves []leaf
-	for _, node := range nodes {
+	for _, node := range o.Nodes {
 		leaves = append(leaves, leaf{nodePair(dir, node), node, node})
 	}
-	leaves = append(leaves, leaf{clientPair(dir), "*" + config.ClientSuffix, anyClient})
+	leaves = append(leaves, leaf{clientPair(dir), wildcard(anyClient), anyClient})
+	if o.Operator {
+		leaves = append(leaves, leaf{operatorPair(dir), wildcard(anyOperator), anyOperator})
+	}
 
 	all := []Issued{first}
 	for _, l := range leaves {
-		cert, kept, err := l.loadOrCreate(leafTemplate(l.dnsName, ca.Leaf), &ca)
-		if err == nil {
-			err = verify(cert, roots, l.peerName)
-		}
-		if err != nil && kept {
-			err = fmt.Errorf("%w; remove %s and %s to have them issued anew", err, l.cert, l.key)
+		template := leafTemplate(l.dnsName, ca.Leaf)
+		cert, action, err := l.loadOrCreate(template, &ca)
+		switch {
+		case err != nil && action == Kept:
+			err = fmt.Errorf("%w; remove both to have them issued anew", err)
+		case err == nil && action == Kept && o.Renew:
+			action = Renewed
+			cert, err = l.renew(template, cert.Leaf.PublicKey, &ca)
 		}
 		if err != nil {
 			return all, err
 		}
-		all = append(all, Issued{l.cert, l.key, cert.Leaf.NotAfter, kept})
+		expires, err := verify(cert, roots, l.peerName)
+		if err != nil {
+			return all, fmt.Errorf("%s: %w; --renew replaces it", l.cert, err)
+		}
+		all = append(all, Issued{l.cert, l.key, expires, action})
 	}
 	return all, nil
 }
@@ -89,7 +115,7 @@ func authority(dir string) (tls.Certificate, Issued, error) {
 		}
 	}
 	now := time.Now()
-	ca, kept, err := p.loadOrCreate(&x509.Certificate{
+	ca, action, err := p.loadOrCreate(&x509.Certificate{
 		Subject:               pkix.Name{CommonName: "shuffled CA " + rand.Text()[:8]},
 		NotBefore:             now.Add(-clockSkew),
 		NotAfter:              now.Add(caLifetime),
@@ -105,9 +131,9 @@ func authority(dir string) (tls.Certificate, Issued, error) {
 	case now.After(ca.Leaf.NotAfter):
 		err = fmt.Errorf("%s expired on %s", p.cert, ca.Leaf.NotAfter.Format(time.DateOnly))
 	default:
-		return ca, Issued{p.cert, p.key, ca.Leaf.NotAfter, kept}, nil
+		return ca, Issued{p.cert, p.key, ca.Leaf.NotAfter, action}, nil
 	}
-	if kept {
+	if action == Kept {
 		err = fmt.Errorf("%w; a CA is never replaced, so restore it or use an empty folder", err)
 	}
 	return ca, Issued{}, err
@@ -134,14 +160,32 @@ func (p pair) exists() bool {
 }
 
 // loadOrCreate has a new certificate signed by ca, or by itself if ca is nil.
-func (p pair) loadOrCreate(template *x509.Certificate, ca *tls.Certificate) (cert tls.Certificate, kept bool, err error) {
-	if kept = p.exists(); !kept {
-		if err := p.create(template, ca); err != nil {
-			return cert, false, err
-		}
+func (p pair) loadOrCreate(template *x509.Certificate, ca *tls.Certificate) (cert tls.Certificate, action Action, err error) {
+	action = Kept
+	if !p.exists() {
+		action, err = Wrote, p.create(template, ca)
 	}
-	cert, err = p.load()
-	return cert, kept, err
+	if err == nil {
+		cert, err = p.load()
+	}
+	return cert, action, err
+}
+
+// renew keeps the key, so that one rename does it all: a node that reads the files
+// meanwhile never finds a certificate beside another's key.
+func (p pair) renew(template *x509.Certificate, key crypto.PublicKey, ca *tls.Certificate) (tls.Certificate, error) {
+	der, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, key, ca.PrivateKey)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("cannot sign %s: %w", p.cert, err)
+	}
+	fresh := p.cert + "." + rand.Text()[:8]
+	if err := writeNew(fresh, 0o644, &pem.Block{Type: "CERTIFICATE", Bytes: der}); err != nil {
+		return tls.Certificate{}, err
+	}
+	if err := os.Rename(fresh, p.cert); err != nil {
+		return tls.Certificate{}, errors.Join(err, os.Remove(fresh))
+	}
+	return p.load()
 }
 
 func (p pair) create(template *x509.Certificate, ca *tls.Certificate) error {

@@ -1,5 +1,5 @@
 // Package certs issues the certificates with which nodes and their clients
-// know each other, and loads them.
+// know each other, and loads them, again whenever they are renewed.
 //
 // It owns the layout of a certificate folder, and finds faults in certificates
 // before a handshake would. Checking a peer's name is left to the transport.
@@ -9,9 +9,13 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/shuffled/shuffled/internal/cli/config"
 )
@@ -23,106 +27,145 @@ func pairIn(dir, stem string) pair {
 	return pair{filepath.Join(dir, stem+".crt"), filepath.Join(dir, stem+".key")}
 }
 
-func caPair(dir string) pair     { return pairIn(dir, "ca") }
-func clientPair(dir string) pair { return pairIn(dir, "client") }
+func caPair(dir string) pair       { return pairIn(dir, "ca") }
+func clientPair(dir string) pair   { return pairIn(dir, "client") }
+func operatorPair(dir string) pair { return pairIn(dir, "operator") }
 
 // nodePair has a prefix, so that a node may be called ca or client.
 func nodePair(dir, node string) pair { return pairIn(dir, "node-"+node) }
 
-// anyClient stands for the names that clients make up for themselves.
-const anyClient = "any" + config.ClientSuffix
+// anyClient and anyOperator stand for the names that those make up for themselves.
+const (
+	anyClient   = "any" + config.ClientSuffix
+	anyOperator = "any" + config.OperatorSuffix
+)
 
-// ForNode returns the TLS settings of a node, for both dialling and accepting.
-// It returns nil if t is nil, as it is when a config has no tls section.
-func ForNode(t *config.TLS, node string) (*tls.Config, error) {
+// ForNode returns the identity of a node. It returns nil if t is nil, as it is
+// when a config has no tls section.
+func ForNode(t *config.TLS, node string) (*Identity, error) {
 	switch {
 	case t == nil:
 		return nil, nil
 	case t.Dir != "":
-		return load(caPair(t.Dir).cert, nodePair(t.Dir, node), node)
+		return newIdentity(source{caPair(t.Dir).cert, nodePair(t.Dir, node), node})
 	}
-	return load(t.CA, pair{t.Cert, t.Key}, node)
+	return newIdentity(source{t.CA, pair{t.Cert, t.Key}, node})
 }
 
-// ForClient is ForNode for a sender or an operator, whose name is one label
-// followed by config.ClientSuffix.
-func ForClient(t *config.TLS) (*tls.Config, error) {
+// ForClient is ForNode for a sender, whose name is one label followed by
+// config.ClientSuffix.
+func ForClient(t *config.TLS) (*Identity, error) {
 	switch {
 	case t == nil:
 		return nil, nil
 	case t.Dir != "":
-		return load(caPair(t.Dir).cert, clientPair(t.Dir), anyClient)
+		return newIdentity(source{caPair(t.Dir).cert, clientPair(t.Dir), anyClient})
 	}
-	return load(t.CA, pair{cmp.Or(t.ClientCert, t.Cert), cmp.Or(t.ClientKey, t.Key)}, anyClient)
+	return newIdentity(source{t.CA, pair{cmp.Or(t.ClientCert, t.Cert), cmp.Or(t.ClientKey, t.Key)}, anyClient})
 }
 
-func load(caFile string, p pair, name string) (*tls.Config, error) {
-	roots, err := loadRoots(caFile)
-	if err != nil {
-		return nil, err
+// ForOperator is ForClient for a name that ends in config.OperatorSuffix.
+func ForOperator(t *config.TLS) (*Identity, error) {
+	switch {
+	case t.Dir != "":
+		return newIdentity(source{caPair(t.Dir).cert, operatorPair(t.Dir), anyOperator})
+	case t.OperatorCert == "":
+		return nil, errors.New("tls: operator-cert and operator-key are not set")
 	}
-	cert, err := p.load()
-	if err != nil {
-		return nil, err
-	}
-	if err := verify(cert, roots, name); err != nil {
-		return nil, fmt.Errorf("tls: %s, checked against %s: %w", p.cert, caFile, err)
-	}
-	return &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{cert},
-		RootCAs:      roots,
-		ClientCAs:    roots,
-		ClientAuth:   tls.RequireAndVerifyClientCert,
-	}, nil
+	return newIdentity(source{t.CA, pair{t.OperatorCert, t.OperatorKey}, anyOperator})
 }
 
-func loadRoots(file string) (*x509.CertPool, error) {
-	data, err := os.ReadFile(file)
+// A source says where an identity lies, and which name it must be good for.
+type source struct {
+	ca string
+	pair
+	name string
+}
+
+// contents are the bytes of a source's files.
+type contents struct{ ca, cert, key string }
+
+func (s source) read() (contents, error) {
+	ca, err := os.ReadFile(s.ca)
 	if err != nil {
-		return nil, fmt.Errorf("tls: cannot read the CA, which shuffled certs can write: %w", err)
+		return contents{}, fmt.Errorf("tls: cannot read the CA, which shuffled certs can write: %w", err)
 	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(data) {
-		return nil, fmt.Errorf("tls: %s holds no PEM certificate", file)
+	cert, certErr := os.ReadFile(s.cert)
+	key, keyErr := os.ReadFile(s.key)
+	return contents{string(ca), string(cert), string(key)}, s.unloadable(cmp.Or(certErr, keyErr))
+}
+
+// credentials are contents that have been checked. Nothing changes them.
+type credentials struct {
+	contents
+	own     tls.Certificate
+	roots   *x509.CertPool
+	expires time.Time
+}
+
+func (s source) parse(from contents) (c *credentials, err error) {
+	c = &credentials{contents: from, roots: x509.NewCertPool()}
+	if !c.roots.AppendCertsFromPEM([]byte(from.ca)) {
+		return nil, fmt.Errorf("tls: %s holds no PEM certificate", s.ca)
 	}
-	return roots, nil
+	if c.own, err = tls.X509KeyPair([]byte(from.cert), []byte(from.key)); err != nil {
+		return nil, s.unloadable(err)
+	}
+	if c.expires, err = verify(c.own, c.roots, s.name); err != nil {
+		return nil, fmt.Errorf("tls: %s, checked against %s: %w", s.cert, s.ca, err)
+	}
+	return c, nil
 }
 
 func (p pair) load() (tls.Certificate, error) {
 	cert, err := tls.LoadX509KeyPair(p.cert, p.key)
-	if err != nil {
-		return cert, fmt.Errorf("cannot load %s with %s: %w", p.cert, p.key, err)
-	}
-	return cert, nil
+	return cert, p.unloadable(err)
 }
 
-// verify does what a peer will do, whose refusal would say much less.
-func verify(cert tls.Certificate, roots *x509.CertPool, name string) error {
+func (p pair) unloadable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot load %s with %s: %w", p.cert, p.key, err)
+}
+
+// verify does what a peer will do, whose refusal would say much less. It returns
+// when that will first fail, which is sooner than cert says if its CA ends sooner.
+func verify(cert tls.Certificate, roots *x509.CertPool, name string) (expires time.Time, err error) {
+	client := strings.HasSuffix(name, config.ClientSuffix)
 	if cert.Leaf.VerifyHostname(name) != nil {
-		if name == anyClient {
-			name = "*" + config.ClientSuffix
+		if client {
+			name = wildcard(name)
 		}
-		return fmt.Errorf("the certificate needs %q among its DNS names, but has %q", name, cert.Leaf.DNSNames)
+		return expires, fmt.Errorf("the certificate needs %q among its DNS names, but has %q", name, cert.Leaf.DNSNames)
 	}
 	intermediates := x509.NewCertPool()
 	for _, der := range cert.Certificate[1:] {
 		c, err := x509.ParseCertificate(der)
 		if err != nil {
-			return err
+			return expires, err
 		}
 		intermediates.AddCert(c)
 	}
 	usages := []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth}
-	if name == anyClient {
-		usages = usages[:1] // a client only dials
+	if client {
+		usages = usages[:1] // it only dials
 	}
 	// Verify is content with any one of the usages that it is given.
 	for _, usage := range usages {
-		options := x509.VerifyOptions{Roots: roots, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{usage}}
-		if _, err := cert.Leaf.Verify(options); err != nil {
-			return err
+		chains, err := cert.Leaf.Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{usage}})
+		if err != nil {
+			return expires, err
+		}
+		for _, chain := range chains {
+			first := slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+			if first.NotAfter.After(expires) {
+				expires = first.NotAfter
+			}
 		}
 	}
-	return nil
+	return expires, nil
 }
+
+// wildcard returns the DNS name that covers all who are like anyClient or anyOperator.
+func wildcard(name string) string { return "*" + strings.TrimPrefix(name, "any") }

@@ -40,12 +40,16 @@ func (c *Config) check() error {
 func (c *Config) checkTLS() error {
 	switch t := c.TLS; {
 	case t == nil:
-	case t.Dir != "" && *t != TLS{Dir: t.Dir}:
+	case t.Dir != "" && *t != TLS{Dir: t.Dir, Roles: t.Roles}:
 		return c.Errorf("tls", "give either dir, or ca, cert and key, but not both")
 	case t.Dir == "" && (t.CA == "" || t.Cert == "" || t.Key == ""):
 		return c.Errorf("tls", "give dir, as written by shuffled certs, or all of ca, cert and key")
 	case (t.ClientCert == "") != (t.ClientKey == ""):
 		return c.Errorf("tls", "client-cert and client-key go together")
+	case (t.OperatorCert == "") != (t.OperatorKey == ""):
+		return c.Errorf("tls", "operator-cert and operator-key go together")
+	case t.OperatorCert != "" && !t.Roles:
+		return c.Errorf("tls", "operator-cert is of no use without roles: true")
 	}
 	return nil
 }

@@ -36,6 +36,8 @@ type Config struct {
 	Insecure bool `yaml:"insecure"`
 	// Pprof adds /debug/pprof/ to every admin address.
 	Pprof bool `yaml:"pprof"`
+	// ShowStderr lets the admin addresses show what failed workers last wrote.
+	ShowStderr bool `yaml:"show-stderr"`
 	// StartWait is how long nodes and senders wait for each other.
 	StartWait time.Duration `yaml:"start-wait"`
 	// ReconnectWait is how long a broken link has to mend before its other end counts as dead.
@@ -66,6 +68,10 @@ type TLS struct {
 	// ClientCert and ClientKey are for senders and operators; Cert and Key by default.
 	ClientCert string `yaml:"client-cert"`
 	ClientKey  string `yaml:"client-key"`
+	// Roles lets only the holder of the operator's certificate drain a node.
+	Roles        bool   `yaml:"roles"`
+	OperatorCert string `yaml:"operator-cert"`
+	OperatorKey  string `yaml:"operator-key"`
 }
 
 // version is refused as it is read, before a later release's keys are reported as unknown.
@@ -100,7 +106,7 @@ func Load(path string) (*Config, error) {
 
 func (c *Config) complete() {
 	if t := c.TLS; t != nil {
-		c.resolve(&t.Dir, &t.CA, &t.Cert, &t.Key, &t.ClientCert, &t.ClientKey)
+		c.resolve(&t.Dir, &t.CA, &t.Cert, &t.Key, &t.ClientCert, &t.ClientKey, &t.OperatorCert, &t.OperatorKey)
 	}
 	for name, n := range c.Nodes {
 		n.Name, n.Listen = name, cmp.Or(n.Listen, n.Addr)

@@ -11,6 +11,10 @@ import (
 // its own. One wildcard certificate covers them all, and can pass for no node.
 const ClientSuffix = ".client.shuffled"
 
+// OperatorSuffix takes the place of ClientSuffix for an operator under TLS.Roles.
+// A wildcard stands for just one label, so the clients' certificate cannot claim it.
+const OperatorSuffix = ".operator" + ClientSuffix
+
 const maxNameLen = 63
 
 var (

@@ -48,10 +48,11 @@ func (e ConfigError) Unwrap() error { return e.error }
 // Dial returns a node for a sender or an operator. It only dials, and its name is new.
 func Dial(cfg *config.Config) (*transport.Node, error) {
 	tc := settings(cfg, strings.ToLower(rand.Text()[:12])+config.ClientSuffix)
-	var err error
-	if tc.TLS, err = certs.ForClient(cfg.TLS); err != nil {
+	id, err := certs.ForClient(cfg.TLS)
+	if err != nil {
 		return nil, ConfigError{err}
 	}
+	tc.TLS = id.TLS(nil)
 	return transport.NewNode(tc)
 }
 
@@ -77,9 +78,11 @@ func Serve(ctx, drain context.Context, o Options) error {
 	log := o.Logger.With("node", self.Name)
 	tc := settings(cfg, self.Name)
 	tc.Listen, tc.Logger = self.Listen, log
-	if tc.TLS, err = certs.ForNode(cfg.TLS, self.Name); err != nil {
+	id, err := certs.ForNode(cfg.TLS, self.Name)
+	if err != nil {
 		return ConfigError{err}
 	}
+	tc.TLS = id.TLS(log)
 	node, err := transport.NewNode(tc)
 	if err != nil {
 		return fmt.Errorf("node %q: %w", self.Name, err)

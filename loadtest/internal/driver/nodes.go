@@ -127,7 +127,7 @@ func issue(w *scenario.Workload) (map[string]worker.Assignment, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	issued, err := certs.Issue(dir, w.Nodes())
+	issued, err := certs.Issue(dir, certs.Order{Nodes: w.Nodes()})
 	if err != nil {
 		return nil, err
 	}
