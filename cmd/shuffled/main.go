@@ -56,7 +56,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newRunCommand(), newWhereCommand(), newPlanCommand(),
-		newCheckCommand(), newServeCommand(), newSendCommand(), newStatusCommand(), newDrainCommand(), newCertsCommand(),
+		newCheckCommand(), newServeCommand(), newSendCommand(), newStatusCommand(), newJobsCommand(), newDrainCommand(), newCertsCommand(),
 	)
 	return root
 }

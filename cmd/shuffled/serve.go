@@ -30,7 +30,8 @@ func newServeCommand() *cobra.Command {
 		Long: `Run one node of the config until it is drained.
 
 SIGTERM or Ctrl-C drains the node, as shuffled drain does. A second one abandons
-its jobs. The log goes to standard error, as JSON unless that is a terminal.`,
+its jobs. SIGHUP reads the config and the certificates again, for new jobs. The
+log goes to standard error, as JSON unless that is a terminal.`,
 		Example:               "  shuffled serve nodes.yaml --node a",
 		Args:                  cobra.ExactArgs(1),
 		DisableFlagsInUseLine: true,
@@ -42,17 +43,17 @@ its jobs. The log goes to standard error, as JSON unless that is a terminal.`,
 			if node == "" {
 				return usageErrorf("say which node this is with --node")
 			}
-			cfg, err := config.Load(args[0])
-			if err != nil {
-				return usageError{err}
-			}
 			// Go would exit 2 after a panic, which stands for a bad config and stops systemd's restarts.
 			debug.SetTraceback("crash")
 			log := console.NewLog(cmd.ErrOrStderr(), level)
 			defer log.Close()
 			ctx, drain, release := twoSignals(cmd.Context())
 			defer release()
-			err = daemon.Serve(ctx, drain, daemon.Options{Config: cfg, Node: node, Version: buildVersion(), Logger: log.Logger})
+			reload := make(chan os.Signal, 1)
+			signal.Notify(reload, syscall.SIGHUP)
+			err := daemon.Serve(ctx, drain, daemon.Options{
+				Path: args[0], Node: node, Version: buildVersion(), Reload: reload, Logger: log.Logger, DroppedLines: log.Dropped,
+			})
 			if errors.Is(err, errInterrupted) {
 				log.Warn("interrupted again; the running jobs are abandoned", "node", node)
 				return exitInterrupted
@@ -111,7 +112,7 @@ records that they hold. Other jobs, and those that write parts, run to their end
 			if err != nil {
 				return usageError{err}
 			}
-			own, err := daemon.Dial(cfg)
+			own, err := daemon.DialToDrain(cfg)
 			if err != nil {
 				return err
 			}

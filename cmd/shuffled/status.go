@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -17,10 +15,15 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/daemon"
 )
+
+// answerTimeout is how long a node has to answer, unless --timeout says otherwise.
+const answerTimeout = 3 * time.Second
 
 type statusOptions struct {
 	watch, json       bool
+	terminal          bool // standard output is one
 	interval, timeout time.Duration
 }
 
@@ -30,26 +33,23 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status CONFIG",
 		Short: "Show the nodes, their jobs, and what holds each job up",
 		Long: `Show the nodes, their running jobs, and what holds each job up: a worker, the
-network or the sender.
+network or the sender. The last few jobs that have ended follow.
 
 It asks over the nodes' own connections, so they need no admin address. The exit
-status is 0 when every node answers, stalled or not, and 1 when one is down.`,
+status is 0 when every node answers, stalled or not, and 1 when one does not.`,
 		Example: "  shuffled status shuffled.yaml --watch\n  shuffled status shuffled.yaml --json | jq '.jobs[].verdict'",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.interval <= 0 || o.timeout <= 0 {
 				return usageErrorf("--interval and --timeout must be more than 0")
 			}
-			cfg, err := config.Load(args[0])
+			file, isFile := cmd.OutOrStdout().(*os.File)
+			o.terminal = isFile && term.IsTerminal(int(file.Fd()))
+			survey, stop, err := newSurvey(args[0], o.timeout)
 			if err != nil {
-				return usageErrorf("%w", err)
+				return err
 			}
-			client, err := admin.NewClient(cfg)
-			if err != nil {
-				return usageErrorf("%w", err)
-			}
-			defer client.Close()
-			survey := func(ctx context.Context) *admin.Cluster { return admin.Survey(ctx, client, cfg, o.timeout) }
+			defer stop()
 			if o.watch {
 				return o.keepWatch(cmd.Context(), cmd.OutOrStdout(), survey)
 			}
@@ -60,25 +60,39 @@ status is 0 when every node answers, stalled or not, and 1 when one is down.`,
 			if err := o.print(cmd.OutOrStdout(), cluster); err != nil {
 				return err
 			}
-			if down := cluster.Down(); len(down) > 0 {
-				return fmt.Errorf("%d of %d nodes did not answer: %s", len(down), len(cluster.Nodes), strings.Join(down, ", "))
-			}
-			return nil
+			return cluster.Silence()
 		},
 	}
 	f := cmd.Flags()
 	f.BoolVarP(&o.watch, "watch", "w", false, "keep showing it until interrupted")
 	f.BoolVar(&o.json, "json", false, "print one JSON object, or with --watch one per line")
 	f.DurationVar(&o.interval, "interval", time.Second, "time between updates under --watch")
-	f.DurationVar(&o.timeout, "timeout", 3*time.Second, "how long a node has to answer")
+	f.DurationVar(&o.timeout, "timeout", answerTimeout, "how long a node has to answer")
 	return cmd
+}
+
+// newSurvey returns a function that asks the nodes of a config how they are, until stop.
+func newSurvey(path string, timeout time.Duration) (survey func(context.Context) *admin.Cluster, stop func(), err error) {
+	cfg, err := config.Load(path)
+	if err != nil {
+		return nil, nil, usageError{err}
+	}
+	own, id, err := daemon.DialToAsk(cfg)
+	if err != nil {
+		return nil, nil, usageError{err}
+	}
+	return func(ctx context.Context) *admin.Cluster {
+		cluster := admin.Survey(ctx, own, cfg, timeout)
+		cluster.WarnOfExpiry("this machine's senders", id.Expires())
+		return cluster
+	}, func() { own.Close() }, nil
 }
 
 func (o statusOptions) print(w io.Writer, c *admin.Cluster) error {
 	if o.json {
 		return json.NewEncoder(w).Encode(c)
 	}
-	return c.WriteText(w)
+	return c.WriteText(w, o.terminal)
 }
 
 // keepWatch redraws a terminal, and appends to anything else. An interrupt is
@@ -86,8 +100,6 @@ func (o statusOptions) print(w io.Writer, c *admin.Cluster) error {
 func (o statusOptions) keepWatch(ctx context.Context, w io.Writer, survey func(context.Context) *admin.Cluster) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	file, isFile := w.(*os.File)
-	redraw := isFile && term.IsTerminal(int(file.Fd()))
 	tick := time.NewTicker(o.interval)
 	defer tick.Stop()
 	for {
@@ -98,7 +110,7 @@ func (o statusOptions) keepWatch(ctx context.Context, w io.Writer, survey func(c
 		var frame bytes.Buffer // written at once, so that it does not flicker
 		if !o.json {
 			before := "\n"
-			if redraw {
+			if o.terminal {
 				before = "\x1b[H\x1b[2J"
 			}
 			frame.WriteString(before + cluster.Time.Local().Format(time.DateTime) + "\n")

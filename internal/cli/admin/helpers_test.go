@@ -1,13 +1,16 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/reserve"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -40,12 +43,23 @@ func newRig(t *testing.T, net *testnet.Net) *rig {
 }
 
 func (r *rig) start(name string, tune ...func(*transport.Config)) *Monitor {
-	m, err := Start(Options{Config: r.cfg, Node: r.Node(name, tune...), Version: "v1.2.3"})
+	node := r.Node(name, tune...)
+	kept, err := reserve.Keep(node, ReserveBuffers(2, true))
+	testnet.Check(r.t, err)
+	r.t.Cleanup(kept.Close)
+	m, err := Start(Options{Config: r.cfg, Node: node, Version: "v1.2.3", Reserve: kept})
 	testnet.Check(r.t, err)
 	r.t.Cleanup(m.Close)
 	m.SetState(Ready)
 	r.monitors[name] = m
 	return m
+}
+
+// job starts a job whose one sender is "c".
+func (r *rig) job(m *Monitor, exchange, name string) *Job {
+	j := m.StartJob(r.cfg.Exchanges[exchange], name, 1, 1)
+	j.Admit(0, "c", 0)
+	return j
 }
 
 func (r *rig) survey() *Cluster {
@@ -69,7 +83,7 @@ func (r *rig) onlyJob() JobStatus {
 type flow struct {
 	produce func(ctx context.Context)
 	work    func(ctx context.Context, subtask int)
-	keys    []HotKey
+	key     string
 }
 
 func (r *rig) run(f flow) {
@@ -82,7 +96,7 @@ func (r *rig) run(f flow) {
 		if m == nil {
 			m = r.start(name)
 		}
-		in, w := r.Input(m.node, transport.InputConfig{Subtask: subtask}), m.StartJob(e, "daily").Worker(subtask)
+		in, w := r.Input(m.node, transport.InputConfig{Subtask: subtask}), r.job(m, "users", "daily").Worker(subtask)
 		w.Attach(in)
 		to = append(to, transport.Endpoint{Node: name, Subtask: subtask})
 		r.Go(func() error {
@@ -97,11 +111,12 @@ func (r *rig) run(f flow) {
 	}
 	sender := r.Node("c")
 	out := r.Output(sender, transport.OutputConfig{To: to})
-	r.t.Cleanup(Report(sender, Sender{
-		Exchange: e, Job: "daily", Records: func() uint64 { return out.Stats().Records }, Keys: func() []HotKey { return f.keys },
-	}))
+	keys := NewKeySampler(func([]byte) int { return 0 })
+	end := Report(sender, Sender{Exchange: e, Job: "daily", Counts: func() (uint64, uint64) { return out.Stats().Records, 0 }, Keys: keys})
+	r.t.Cleanup(func() { end(nil) })
 	r.Go(func() error {
 		for i := 0; ctx.Err() == nil && out.Write(i%len(to), make([]byte, 100)) == nil; i++ {
+			keys.Sample([]byte(cmp.Or(f.key, strconv.Itoa(i))))
 			f.produce(ctx)
 		}
 		return nil

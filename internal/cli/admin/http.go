@@ -99,7 +99,7 @@ func (m *Monitor) handler() http.Handler {
 		mux.HandleFunc("GET /"+path, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+file) })
 	}
 	mux.Handle("GET /status.json", m.private(&surveyCache{monitor: m}))
-	if m.cfg.Pprof {
+	if m.cfg.Load().Pprof {
 		for path, h := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "symbol": pprof.Symbol, "trace": pprof.Trace} {
 			mux.Handle("GET /debug/pprof/"+path, m.private(h))
 		}
@@ -159,12 +159,17 @@ func (c *surveyCache) get() ([]byte, error) {
 		return c.body, nil
 	}
 	m := c.monitor
-	body, err := json.Marshal(survey(m.cfg, questionsAtOnce, func(name string) (snapshot, error) {
+	cfg := m.cfg.Load()
+	cluster := survey(cfg, questionsAtOnce, func(name string) (snapshot, error) {
 		if name == m.node.Name() {
 			return m.snapshot(), nil
 		}
-		return ask(m.ctx, m.node, name, surveyTimeout)
-	}))
+		return m.caller.ask(m.ctx, name, surveyTimeout)
+	})
+	if !cfg.ShowStderr {
+		cluster.withholdStderr() // whoever can reach this address may read it
+	}
+	body, err := json.Marshal(cluster)
 	if err == nil {
 		c.at, c.body = time.Now(), body
 	}

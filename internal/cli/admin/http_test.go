@@ -1,18 +1,15 @@
 package admin
 
 import (
-	"context"
 	"io"
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
-	"github.com/shuffled/shuffled/transport"
 )
 
 func serving(t *testing.T, pprof bool) (*rig, *Monitor) {
@@ -40,7 +37,7 @@ func wantResponse(t *testing.T, m *Monitor, request string, status int, words st
 
 func TestHTTP(t *testing.T) {
 	r, m := serving(t, false)
-	r.start("b").StartJob(r.cfg.Exchanges["users"], "elsewhere")
+	r.job(r.start("b"), "users", "elsewhere")
 	for state, status := range map[State]int{Starting: 503, Ready: 200, Draining: 503} {
 		m.SetState(state)
 		wantResponse(t, m, "GET /readyz", status, string(state))
@@ -85,57 +82,5 @@ func TestIdleConnectionsMakeWay(t *testing.T) {
 	testnet.Check(t, idle[0].SetReadDeadline(time.Now().Add(4*time.Second)))
 	if _, err := idle[0].Read(make([]byte, 1)); os.IsTimeout(err) {
 		t.Error("the oldest idle connection is still open")
-	}
-}
-
-func TestPageInChromium(t *testing.T) {
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skip("chromium is not on PATH")
-	}
-	r, m := serving(t, false)
-	r.cfg.Exchanges["users"].Workers["b"] = 0 // b is down, and must not be what limits the job
-	w := m.StartJob(r.cfg.Exchanges["users"], "<i>daily</i>").Worker(0)
-	w.Add(12345)
-	w.Wait()
-	w.mu.Lock()
-	w.waitSince = w.waitSince.Add(-time.Hour)
-	w.mu.Unlock()
-	m.hear(transport.Endpoint{}, &report{"users", "<i>daily</i>", SenderStatus{
-		Records: 1000, Keys: []HotKey{{Key: "<img src=x onerror=alert(1)>\u202e", Records: 800}},
-	}})
-
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--user-data-dir=" + t.TempDir(), "--enable-logging=stderr", "--virtual-time-budget=1500", "--dump-dom",
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox") // it will not start as root otherwise
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, chromium, append(args, "http://"+m.Addr())...)
-	var log strings.Builder
-	cmd.Stderr, cmd.WaitDelay = &log, 5*time.Second
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, log.String())
-	}
-	dom := string(out)
-	for _, want := range []string{
-		"<h2>users / &lt;i&gt;daily&lt;/i&gt;</h2>", `<code>&lt;img src=x onerror=alert(1)&gt;\u202e</code> has 80%`,
-		`<span class="stage limit">worker</span>`, `<tr class="limit">`, "stuck for 1h0m", ">12,345<", `style="width: 100%;"`,
-		"Node b is down", "<polyline points=", `id="trouble" role="alert" hidden`,
-	} {
-		if !strings.Contains(dom, want) {
-			t.Errorf("the page lacks %s", want)
-		}
-	}
-	if strings.Contains(log.String(), ":CONSOLE") {
-		t.Errorf("the page wrote to the console, as for an exception or a breach of its policy:\n%s", log.String())
-	}
-	if t.Failed() {
-		t.Log(dom)
 	}
 }

@@ -29,9 +29,15 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 // without number, and are left to status.
 var (
 	buildDesc = describe("build_info", "Always 1, with the release as a label.", "version")
-	readyDesc = describe("ready", "1 if the node takes new jobs, and 0 while it starts or drains.")
+	readyDesc = describe("ready", "1 if the node takes new jobs, and 0 while it starts or drains or its certificate has expired.")
 
-	jobsDesc     = describe("jobs", "Jobs that are running.", "exchange")
+	expiryDesc  = describe("certificate_expiry_timestamp_seconds", "When the node's certificate, or its CA if that is sooner, expires.")
+	reloadsDesc = describe("reloads_total", "Times that the config was read again.", "outcome")
+	droppedDesc = describe("log_dropped_lines_total", "Lines of the log that were lost because nothing read them.")
+
+	runningDesc = describe("running_jobs", "Jobs that are running.", "exchange")
+	// OpenMetrics names a counter's family without _total, so this clashes with endedDesc.
+	jobsDesc     = describe("jobs", "The same as shuffled_running_jobs, which is the one to use.", "exchange")
 	endedDesc    = describe("jobs_total", "Jobs that have ended.", "exchange", "outcome")
 	workersDesc  = describe("workers", "Workers that are running.", "exchange")
 	recordsDesc  = describe("records_total", "Records given to workers.", "exchange")
@@ -74,9 +80,19 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		gauge(readyDesc, 0)
 	}
 
+	if expires := c.identity.Expires(); !expires.IsZero() {
+		gauge(expiryDesc, float64(expires.Unix()))
+	}
+	counter(reloadsDesc, float64(c.reloads.Load()), "succeeded")
+	counter(reloadsDesc, float64(c.failedReloads.Load()), "failed")
+	if c.droppedLines != nil {
+		counter(droppedDesc, float64(c.droppedLines()))
+	}
+
 	counts, levels := c.byExchange()
-	for _, name := range c.cfg.ExchangeNames() {
-		t, l := counts[name], levels[name]
+	for name, l := range levels {
+		t := counts[name]
+		gauge(runningDesc, float64(l.jobs), name)
 		gauge(jobsDesc, float64(l.jobs), name)
 		gauge(workersDesc, float64(l.workers), name)
 		gauge(stuckDesc, l.stuck, name)
@@ -116,12 +132,17 @@ type levels struct {
 	stuck          float64
 }
 
+// byExchange has levels for the config's exchanges, and for any that a reload has
+// taken from under a running job.
 func (m *Monitor) byExchange() (map[string]totals, map[string]levels) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	counts, now := maps.Clone(m.ended), map[string]levels{}
+	for name := range m.cfg.Load().Exchanges {
+		now[name] = levels{}
+	}
 	for _, j := range m.jobs {
-		name := j.exchange.Name
+		name := j.exchange
 		t, l := counts[name], now[name]
 		j.addTo(&t)
 		l.jobs++

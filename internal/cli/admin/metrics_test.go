@@ -50,7 +50,7 @@ func TestCountersOutliveJobsAndAddNoSeries(t *testing.T) {
 			}
 		}
 		for i, outcome := range []error{nil, errors.New("failed"), nil} {
-			j := m.StartJob(r.cfg.Exchanges["users"], fmt.Sprint("job-", i))
+			j := r.job(m, "users", fmt.Sprint("job-", i))
 			w := j.Worker(0)
 			w.Add(10)
 			w.Restarted()
@@ -60,7 +60,7 @@ func TestCountersOutliveJobsAndAddNoSeries(t *testing.T) {
 			n := float64(i + 1)
 			counts := map[string]float64{"blocked_seconds_total/worker/users": 2 * n, "records_total/users": 10 * n, "worker_restarts_total/users": n}
 			want(counts)
-			want(map[string]float64{"jobs/users": 1, "workers/users": 1, "worker_stuck_seconds/users": 2})
+			want(map[string]float64{"jobs/users": 1, "running_jobs/users": 1, "workers/users": 1, "worker_stuck_seconds/users": 2})
 			j.End(outcome)
 			j.End(outcome)
 			pass(r.Ctx, time.Second)
@@ -76,7 +76,7 @@ func TestCountersOutliveJobsAndAddNoSeries(t *testing.T) {
 func TestHeldOutputStaysCountedWhenItIsReplaced(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		m := r.start("a")
-		w := m.StartJob(r.cfg.Exchanges["users"], "daily").Worker(0)
+		w := r.job(m, "users", "daily").Worker(0)
 		ctx, cancel := context.WithTimeout(r.Ctx, 4*time.Second)
 		defer cancel()
 		r.Input(m.node, transport.InputConfig{})

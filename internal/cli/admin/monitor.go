@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/shuffled/shuffled/internal/cli/certs"
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/reserve"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -20,16 +22,26 @@ type Options struct {
 	Node    *transport.Node // one of Config's, with the others as its peers
 	Version string
 	Logger  *slog.Logger // by default nothing is logged
+
+	// These may be nil.
+	Reserve      *reserve.Reserve
+	Identity     *certs.Identity
+	DroppedLines func() uint64 // of the log
 }
 
 // A Monitor keeps the books of one node, and shows them to status and at the
 // node's admin address. Its methods are safe for concurrent use.
 type Monitor struct {
-	cfg     *config.Config
+	cfg     atomic.Pointer[config.Config]
 	node    *transport.Node
+	caller  caller
 	version string
 	log     *slog.Logger
 	started time.Time
+
+	identity               *certs.Identity
+	droppedLines           func() uint64
+	reloads, failedReloads atomic.Uint64
 
 	listener net.Listener // nil without an admin address
 	ctx      context.Context
@@ -39,7 +51,9 @@ type Monitor struct {
 	mu    sync.Mutex // guards the rest, and what Job says it does
 	state State
 	jobs  []*Job            // oldest first
+	past  []*Job            // in the order of their ends
 	ended map[string]totals // by exchange
+	words map[string]heardWord
 }
 
 // Start starts to answer status, and to serve HTTP if the node has an admin
@@ -50,9 +64,11 @@ func Start(o Options) (*Monitor, error) {
 		return nil, err
 	}
 	m := &Monitor{
-		cfg: o.Config, node: o.Node, version: o.Version, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		started: time.Now(), state: Starting, ended: map[string]totals{},
+		node: o.Node, caller: caller{o.Node, o.Reserve}, version: o.Version, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		started: time.Now(), state: Starting, ended: map[string]totals{}, words: map[string]heardWord{},
+		identity: o.Identity, droppedLines: o.DroppedLines,
 	}
+	m.cfg.Store(o.Config)
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	in, err := m.node.OpenInput(m.ctx, inboxConfig)
 	if err != nil {
@@ -82,15 +98,32 @@ func (m *Monitor) Addr() string {
 
 // SetState says what the node is doing. Only a Ready node passes /readyz.
 func (m *Monitor) SetState(s State) {
+	if m == nil {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = s
 }
 
 func (m *Monitor) currentState() State {
+	expires := m.identity.Expires()
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.state == Ready && !expires.IsZero() && time.Now().After(expires) {
+		return Expired
+	}
 	return m.state
+}
+
+// Reloaded gives the config for new jobs, or nil if it could not be read again.
+func (m *Monitor) Reloaded(cfg *config.Config) {
+	if cfg == nil {
+		m.failedReloads.Add(1)
+		return
+	}
+	m.cfg.Store(cfg)
+	m.reloads.Add(1)
 }
 
 // Close stops the monitor and waits for its goroutines.
@@ -124,45 +157,25 @@ func (m *Monitor) sample() {
 
 // snapshot describes the oldest jobs, as many as an answer has room for.
 func (m *Monitor) snapshot() snapshot {
-	pool := m.node.Stats().Pool
+	pool, state, expires := m.node.Stats().Pool, m.currentState(), m.identity.Expires()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := snapshot{Protocol: protocol, Node: NodeStatus{
-		Name: m.node.Name(), State: m.state, Version: m.version, Uptime: time.Since(m.started).Seconds(), Jobs: len(m.jobs),
-		PoolBytes: int64(pool.Total) * int64(pool.Size), PoolUsed: int64(pool.InUse) * int64(pool.Size),
-	}}
+		Name: m.node.Name(), State: state, Version: m.version, Uptime: time.Since(m.started).Seconds(), Jobs: len(m.jobs),
+		PoolBytes: int64(pool.Total) * int64(pool.Size), PoolUsed: int64(pool.InUse) * int64(pool.Size), CertificateExpires: expires,
+	}, Words: m.lastWords()}
+	for _, j := range m.past {
+		s.Traces = append(s.Traces, j.trace())
+	}
 	room := maxRows
 	for _, j := range m.jobs {
-		rows := 1 + len(j.workers) + senderRows*len(j.senders)
+		rows := 2 + len(j.workers) + senderRows*len(j.senders)
 		if rows > room {
 			s.Node.Omitted++
 			continue
 		}
 		room -= rows
-		s.Jobs = append(s.Jobs, j.status(m.node.Name()))
+		s.Jobs, s.Traces = append(s.Jobs, j.status()), append(s.Traces, j.trace())
 	}
 	return s
-}
-
-// hear keeps a sender's report with its job, and drops it if there is none.
-func (m *Monitor) hear(from transport.Endpoint, r *report) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	i := slices.IndexFunc(m.jobs, func(j *Job) bool { return j.exchange.Name == r.Exchange && j.name == r.Job })
-	if i < 0 {
-		return
-	}
-	senders := m.jobs[i].senders
-	if _, known := senders[from]; known || len(senders) < maxSenders {
-		r.Keys = trimKeys(r.Keys)
-		senders[from] = heard{r.SenderStatus, time.Now()}
-	}
-}
-
-func (m *Monitor) forget(sender transport.Endpoint) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, j := range m.jobs {
-		delete(j.senders, sender)
-	}
 }

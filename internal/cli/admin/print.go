@@ -3,19 +3,21 @@ package admin
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/dustin/go-humanize"
 )
 
-// WriteText prints the cluster for a terminal.
-func (c *Cluster) WriteText(w io.Writer) error {
+// WriteText prints the cluster. If brief, it lists only the notable ones of many workers.
+func (c *Cluster) WriteText(w io.Writer, brief bool) error {
 	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(t, "NODE\tADDRESS\tSTATE\tJOBS\tMEMORY\tUP\tVERSION")
 	for _, n := range c.Nodes {
-		if n.State == Down {
-			fmt.Fprintf(t, "%s\t%s\tdown\t-\t-\t-\t-\n", n.Name, n.Addr)
+		if !n.answered() {
+			fmt.Fprintf(t, "%s\t%s\t%s\t-\t-\t-\t-\n", n.Name, n.Addr, n.State)
 			continue
 		}
 		fmt.Fprintf(t, "%s\t%s\t%s\t%d\t%s of %s\t%s\t%s\n", n.Name, n.Addr, n.State, n.Jobs,
@@ -29,23 +31,71 @@ func (c *Cluster) WriteText(w io.Writer) error {
 			fmt.Fprintf(t, "\nnode %s has too many workers to list, and left out %d jobs\n", n.Name, n.Omitted)
 		}
 	}
+	for _, warning := range c.Warnings {
+		fmt.Fprintf(t, "\nwarning: %s\n", warning)
+	}
 	if len(c.Jobs) == 0 && len(c.Down()) < len(c.Nodes) {
 		fmt.Fprintln(t, "\nno jobs are running")
 	}
 	for i := range c.Jobs {
-		c.Jobs[i].writeText(t)
+		c.Jobs[i].writeText(t, brief)
 	}
-	return t.Flush()
+	if len(c.Ended) > 0 {
+		fmt.Fprintln(t, "\nended lately (shuffled jobs lists more):")
+	}
+	if err := t.Flush(); err != nil {
+		return err
+	}
+	return WriteSummaries(w, c.Ended)
 }
 
-func (j *JobStatus) writeText(t io.Writer) {
+// WriteSummaries prints a table of jobs, with the reason under each that has failed.
+func WriteSummaries(w io.Writer, jobs []Summary) error {
+	if len(jobs) == 0 {
+		return nil
+	}
+	// The table is laid out by itself, since a line without cells would end its columns.
+	var table, text strings.Builder
+	t := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(t, "JOB\tEXCHANGE\tOUTCOME\tRECORDS\tREJECTED\tRESTARTS\tTOOK\tENDED")
+	for _, j := range jobs {
+		ended := "-"
+		if !j.Ended.IsZero() {
+			ended = j.Ended.Local().Format(time.DateTime)
+		}
+		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", j.Name, j.Exchange, j.Outcome, whole(j.Records), whole(j.Rejected), whole(j.Restarts), span(j.Seconds), ended)
+	}
+	if err := t.Flush(); err != nil {
+		return err
+	}
+	rows := slices.Collect(strings.Lines(table.String()))
+	text.WriteString(rows[0])
+	for i, j := range jobs {
+		if text.WriteString(rows[i+1]); j.Reason != "" {
+			fmt.Fprintf(&text, "  reason: %s\n", j.Reason)
+		}
+		for _, line := range j.Stderr {
+			fmt.Fprintf(&text, "  [worker %d] %s\n", j.Worker.Subtask, line)
+		}
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func (j *JobStatus) writeText(t io.Writer, brief bool) {
 	fmt.Fprintf(t, "\njob %s, exchange %s, route %s: %s records in %s, now %s/s\n", j.Name, j.Exchange, j.Route, whole(j.Records), span(j.Age), rate(j.Rate))
 	fmt.Fprintf(t, "  limit: %s (%s)\n", j.Verdict.Limit, j.Verdict.Reason)
 	if k := j.Verdict.HotKey; k != nil {
 		fmt.Fprintf(t, "  hot key: \"%s\" has %s of the records, and goes to worker %d\n", k.Key, percent(k.Share), k.Subtask)
 	}
-	fmt.Fprintln(t, "  WORKER\tNODE\tRECORDS\tSHARE\tRATE\tQUEUED\tCREDIT\tBUSY")
-	for _, w := range j.Workers {
+	if len(j.Workers) > 0 {
+		fmt.Fprintln(t, "  WORKER\tNODE\tRECORDS\tSHARE\tRATE\tQUEUED\tCREDIT\tBUSY")
+	}
+	workers := j.notableFirst()
+	if brief && j.Notable != nil {
+		workers = workers[:len(j.Notable)]
+	}
+	for _, w := range workers {
 		var notes strings.Builder
 		if w.Held >= mostly {
 			notes.WriteString(", output held")
@@ -55,9 +105,22 @@ func (j *JobStatus) writeText(t io.Writer) {
 		fmt.Fprintf(t, "  %d\t%s\t%s\t%s\t%s/s\t%s\t%s\t%s%s\n", w.Subtask, w.Node, whole(w.Records), percent(w.Share), rate(w.Rate),
 			humanize.IBytes(w.Queued), humanize.IBytes(w.Credit), percent(w.Busy), notes.String())
 	}
+	if rest := len(j.Workers) - len(workers); rest > 0 {
+		fmt.Fprintf(t, "  and %s more workers, which are listed when this is piped, as to less\n", whole(uint64(rest)))
+	}
 	for _, s := range j.Senders {
 		fmt.Fprintf(t, "  sender %d: %s records, now %s/s, waiting to send %s of the time\n", s.Index, whole(s.Records), rate(s.Rate), percent(s.Blocked))
 	}
+}
+
+func (j *JobStatus) notableFirst() []WorkerStatus {
+	place := func(w WorkerStatus) int {
+		if i := slices.Index(j.Notable, w.Subtask); i >= 0 {
+			return i
+		}
+		return len(j.Notable)
+	}
+	return slices.SortedStableFunc(slices.Values(j.Workers), func(a, b WorkerStatus) int { return place(a) - place(b) })
 }
 
 func whole(n uint64) string { return humanize.Comma(int64(n)) }

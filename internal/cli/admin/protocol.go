@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/shuffled/shuffled/internal/cli/reserve"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -14,18 +15,18 @@ import (
 const (
 	inboxExchange  = "/admin"
 	answerExchange = "/admin/answer"
-	seatExchange   = "/admin/seat"
 
 	// protocol rises only with a change that an older release would misread.
 	protocol = 1
 
 	maxMessage  = 16 << 10
-	maxSenders  = 256 // of one job
-	maxKeys     = 5   // of one sender
+	maxKeys     = 5 // of one sender
 	maxKeyBytes = 128
+	maxReason   = 1 << 10
 
 	// An answer has a row for each job and worker, and senderRows for each sender
-	// with its keys. No row takes over 1 KiB, so it fits in one record.
+	// with its keys. No row takes over 1 KiB, so it fits in one record,
+	// with the traces of the jobs.
 	maxRows    = 8192
 	senderRows = 1 + maxKeys
 
@@ -37,31 +38,37 @@ const (
 
 var inboxConfig = transport.InputConfig{Exchange: inboxExchange, Elastic: true, Events: true}
 
-// A message is a question, or a sender's report.
+// A message is a question, a sender's report, or a node's word on its own state.
 type message struct {
 	Protocol int     `json:"protocol"`
 	Ask      bool    `json:"ask,omitempty"`
 	Report   *report `json:"report,omitempty"`
+	State    State   `json:"state,omitempty"`
 }
 
 type report struct {
 	Exchange string `json:"exchange"`
 	Job      string `json:"job"`
 	SenderStatus
+	// These are in a sender's last report.
+	Outcome Outcome `json:"outcome,omitempty"`
+	Reason  string  `json:"reason,omitempty"`
 }
 
 func outputBuffers() int {
 	return transport.OutputConfig{To: make([]transport.Endpoint, 1)}.MinBuffers()
 }
 
-// NodeBuffers returns the most buffers that a monitor asks its pool to guarantee,
-// among this many nodes. With a page, it asks the others how they are.
-func NodeBuffers(nodes int, page bool) int {
-	n := inboxConfig.MinBuffers() + answersAtOnce*outputBuffers()
-	if page {
-		n += min(nodes-1, questionsAtOnce) * (outputBuffers() + transport.InputConfig{}.MinBuffers())
+func questionBuffers() int { return outputBuffers() + transport.InputConfig{}.MinBuffers() }
+
+// ReserveBuffers returns what a monitor needs in its node's reserve, among this many
+// nodes. With a page, it asks the others how they are.
+func ReserveBuffers(nodes int, page bool) int {
+	buffers := answersAtOnce * reserve.Size(outputBuffers())
+	if page && nodes > 1 {
+		buffers += reserve.Size(questionBuffers())
 	}
-	return n
+	return buffers
 }
 
 // SenderBuffers returns the buffers that [Report] needs to reach this many nodes.
@@ -73,16 +80,12 @@ func SenderBuffers(nodes int) int { return nodes * outputBuffers() }
 func (m *Monitor) startAnswering(inbox *transport.Input) {
 	askers := make(chan transport.Endpoint, waitingAskers)
 	for i := range answersAtOnce {
-		giveUpSeat := m.keepSeat(i)
 		m.tasks.Go(func() {
 			for to := range askers {
-				giveUpSeat()
 				if err := m.reply(i, to); err != nil {
 					m.log.Debug("cannot answer status", "to", to.Node, "cause", err)
 				}
-				giveUpSeat = m.keepSeat(i)
 			}
-			giveUpSeat()
 		})
 	}
 	m.tasks.Go(func() {
@@ -110,6 +113,8 @@ func (m *Monitor) read(in *transport.Input, askers chan<- transport.Endpoint) {
 			}
 		case msg.Report != nil && msg.Protocol == protocol:
 			m.hear(in.Producer(), msg.Report)
+		case msg.State != "" && msg.Protocol == protocol:
+			m.hearWord(in.Producer().Node, msg.State)
 		}
 	}
 	if m.ctx.Err() == nil {
@@ -117,28 +122,10 @@ func (m *Monitor) read(in *transport.Input, askers chan<- transport.Endpoint) {
 	}
 }
 
-// keepSeat holds the memory for an answer, in the form of an input that nothing
-// feeds. Otherwise a node would fall silent just when jobs had filled its pool.
-func (m *Monitor) keepSeat(subtask int) (giveUp func()) {
-	in, err := m.node.OpenInput(m.ctx, transport.InputConfig{Exchange: seatExchange, Subtask: subtask, Elastic: true})
-	if err != nil {
-		return func() {}
-	}
-	return func() { in.Close() }
-}
-
 func (m *Monitor) reply(subtask int, to transport.Endpoint) error {
 	ctx, cancel := context.WithTimeout(m.ctx, answerTimeout)
 	defer cancel()
-	out, err := m.node.OpenOutput(ctx, transport.OutputConfig{Exchange: answerExchange, Subtask: subtask, To: []transport.Endpoint{to}})
-	if err != nil {
-		return err
-	}
-	defer out.Close()
-	if err := writeJSON(out, m.snapshot()); err != nil {
-		return err
-	}
-	return out.Finish(ctx)
+	return m.caller.tell(ctx, transport.OutputConfig{Exchange: answerExchange, Subtask: subtask, To: []transport.Endpoint{to}}, m.snapshot())
 }
 
 func writeJSON(out *transport.Output, v any) error {
@@ -153,7 +140,7 @@ func writeJSON(out *transport.Output, v any) error {
 func trimKeys(keys []HotKey) []HotKey {
 	var trimmed []HotKey
 	for _, k := range keys[:min(len(keys), maxKeys)] {
-		k.Key = shorten(Printable(k.Key), maxKeyBytes)
+		k.Key = tidy(k.Key, maxKeyBytes)
 		trimmed = append(trimmed, k)
 	}
 	return trimmed

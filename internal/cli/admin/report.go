@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,31 +11,32 @@ import (
 	"github.com/shuffled/shuffled/transport"
 )
 
+// lastReportWait is how long a sender that has ended waits for the nodes to hear of it.
+const lastReportWait = time.Second
+
 // A Sender describes one sender of a job. Any goroutine may call its functions.
 type Sender struct {
 	Exchange *config.Exchange
 	Job      string
 	Index    int
-	// Records returns how many records have been sent.
-	Records func() uint64
-	// Keys returns the most frequent keys, most frequent first. It may be nil.
-	Keys func() []HotKey
+	// Counts returns how many records have been read, and how many of them rejected.
+	Counts func() (records, rejected uint64)
+	// Keys is nil unless records are routed by key.
+	Keys *KeySampler
 }
 
-// Report tells the exchange's nodes how a sender is doing, until stop is called.
-// It takes the waits from node, which must carry no other job. It never holds
-// the job up or fails it, and a job that ends within half a second costs nothing.
-func Report(node *transport.Node, s Sender) (stop func()) {
+// Report tells the exchange's nodes how a sender is doing, until end is called with
+// its outcome. It takes the waits from node, which must carry no other job. It never
+// holds the records up or fails the job.
+func Report(node *transport.Node, s Sender) (end func(error)) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var tasks sync.WaitGroup
+	var ticking sync.WaitGroup
 	meter := newSenderMeter(node, s)
 	var lines []*reportLine
-	for name, workers := range s.Exchange.Workers {
-		if workers > 0 {
-			lines = append(lines, &reportLine{node: node, to: name})
-		}
+	for _, name := range nodesOf(s.Exchange) {
+		lines = append(lines, &reportLine{node: node, to: name})
 	}
-	tasks.Go(func() {
+	ticking.Go(func() {
 		tick := time.NewTicker(samplePeriod)
 		defer tick.Stop()
 		for {
@@ -42,21 +44,42 @@ func Report(node *transport.Node, s Sender) (stop func()) {
 			case <-tick.C:
 				msg := message{Protocol: protocol, Report: meter.report()}
 				for _, l := range lines {
-					l.send(ctx, msg)
+					l.send(msg)
 				}
 			case <-ctx.Done():
-				for _, l := range lines {
-					l.close()
-				}
 				return
 			}
 		}
 	})
-	return func() {
+	return func(err error) {
 		cancel()
-		tasks.Wait()
+		ticking.Wait()
+		last := meter.report()
+		if last.Outcome = Succeeded; err != nil {
+			last.Outcome, last.Reason = Failed, reasonOf(err)
+		}
+		for _, l := range lines {
+			l.close()
+		}
+		tellConnected(node, s.Exchange, last)
 	}
 }
+
+// tellConnected gives a last report to the nodes that are there to take it.
+func tellConnected(node *transport.Node, e *config.Exchange, r *report) {
+	ctx, cancel := context.WithTimeout(context.Background(), lastReportWait)
+	defer cancel()
+	var told sync.WaitGroup
+	for _, p := range node.Stats().Peers {
+		if p.Connected && e.Workers[p.Name] > 0 {
+			// A node that misses it goes by its own share of the job.
+			told.Go(func() { _ = caller{node: node}.tell(ctx, toInbox(p.Name), message{Protocol: protocol, Report: r}) })
+		}
+	}
+	told.Wait()
+}
+
+func nodesOf(e *config.Exchange) []string { return slices.Compact(e.Subtasks()) }
 
 // subtasks numbers this process's outputs to inboxes, which share one exchange.
 var subtasks atomic.Uint32
@@ -71,11 +94,11 @@ type reportLine struct {
 	out  *transport.Output
 }
 
-func (l *reportLine) send(ctx context.Context, msg message) {
+func (l *reportLine) send(msg message) {
 	if l.out == nil {
-		out, err := l.node.OpenOutput(ctx, transport.OutputConfig{
-			Exchange: inboxExchange, Subtask: nextSubtask(), To: []transport.Endpoint{{Node: l.to}}, Ready: make(chan struct{}, 1),
-		})
+		cfg := toInbox(l.to)
+		cfg.Ready = make(chan struct{}, 1)
+		out, err := l.node.OpenOutput(context.Background(), cfg)
 		if err != nil {
 			return
 		}
@@ -91,72 +114,4 @@ func (l *reportLine) close() {
 		l.out.Close()
 		l.out = nil
 	}
-}
-
-// A senderMeter measures a sender's waits. It belongs to one goroutine.
-type senderMeter struct {
-	node   *transport.Node
-	sender Sender
-	window window
-	last   reading
-	// The transport's totals at the last reading. Subtasks come and go, so only
-	// the growth of each one's total means anything.
-	totals map[meterKey]time.Duration
-}
-
-type meterKey struct {
-	exchange string
-	subtask  int
-	input    bool
-	channel  transport.Endpoint // zero for the subtask itself
-}
-
-func newSenderMeter(node *transport.Node, s Sender) *senderMeter {
-	start := reading{at: time.Now()}
-	return &senderMeter{node: node, sender: s, window: window{start}, last: start}
-}
-
-func (m *senderMeter) report() *report {
-	stats, now := m.node.Stats(), time.Now()
-	totals := map[meterKey]time.Duration{}
-	growth := func(k meterKey, total time.Duration) time.Duration {
-		totals[k] = total
-		return max(total-m.totals[k], 0)
-	}
-	var blocked, writing time.Duration
-	for _, o := range stats.Outputs {
-		if o.Exchange == inboxExchange || o.Records == 0 {
-			continue
-		}
-		blocked = max(blocked, growth(meterKey{exchange: o.Exchange, subtask: o.Subtask}, sum(o.Blocked)))
-		for _, ch := range o.Channels {
-			if waited := growth(meterKey{exchange: o.Exchange, subtask: o.Subtask, channel: ch.Other}, sum(ch.Blocked)); ch.Open {
-				blocked = max(blocked, waited)
-			}
-		}
-	}
-	for _, in := range stats.Inputs {
-		if idle := growth(meterKey{exchange: in.Exchange, subtask: in.Subtask, input: true}, in.Idle); hasBacklog(in) {
-			writing = max(writing, now.Sub(m.last.at)-idle)
-		}
-	}
-	r := reading{at: now, records: m.sender.Records(), waits: [2]time.Duration{m.last.waits[0] + blocked, m.last.waits[1] + writing}}
-	rate, shares := m.window.rates(r)
-	m.window.add(r)
-	m.last, m.totals = r, totals
-
-	status := SenderStatus{Index: m.sender.Index, Records: r.records, Rate: rate, Blocked: shares[0], Writing: shares[1]}
-	if m.sender.Keys != nil {
-		status.Keys = trimKeys(m.sender.Keys())
-	}
-	return &report{Exchange: m.sender.Exchange.Name, Job: m.sender.Job, SenderStatus: status}
-}
-
-func hasBacklog(in transport.InputStats) bool {
-	for _, ch := range in.Channels {
-		if ch.Backlog.Bytes > 0 {
-			return true
-		}
-	}
-	return false
 }

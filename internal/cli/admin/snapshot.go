@@ -1,10 +1,12 @@
 // Package admin is the operator's view of running nodes. It owns what a node
-// knows of its jobs' progress, the messages that carry this over the transport,
+// knows of its running and ended jobs, the messages that carry this over the transport,
 // the verdict on what limits a job, and the HTTP server with its metrics and page.
 //
 // It only watches. Running jobs, and draining a node, are left to the daemon,
 // which tells a [Monitor] what it is doing.
 package admin
+
+import "time"
 
 // The types in this file travel between releases and are printed by status
 // --json, so a field may be added but never renamed or given a new meaning.
@@ -13,12 +15,17 @@ package admin
 // A State is what a node is doing.
 type State string
 
-// The states. Down is never a node's own word.
+// The states.
 const (
 	Starting State = "starting"
 	Ready    State = "ready"
 	Draining State = "draining"
-	Down     State = "down"
+	// Expired is a node that would be Ready, but for its certificate.
+	Expired State = "expired"
+	// A node that does not answer is Drained if that was its last word to the
+	// others, and otherwise Down.
+	Drained State = "drained"
+	Down    State = "down"
 )
 
 // NodeStatus describes a node, without its jobs.
@@ -35,7 +42,11 @@ type NodeStatus struct {
 	PoolUsed  int64   `json:"pool_used_bytes"`
 	// Omitted counts the jobs that did not fit in the node's answer.
 	Omitted int `json:"omitted_jobs,omitempty"`
+
+	CertificateExpires time.Time `json:"certificate_expires,omitzero"`
 }
+
+func (n NodeStatus) answered() bool { return n.State != Down && n.State != Drained }
 
 // JobStatus describes a job: one node's part in a snapshot, and all of it in a
 // [Cluster].
@@ -44,8 +55,19 @@ type JobStatus struct {
 	Name     string  `json:"job"`
 	Route    string  `json:"route"`
 	Age      float64 `json:"age_seconds"`
-	Records  uint64  `json:"records"`
-	Rate     float64 `json:"records_per_second"`
+	// Records is the senders' count, which outlasts any node.
+	Records uint64  `json:"records"`
+	Rate    float64 `json:"records_per_second"`
+
+	// Nodes has those with workers, by the config that the job began under.
+	Nodes []string `json:"nodes,omitempty"`
+	// The job has SenderCount senders, with Producers producers among them, and
+	// cannot start until those in Awaited have come.
+	SenderCount int   `json:"sender_count,omitempty"`
+	Producers   int   `json:"producers,omitempty"`
+	Awaited     []int `json:"awaited_senders,omitempty"`
+	// Notable has the subtasks to look at first, if there are too many for a glance.
+	Notable []int `json:"notable_workers,omitempty"`
 
 	Verdict Verdict        `json:"verdict,omitzero"`
 	Workers []WorkerStatus `json:"workers"`
@@ -61,13 +83,13 @@ type WorkerStatus struct {
 	Share   float64 `json:"share"` // of the job's records so far
 
 	// Credit is the room that its senders have not used, and Queued is what has
-	// reached its node and waits for it.
+	// reached its node and waits for it, there or in its pipe.
 	Credit uint64 `json:"credit_bytes"`
 	Queued uint64 `json:"queued_bytes"`
 	// Fed says that some sender has yet to end its records for it.
 	Fed bool `json:"fed"`
 
-	// Busy is the share of time in which its node was waiting for it. Behind is
+	// Busy is the share of time in which it had records to read or answer. Behind is
 	// how long that has been most of the time, and Stuck how long it has had work
 	// and made no progress at all.
 	Busy   float64 `json:"busy"`
@@ -87,15 +109,26 @@ type SenderStatus struct {
 	Blocked float64  `json:"blocked"`
 	Writing float64  `json:"writing"`
 	Keys    []HotKey `json:"keys,omitempty"` // the most frequent first
-	// Silent is how long ago it said so.
+	Sample  Sample   `json:"key_sample,omitzero"`
+	// Silent is how long ago it said so, or 0 if it has ended.
 	Silent float64 `json:"silent_seconds"`
+
+	Rejected uint64  `json:"rejected,omitempty"`
+	Age      float64 `json:"age_seconds,omitempty"`
+}
+
+// A Sample says what a sender's keys were drawn from.
+type Sample struct {
+	Records float64 `json:"records"` // its latest
+	Size    float64 `json:"size"`    // of an even sample that would tell as much
+	Age     float64 `json:"age_seconds"`
 }
 
 // A HotKey is a frequent key.
 type HotKey struct {
 	Key     string  `json:"key"`
 	Subtask int     `json:"subtask"` // its owner
-	Records uint64  `json:"records"` // an estimate
+	Records uint64  `json:"records"` // Share of all the records so far
 	Share   float64 `json:"share,omitempty"`
 }
 
@@ -104,4 +137,7 @@ type snapshot struct {
 	Protocol int         `json:"protocol"`
 	Node     NodeStatus  `json:"node"`
 	Jobs     []JobStatus `json:"jobs"`
+	Traces   []trace     `json:"traces,omitempty"` // of running and ended jobs
+	// Words has what each other node last said of itself.
+	Words map[string]word `json:"words,omitempty"`
 }

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
@@ -47,7 +47,7 @@ func TestSurveyNamesAStuckWorker(t *testing.T) {
 
 func TestSurveyNamesASlowWorkerAndItsHotKey(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
-		r.run(flow{produce: steadily, keys: []HotKey{{Key: "\x1b[2J\xff", Records: 1 << 20}}, work: func(ctx context.Context, subtask int) {
+		r.run(flow{produce: steadily, key: "\x1b[2J\xff", work: func(ctx context.Context, subtask int) {
 			if subtask == 0 {
 				pass(ctx, 50*time.Millisecond)
 			}
@@ -59,7 +59,7 @@ func TestSurveyNamesASlowWorkerAndItsHotKey(t *testing.T) {
 			t.Errorf("a worker that takes 50 ms has a rate of %v", rate)
 		}
 		var text strings.Builder
-		testnet.Check(t, r.survey().WriteText(&text))
+		testnet.Check(t, r.survey().WriteText(&text, false))
 		if !strings.Contains(text.String(), `hot key: "\x1b[2J\xff"`) || strings.ContainsRune(text.String(), '\x1b') {
 			t.Errorf("the key is not shown as text:\n%q", text.String())
 		}
@@ -97,7 +97,7 @@ func TestAWorkerThatOwesAnAnswerIsStuck(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		m := r.start("a")
 		r.start("b")
-		w := m.StartJob(r.cfg.Exchanges["enrich"], "one").Worker(0)
+		w := r.job(m, "enrich", "one").Worker(0)
 		for owed := range 5 { // being given more is no progress
 			w.Owes(owed + 1)
 			pass(r.Ctx, time.Second)
@@ -145,7 +145,11 @@ func TestANodeAnswersWithItsPoolFull(t *testing.T) {
 		m := r.start("a", func(c *transport.Config) { c.Memory = 1 << 20 })
 		r.start("b")
 		for subtask := 0; ; subtask++ {
-			in, err := m.node.OpenInput(r.Ctx, transport.InputConfig{Exchange: "x", Subtask: subtask, Elastic: true})
+			var in *transport.Input
+			err := m.caller.reserve.Open(func() (err error) {
+				in, err = m.node.OpenInput(r.Ctx, transport.InputConfig{Exchange: "x", Subtask: subtask, Elastic: true})
+				return err
+			})
 			if errors.Is(err, transport.ErrMemory) {
 				break
 			}
@@ -156,6 +160,9 @@ func TestANodeAnswersWithItsPoolFull(t *testing.T) {
 			if c := r.survey(); len(c.Down()) > 0 {
 				t.Fatalf("got %+v", c.Nodes)
 			}
+			if page, err := (&surveyCache{monitor: m}).get(); err != nil || strings.Count(string(page), `"ready"`) != 2 {
+				t.Fatalf("the page gets %s: %v", page, err)
+			}
 		}
 	})
 }
@@ -164,7 +171,7 @@ func TestBadMessagesLeaveTheInboxWorking(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		m := r.start("a")
 		r.start("b")
-		m.StartJob(r.cfg.Exchanges["users"], "daily")
+		r.job(m, "users", "daily")
 		out := r.Output(r.Node("c"), transport.OutputConfig{Exchange: inboxExchange, To: []transport.Endpoint{{Node: "a"}}})
 		r.Send(out, [][]byte{
 			nil, []byte("{"), []byte(`{"report": 7}`), make([]byte, 1<<20),
@@ -177,19 +184,18 @@ func TestBadMessagesLeaveTheInboxWorking(t *testing.T) {
 	})
 }
 
-func TestASenderThatEndsIsForgotten(t *testing.T) {
+func TestASenderThatEndsStaysCounted(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
-		e := r.cfg.Exchanges["users"]
-		r.start("a").StartJob(e, "daily")
-		stop := Report(r.Node("c"), Sender{Exchange: e, Job: "daily", Index: 3, Records: func() uint64 { return 7 }})
+		r.job(r.start("a"), "users", "daily").Worker(0)
+		end := Report(r.Node("c"), Sender{Exchange: r.cfg.Exchanges["users"], Job: "daily", Counts: func() (uint64, uint64) { return 7, 0 }})
 		pass(r.Ctx, 2*time.Second)
-		if s := r.onlyJob().Senders; len(s) != 1 || s[0].Index != 3 || s[0].Records != 7 {
-			t.Errorf("with node b down, got %+v", s)
+		if j := r.onlyJob(); len(j.Senders) != 1 || j.Records != 7 {
+			t.Errorf("with node b down, got %+v", j)
 		}
-		stop()
-		pass(r.Ctx, time.Second)
-		if s := r.onlyJob().Senders; len(s) != 0 {
-			t.Errorf("got %+v", s)
+		end(nil)
+		pass(r.Ctx, time.Minute)
+		if j := r.onlyJob(); j.Records != 7 || j.Senders[0].Silent != 0 {
+			t.Errorf("got %+v", j)
 		}
 	})
 }
@@ -197,23 +203,36 @@ func TestASenderThatEndsIsForgotten(t *testing.T) {
 func TestTheLargestAnswerFitsInARecord(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		m := r.start("a")
-		key := HotKey{Key: strings.Repeat("<", 1000), Records: math.MaxUint64}
+		long := strings.Repeat("<", 2*maxReason)
+		keys := slices.Repeat([]HotKey{{Key: long, Records: math.MaxUint64}}, maxKeys+1)
+		start := func(name string, senders int, outcome Outcome) *Job {
+			j := m.StartJob(r.cfg.Exchanges["users"], name, senders, senders)
+			for index := range senders {
+				node := fmt.Sprintf("%0200d%s", index, name)
+				j.Admit(index, node, 0)
+				m.hear(transport.Endpoint{Node: node}, &report{Exchange: "users", Job: name, SenderStatus: SenderStatus{Keys: keys}, Outcome: outcome, Reason: long})
+			}
+			return j
+		}
+		for i := range 3 * pastJobs {
+			j := start(fmt.Sprint("past", i), 10, []Outcome{Failed, Succeeded}[i%2])
+			w := j.Worker(0)
+			for range 2 * stderrLines {
+				w.Stderr([]byte(long))
+			}
+			w.Failed()
+			j.End([]error{errors.New(long), nil}[i%2])
+		}
 		const jobs = 8
 		for i := range jobs {
-			name := fmt.Sprint(i)
-			m.StartJob(r.cfg.Exchanges["users"], name)
-			for sender := range 2 * maxSenders {
-				m.hear(transport.Endpoint{Subtask: sender}, &report{"users", name, SenderStatus{Keys: []HotKey{key, key, key, key, key, key}}})
-			}
+			start(fmt.Sprint(i), 256, "")
 		}
-		synctest.Wait()
 		s := m.snapshot()
-		data, err := json.Marshal(s)
-		if err != nil || len(data) > maxRows<<10 || len(data) > transport.DefaultMaxRecord {
+		if data, err := json.Marshal(s); err != nil || len(data) > transport.DefaultMaxRecord {
 			t.Errorf("the answer has %d bytes: %v", len(data), err)
 		}
-		if s.Node.Omitted == 0 || s.Node.Omitted+len(s.Jobs) != jobs || len(s.Jobs[0].Senders) != maxSenders {
-			t.Errorf("%d jobs are listed and %d left out", len(s.Jobs), s.Node.Omitted)
+		if s.Node.Omitted == 0 || s.Node.Omitted+len(s.Jobs) != jobs || len(s.Traces) != 2*pastJobs+len(s.Jobs) {
+			t.Errorf("%d jobs are listed and %d left out, with %d traces", len(s.Jobs), s.Node.Omitted, len(s.Traces))
 		}
 	})
 }

@@ -34,6 +34,12 @@ func shorten(s string, limit int) string {
 	return strings.ToValidUTF8(s[:limit-len(more)], "") + more
 }
 
+// tidy makes text from elsewhere printable, in at most limit bytes.
+func tidy(s string, limit int) string { return shorten(Printable(s[:min(len(s), limit+1)]), limit) }
+
+// reasonOf returns an error as one line.
+func reasonOf(err error) string { return tidy(strings.ReplaceAll(err.Error(), "\n", "; "), maxReason) }
+
 func span(seconds float64) string {
 	d := time.Duration(seconds * float64(time.Second))
 	if d < time.Second {

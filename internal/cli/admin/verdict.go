@@ -3,12 +3,13 @@ package admin
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/router"
 )
 
 // A Limit is the part of a job that sets its pace.
@@ -28,8 +29,9 @@ const (
 	// and silentAfter those without a report from which a sender is out of reach.
 	stuckAfter  = 2.0
 	silentAfter = 3.0
-	// enoughRecords is how many it takes to call a key hot.
-	enoughRecords = 100
+	// glance is how many workers can be taken in at once, and notable how many are
+	// picked out of more.
+	glance, notable = 16, 8
 )
 
 // A Verdict says why a job is no faster.
@@ -55,8 +57,11 @@ func (w WorkerStatus) name() string { return fmt.Sprintf("worker %d on node %s",
 // waits too, so it starts at the far end: the workers' output, then the workers,
 // then the way to them. The job's nodes that are down are given as missing.
 func judge(j *JobStatus, missing []string) Verdict {
-	// Only the load route goes on without a node.
-	v, found := nodesDown(missing), len(missing) > 0 && j.Route != config.RouteLoad
+	// Only a load route goes on without a node.
+	v, found := nodesDown(missing), len(missing) > 0 && !j.byLoad()
+	if len(j.Awaited) > 0 {
+		v, found = sendersAwaited(j), true
+	}
 	if !found {
 		v, found = judgeOutput(j)
 	}
@@ -70,14 +75,35 @@ func judge(j *JobStatus, missing []string) Verdict {
 	return v
 }
 
+func (j *JobStatus) byLoad() bool {
+	return j.Route == config.RouteLoad || j.Route == config.RouteLoadRescale
+}
+
+func sendersAwaited(j *JobStatus) Verdict {
+	var names []string
+	for _, index := range j.Awaited[:min(len(j.Awaited), notable)] {
+		names = append(names, strconv.Itoa(index)+"/"+strconv.Itoa(j.SenderCount))
+	}
+	who := "sender " + names[0] + " has"
+	if more := len(j.Awaited) - len(names); more > 0 {
+		who = fmt.Sprintf("senders %s and %d more have", strings.Join(names, ", "), more)
+	} else if len(names) > 1 {
+		who = "senders " + strings.Join(names, ", ") + " have"
+	}
+	return Verdict{Limit: LimitSender, Reason: who + " not come, and the job cannot start until all have"}
+}
+
 func judgeOutput(j *JobStatus) (Verdict, bool) {
 	w := most(j.Workers, func(w WorkerStatus) float64 { return w.Held })
-	if w.Held < mostly {
-		return Verdict{}, false
-	}
-	if s := most(j.Senders, func(s SenderStatus) float64 { return s.Writing }); s.Writing >= mostly {
+	// It takes a while for output to back up to the workers, and where their answers
+	// are confirmed it never does. Until then, only a worker that is busy can be slower.
+	s := most(j.Senders, func(s SenderStatus) float64 { return s.Writing })
+	if _, slower := judgeWorkers(j); s.Writing >= mostly && (w.Held >= mostly || !slower) {
 		return Verdict{Limit: LimitSender, Reason: fmt.Sprintf(
 			"sender %d is slow to pass the workers' output on: see what reads its standard output", s.Index)}, true
+	}
+	if w.Held < mostly {
+		return Verdict{}, false
 	}
 	if v, found := silentSender(j); found {
 		return v, true
@@ -111,19 +137,50 @@ func judgeWorkers(j *JobStatus) (Verdict, bool) {
 	w := slices.MaxFunc(busy, func(a, b WorkerStatus) int {
 		return cmp.Or(cmp.Compare(math.Round(10*a.Busy), math.Round(10*b.Busy)), cmp.Compare(a.Queued, b.Queued))
 	})
-	byLoad := j.Route == config.RouteLoad
-	if byLoad {
-		// Records go round a slow worker, so it is no limit while others have room.
-		if 2*len(busy) <= len(j.Workers) && j.Rate > 2*w.Rate {
+	if j.byLoad() {
+		if busy = unavoidable(j, busy); len(busy) == 0 {
 			return Verdict{}, false
 		}
 		w = most(busy, func(w WorkerStatus) float64 { return -w.Rate })
 	}
 	seconds := max(w.Behind, w.Stuck)
-	if byLoad && len(busy) > 1 {
+	if j.byLoad() && len(busy) > 1 {
 		return blame(w, seconds, fmt.Sprintf("%d of %d workers are busy; the slowest is %s, behind for %s", len(busy), len(j.Workers), w.name(), span(seconds)))
 	}
 	return blame(w, seconds, fmt.Sprintf("%s is busy %s of the time, and has been behind for %s", w.name(), percent(w.Busy), span(seconds)))
+}
+
+// unavoidable returns the busy workers that records cannot go round, because too few
+// of the others that their producer feeds have room.
+func unavoidable(j *JobStatus, busy []WorkerStatus) (limits []WorkerStatus) {
+	producers, subtasks := 1, j.Workers[len(j.Workers)-1].Subtask+1
+	if j.Route == config.RouteLoadRescale && j.Producers > 1 && subtasks > 0 && subtasks <= config.MaxWorkers {
+		producers = min(j.Producers, subtasks)
+	}
+	for producer := range producers {
+		all, slow := j.Workers, busy
+		if producers > 1 {
+			first, end := router.Pointwise(producer, producers, subtasks)
+			all, slow = within(all, first, end), within(slow, first, end)
+		}
+		rate := 0.0
+		for _, w := range all {
+			rate += w.Rate
+		}
+		if len(slow) > 0 && (2*len(slow) > len(all) || rate <= 2*most(slow, func(w WorkerStatus) float64 { return w.Rate }).Rate) {
+			limits = append(limits, slow...)
+		}
+	}
+	return limits
+}
+
+// within returns some of the workers, which are in order of subtask.
+func within(workers []WorkerStatus, first, end int) []WorkerStatus {
+	at := func(subtask int) int {
+		i, _ := slices.BinarySearchFunc(workers, subtask, func(w WorkerStatus, subtask int) int { return cmp.Compare(w.Subtask, subtask) })
+		return i
+	}
+	return workers[at(first):at(end)]
 }
 
 func judgeSenders(j *JobStatus, missing []string) Verdict {
@@ -140,7 +197,11 @@ func judgeSenders(j *JobStatus, missing []string) Verdict {
 	case j.Rate == 0:
 		return Verdict{Limit: LimitSender, Reason: "no records are being sent, and the workers have room"}
 	}
-	return Verdict{Limit: LimitSender, Reason: "the workers take records as fast as they are sent"}
+	reason := "the workers take records as fast as they are sent"
+	if w := most(j.Workers, func(w WorkerStatus) float64 { return w.Busy }); w.Busy >= mostly {
+		reason += fmt.Sprintf("; they go round %s, which is slow", w.name())
+	}
+	return Verdict{Limit: LimitSender, Reason: reason}
 }
 
 func nodesDown(names []string) Verdict {
@@ -162,31 +223,31 @@ func silentSender(j *JobStatus) (Verdict, bool) {
 	return Verdict{Limit: LimitNetwork, Reason: reason}, silent >= silentAfter
 }
 
-// hotKey returns the most frequent key if it alone fills half of a worker's fair
-// share, and either overfills it or stands out from the other frequent keys.
-func hotKey(j *JobStatus) *HotKey {
-	var total uint64
-	byKey := map[string]HotKey{}
-	for _, s := range j.Senders {
-		total += s.Records
-		for _, k := range s.Keys {
-			k.Records += byKey[k.Key].Records
-			byKey[k.Key] = k
+// notableWorkers returns the subtasks that tell most about a job with many.
+func notableWorkers(j *JobStatus) (subtasks []int) {
+	if len(j.Workers) <= glance {
+		return nil
+	}
+	v := j.Verdict
+	rank := func(w WorkerStatus) float64 {
+		switch {
+		case v.Worker != nil && v.Worker.Subtask == w.Subtask:
+			return 4
+		case v.HotKey != nil && v.HotKey.Subtask == w.Subtask:
+			return 3
+		case w.Stuck >= stuckAfter:
+			return 2
 		}
+		return math.Round(4*w.Busy) / 4 // coarse, so that rows do not trade places each second
 	}
-	if len(byKey) == 0 || total < enoughRecords {
-		return nil
-	}
-	keys := slices.SortedFunc(maps.Values(byKey), func(a, b HotKey) int {
-		return cmp.Or(cmp.Compare(b.Records, a.Records), cmp.Compare(a.Key, b.Key))
+	workers := slices.Clone(j.Workers)
+	slices.SortStableFunc(workers, func(a, b WorkerStatus) int {
+		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(b.Records, a.Records))
 	})
-	top, last := keys[0], keys[len(keys)-1]
-	top.Share = min(float64(top.Records)/float64(total), 1)
-	fair := 1 / float64(max(len(j.Workers), 2))
-	if top.Share < fair/2 || top.Share < 1.25*fair && top.Records < 2*last.Records {
-		return nil
+	for _, w := range workers[:notable] {
+		subtasks = append(subtasks, w.Subtask)
 	}
-	return &top
+	return subtasks
 }
 
 // most returns the first element with the highest score, or zero if there is none.

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,7 +27,7 @@ func TestJudge(t *testing.T) {
 		"a silent sender":                   {"key", workers{{}}, senders{{Silent: 4}}, nil, LimitNetwork, "from sender 0 for 4s"},
 		"a lost node that keys need":        {"key", workers{{Busy: 1}}, nil, []string{"b"}, LimitNetwork, "down: b"},
 		"a lost node that load goes round":  {"load", workers{{Rate: 5}}, senders{{}}, []string{"b"}, LimitSender, "as fast as"},
-		"a straggler that load goes round":  {"load", workers{{Rate: 90}, {Rate: 1, Busy: 1}}, senders{{}}, nil, LimitSender, "as fast as"},
+		"a straggler that load goes round":  {"load", workers{{Rate: 90}, {Rate: 1, Busy: 1}}, senders{{}}, nil, LimitSender, "go round worker 1"},
 		"a stuck worker that has records":   {"load", workers{{Rate: 90}, {Stuck: 9, Busy: 1}}, senders{{}}, nil, LimitWorker, "worker 1 on node a has been stuck for 9s"},
 		"several that are stuck":            {"key", workers{{Stuck: 3}, {Stuck: 70}}, nil, nil, LimitWorker, "1m10s, the longest of 2"},
 		"all busy under load":               {"load", workers{{Rate: 9, Busy: 1}, {Rate: 2, Busy: 0.9}}, nil, nil, LimitWorker, "2 of 2 workers are busy; the slowest is worker 1"},
@@ -36,6 +37,7 @@ func TestJudge(t *testing.T) {
 		"two as busy under keys":            {"key", workers{{Busy: 1, Queued: 1}, {Busy: 0.98, Queued: 900}}, nil, nil, LimitWorker, "worker 1"},
 		"a link too full for any report":    {"load", workers{{Rate: 5, Fed: true}}, nil, nil, LimitNetwork, "no report from the sender"},
 		"a sender that has ended":           {"load", workers{{Rate: 5}}, nil, nil, LimitSender, "as fast as"},
+		"output that is confirmed late":     {"load", workers{{}}, senders{{Blocked: 1, Writing: 1}}, nil, LimitSender, "standard output"},
 		"a job that has just begun":         {"key", nil, nil, nil, LimitSender, "no records"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -44,34 +46,36 @@ func TestJudge(t *testing.T) {
 			}
 			j := JobStatus{Route: c.route}
 			j.absorb("a", JobStatus{Age: 10, Workers: c.workers, Senders: c.senders})
+			j.addUp()
 			wantVerdict(t, judge(&j, c.missing), c.limit, c.words)
 		})
 	}
 }
 
-func TestHotKey(t *testing.T) {
-	for name, c := range map[string]struct {
-		workers int
-		senders [][]uint64 // of 1,000 records each, how many have key "0", "1"...
-		want    string
-	}{
-		"more than a worker's share":      {4, [][]uint64{{400, 350}}, "0"},
-		"standing out":                    {4, [][]uint64{{200, 10, 10}}, "0"},
-		"as many even keys as workers":    {4, [][]uint64{{260, 250, 250, 240}}, ""},
-		"the most frequent, but harmless": {4, [][]uint64{{50, 1}}, ""},
-		"hot only for one of the senders": {2, [][]uint64{{300}, {0}, {0}}, ""},
-		"hot over all the senders":        {4, [][]uint64{{500, 450}, {0, 450}}, "1"},
-	} {
-		j := JobStatus{Workers: make([]WorkerStatus, c.workers)}
-		for _, counts := range c.senders {
-			s := SenderStatus{Records: 1000}
-			for i, n := range counts {
-				s.Keys = append(s.Keys, HotKey{Key: strconv.Itoa(i), Records: n})
-			}
-			j.Senders = append(j.Senders, s)
-		}
-		if got := hotKey(&j); (got == nil) != (c.want == "") || got != nil && got.Key != c.want {
-			t.Errorf("%s: got %+v, want %q", name, got, c.want)
+func TestRecordsGoRoundOnlyTheWorkersOfTheirOwnProducer(t *testing.T) {
+	for producers, limit := range map[int]Limit{1: LimitSender, 2: LimitWorker} {
+		j := JobStatus{Route: "load-rescale", Producers: producers, Senders: []SenderStatus{{}}, Workers: []WorkerStatus{
+			{Subtask: 0, Rate: 1, Busy: 1}, {Subtask: 1, Rate: 1, Busy: 1}, {Subtask: 2, Rate: 90}, {Subtask: 3, Rate: 90},
+		}}
+		j.addUp()
+		wantVerdict(t, judge(&j, nil), limit, "worker 0")
+	}
+}
+
+func TestTheWorkersThatMatterComeFirst(t *testing.T) {
+	j := JobStatus{Route: "key", Workers: make([]WorkerStatus, 4096)}
+	for i := range j.Workers {
+		j.Workers[i].Subtask = i
+	}
+	j.Workers[4000].Stuck, j.Workers[3000].Stuck, j.Workers[2000].Busy, j.Workers[1000].Records = 9, 5, 0.6, 50
+	j.Verdict = judge(&j, nil)
+	j.Notable = notableWorkers(&j)
+	for brief, rows := range map[bool]int{true: notable, false: len(j.Workers)} {
+		var text strings.Builder
+		j.writeText(&text, brief)
+		got := regexp.MustCompile(`(?m)^  \d+`).FindAllString(text.String(), -1)
+		if len(got) != rows || strings.Join(got[:5], "") != "  4000  3000  2000  1000  0" {
+			t.Errorf("got %d rows, from %q on", len(got), got[:5])
 		}
 	}
 }

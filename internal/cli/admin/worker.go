@@ -11,24 +11,44 @@ import (
 // A Worker is a monitor's record of one worker. Its methods are safe for
 // concurrent use, and do nothing on a nil Worker.
 type Worker struct {
+	job     *Job
 	subtask int
-	records atomic.Uint64
 
-	mu       sync.Mutex // guards the rest; taken after Monitor.mu
-	in       *transport.Input
-	outs     map[*transport.Output]transport.Blocked // with each one's total when last read
-	held     transport.Blocked
-	restarts uint64
+	records, rejected, restarts atomic.Uint64
+
+	written atomic.Int64 // bytes, to its pipe
+	printed atomic.Bool  // since the last sample
+
+	mu     sync.Mutex // guards the rest; taken after Monitor.mu
+	in     *transport.Input
+	outs   map[*transport.Output]transport.Blocked // with each one's total when last read
+	held   transport.Blocked
+	stderr tail
 
 	waiters   int
 	waitSince time.Time     // when the last wait began or ended
-	waited    time.Duration // before waitSince
+	waited    time.Duration // up to countedTo
+	countedTo time.Time
 
+	pipe pipe
+
+	answers    bool // it runs under ack
 	owed       int
 	owingSince time.Time // its last answer, or when it began to owe one
 
 	window      window
 	behindSince time.Time // zero while it keeps up
+}
+
+// A pipe is what samples have shown of a worker's standard input. A write to it
+// succeeds long after the worker has fallen behind, so only its level tells.
+type pipe struct {
+	level   func() int
+	unread  int
+	backed  bool      // it had something unread in two samples running
+	read    int64     // bytes
+	taken   uint64    // records, as an estimate that never falls
+	movedAt time.Time // when the worker last read or printed, or began to have something to read
 }
 
 // Attach gives the input that feeds the worker, and the outputs that carry what
@@ -49,20 +69,34 @@ func (w *Worker) Attach(in *transport.Input, outs ...*transport.Output) {
 	}
 }
 
-// Restarted counts a restart of the worker's process.
-func (w *Worker) Restarted() {
+// Add counts records that the worker has been given.
+func (w *Worker) Add(records int) {
+	if w != nil {
+		w.records.Add(uint64(records))
+	}
+}
+
+// Pipe gives a way to ask how many bytes lie unread in the pipe of a new process.
+func (w *Worker) Pipe(unread func() int) {
 	if w == nil {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.restarts++
+	w.pipe.level = unread
 }
 
-// Add counts records that the worker has been given.
-func (w *Worker) Add(records int) {
+// Wrote counts bytes that the pipe has taken.
+func (w *Worker) Wrote(bytes int) {
 	if w != nil {
-		w.records.Add(uint64(records))
+		w.written.Add(int64(bytes))
+	}
+}
+
+// Printed says that the worker has put something out, and so is not stuck.
+func (w *Worker) Printed() {
+	if w != nil {
+		w.printed.Store(true)
 	}
 }
 
@@ -80,7 +114,8 @@ func (w *Worker) await(change int) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.noteWait(time.Now())
+	w.waitSince = time.Now()
+	w.noteWait(w.waitSince)
 	w.waiters += change
 }
 
@@ -97,14 +132,14 @@ func (w *Worker) Owes(answers int) {
 	if w.owed == 0 || answers < w.owed {
 		w.owingSince = now
 	}
-	w.owed = answers
+	w.owed, w.answers = answers, true
 }
 
-func (w *Worker) noteWait(now time.Time) { w.waited, w.waitSince = w.waitedUntil(now), now }
+func (w *Worker) noteWait(now time.Time) { w.waited, w.countedTo = w.waitedUntil(now), now }
 
 func (w *Worker) waitedUntil(now time.Time) time.Duration {
-	if w.waiters > 0 || w.owed > 0 {
-		return w.waited + now.Sub(w.waitSince)
+	if w.waiters > 0 || w.owed > 0 || w.pipe.backed {
+		return w.waited + now.Sub(w.countedTo)
 	}
 	return w.waited
 }
@@ -125,12 +160,46 @@ func sum(b transport.Blocked) time.Duration { return b.Credit + b.Watermark + b.
 
 func (w *Worker) read() reading {
 	now := time.Now()
-	return reading{at: now, records: w.records.Load(), waits: [2]time.Duration{w.waitedUntil(now), sum(w.blocked())}}
+	return reading{at: now, records: w.taken(), waits: [2]time.Duration{w.waitedUntil(now), sum(w.blocked())}}
+}
+
+// measurePipe returns the bytes in the pipe, and all that it has been given. Under
+// ack the answers tell more, so the pipe is not looked at.
+func (w *Worker) measurePipe() (unread int, written int64) {
+	if written = w.written.Load(); w.pipe.level == nil || w.answers {
+		return 0, written
+	}
+	return int(min(int64(w.pipe.level()), written)), written
+}
+
+// taken returns the records that the worker has been given, less those in its pipe.
+func (w *Worker) taken() uint64 {
+	records := w.records.Load()
+	if unread, written := w.measurePipe(); unread > 0 {
+		records -= uint64(float64(records) * (float64(unread) / float64(written)))
+	}
+	w.pipe.taken = max(w.pipe.taken, records)
+	return w.pipe.taken
+}
+
+func (w *Worker) samplePipe(now time.Time) {
+	p := &w.pipe
+	unread, written := w.measurePipe()
+	read := written - int64(unread)
+	if w.printed.Swap(false) || read > p.read {
+		p.movedAt = now
+	}
+	if unread > 0 && p.unread == 0 {
+		p.movedAt = now // it has only just been given something
+	}
+	w.noteWait(now)
+	p.backed, p.unread, p.read = unread > 0 && p.unread > 0, unread, max(read, p.read)
 }
 
 func (w *Worker) sample() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.samplePipe(time.Now())
 	r := w.read()
 	switch _, shares := w.window.rates(r); {
 	case shares[0] < mostly:
@@ -153,9 +222,12 @@ func (w *Worker) status(node string) WorkerStatus {
 	switch {
 	case w.owed > 0:
 		s.Stuck = r.at.Sub(w.owingSince).Seconds()
+	case w.pipe.backed:
+		s.Stuck = r.at.Sub(w.pipe.movedAt).Seconds()
 	case w.waiters > 0:
-		s.Stuck = r.at.Sub(w.waitSince).Seconds()
+		s.Stuck = min(r.at.Sub(w.waitSince), r.at.Sub(w.pipe.movedAt)).Seconds()
 	}
+	s.Queued = uint64(w.pipe.unread)
 	if w.in != nil {
 		for _, ch := range w.in.Stats().Channels {
 			s.Credit += usable(ch)
@@ -180,7 +252,7 @@ func (w *Worker) addTo(t *totals) {
 	defer w.mu.Unlock()
 	b := w.blocked()
 	t.records += w.records.Load()
-	t.restarts += w.restarts
+	t.restarts += w.restarts.Load()
 	t.worker += w.waitedUntil(time.Now())
 	t.output.Credit += b.Credit
 	t.output.Watermark += b.Watermark

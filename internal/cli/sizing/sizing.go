@@ -10,7 +10,9 @@ import (
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/job/host"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/reserve"
 	"github.com/shuffled/shuffled/internal/cli/worker"
 	"github.com/shuffled/shuffled/internal/yamlfile"
 	"github.com/shuffled/shuffled/transport"
@@ -41,12 +43,17 @@ func output(consumers int, reroute bool) int {
 	return transport.OutputConfig{To: make([]transport.Endpoint, consumers), Reroute: reroute}.MinBuffers()
 }
 
+// Reserve returns the buffers that a node keeps from its jobs, to answer with.
+func Reserve(cfg *config.Config, node string) int {
+	return admin.ReserveBuffers(len(cfg.Nodes), cfg.Nodes[node].Admin != "") + reserve.Size(host.ReplyBuffers())
+}
+
 // Of returns what a node needs.
 func Of(cfg *config.Config, node string) Need {
 	// Beyond one for each subtask, large records share a budget of half the pool.
 	need := Need{Worst: cfg.Memory + cfg.Memory/2}
-	// Requests come in on one input, and a drain is answered on an output.
-	buffers := admin.NodeBuffers(len(cfg.Nodes), cfg.Nodes[node].Admin != "") + input() + output(1, false)
+	// Requests come in on one input, and questions on another.
+	buffers := Reserve(cfg, node) + 2*input()
 	for _, e := range cfg.Exchanges {
 		if workers := e.Workers[node]; workers > 0 {
 			need.Workers += workers

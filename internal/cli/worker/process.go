@@ -57,6 +57,7 @@ func (w *Worker) start(ctx context.Context, consume func(*process, io.Reader) er
 		p.closePipes()
 		return nil, fmt.Errorf("cannot start: %w", err)
 	}
+	p.meter.Pipe(p.unread)
 	ctx, refuse := context.WithCancel(ctx)
 	stopped := make(chan struct{})
 	disarm := context.AfterFunc(ctx, func() {
@@ -148,6 +149,7 @@ func (p *process) write(b []byte) bool {
 		var n int
 		if n, err = writeSome(fd, b); n > 0 {
 			b, p.written = b[n:], p.written+n
+			p.meter.Wrote(n)
 			if len(b) > 0 {
 				p.meter.Resume()
 				p.meter.Wait()

@@ -72,6 +72,10 @@ type Meter interface {
 	Wait()
 	Resume()
 	Restarted()
+	// Pipe gives a way to ask for the bytes that a new process has left unread, and
+	// Wrote counts those that its pipe takes.
+	Pipe(unread func() int)
+	Wrote(bytes int)
 	// Owes says how many records are unanswered.
 	Owes(answers int)
 }

@@ -1,56 +1,41 @@
 package host
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
-	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/transport"
 )
 
-// A client is a node's end of one session. The host's listener calls handle and
-// hangUp, and any goroutine may send replies.
+// A client is one sender's place in a hosted job, which may start before the sender has
+// come. Any goroutine may call its methods.
 type client struct {
-	from transport.Endpoint
-	// present ends with the session, and its cause says how.
-	present context.Context
-	leave   context.CancelCauseFunc
+	job      *hosted
+	index    int
+	session  atomic.Pointer[session] // nil until it has come
+	welcomed chan struct{}           // closed once it has been told that the job has started
 
-	turn  chan struct{} // held while using the next three
-	out   *transport.Output
-	ready chan struct{}
-	sent  uint64
-
-	job      atomic.Pointer[hosted]
-	start    *protocol.Start // set before job
-	received atomic.Uint64   // replies
+	received atomic.Uint64 // replies
 	step     atomic.Int64
+
+	mu     sync.Mutex // held while closing welcomed
+	header []byte     // for it to be given then
 }
 
-func newClient(ctx context.Context, from transport.Endpoint) *client {
-	c := &client{from: from, turn: make(chan struct{}, 1), ready: make(chan struct{}, 1)}
-	c.present, c.leave = context.WithCancelCause(ctx)
-	return c
-}
-
-func (c *client) open(ctx context.Context, node *transport.Node) (err error) {
-	c.out, err = wait.ForMemory(c.present, func() (*transport.Output, error) {
-		return node.OpenOutput(ctx, transport.OutputConfig{
-			Exchange: protocol.ReplyExchange(c.from.Node), Subtask: c.from.Subtask, To: []transport.Endpoint{c.from}, Ready: c.ready,
-		})
-	})
-	return err
+func newClient(j *hosted, index int) *client {
+	return &client{job: j, index: index, welcomed: make(chan struct{})}
 }
 
 // handle acts on a request after the first. It passes over those that it does not know.
 func (c *client) handle(r *protocol.Request) {
-	j := c.job.Load()
-	if j == nil {
-		return
-	}
+	j := c.job
 	switch r.Op {
 	case protocol.OpReceived:
 		c.received.Store(r.Count)
@@ -63,77 +48,109 @@ func (c *client) handle(r *protocol.Request) {
 		}
 	case protocol.OpStep:
 		c.step.Store(int64(r.Step))
-		wait.Signal(j.changed)
+		j.signal()
 		for _, t := range j.started() {
-			t.worker.Finished(c.start.Sender)
+			t.worker.Finished(c.index)
 		}
 	}
 }
 
-func (c *client) hangUp(err error) {
-	if err == nil {
-		err = protocol.ErrHungUp
+// welcome tells a sender that has come of the job that has started, before any other reply.
+func (c *client) welcome() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer close(c.welcomed)
+	j, s := c.job, c.session.Load()
+	err := s.tell(j.ctx, protocol.Notice{Op: protocol.OpStarted})
+	if err == nil && c.header != nil {
+		_, err = s.send(j.ctx, []byte{protocol.KindHeader}, c.header)
 	}
-	c.leave(err)
-	if j := c.job.Load(); j != nil {
-		wait.Signal(j.changed)
+	if err != nil {
+		j.fail(j.blame(err))
 	}
 }
 
-// hungUp reports whether the sender ended the session because it had no more
-// need of this node.
-func (c *client) hungUp() bool { return errors.Is(context.Cause(c.present), protocol.ErrHungUp) }
+func (c *client) isWelcomed() bool {
+	select {
+	case <-c.welcomed:
+		return true
+	default:
+		return false
+	}
+}
+
+// await waits until the sender can be sent replies. One that has sent records here has a
+// link, so it is about to come.
+func (c *client) await(ctx context.Context) error {
+	if c.isWelcomed() {
+		return nil
+	}
+	select {
+	case <-c.welcomed:
+		return nil
+	case <-time.After(c.job.host.cfg.StartWait):
+		c.job.fail(c.absence())
+		return context.Cause(c.job.ctx)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// absence leaves it to the senders to say whether the job can do without this node.
+func (c *client) absence() error {
+	j := c.job
+	return laterError{fmt.Errorf("sender %d/%d of job %q did not come within %v", c.index, len(j.clients), j.name, j.host.cfg.StartWait)}
+}
 
 // send sends a reply made of head and body, and returns how many have been sent.
 func (c *client) send(ctx context.Context, head, body []byte) (uint64, error) {
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return 0, context.Cause(ctx)
+	if err := c.await(ctx); err != nil {
+		return 0, err
 	}
-	for {
-		space, err := c.out.Reserve(0, len(head)+len(body))
-		if err == nil {
-			copy(space[copy(space, head):], body)
-			err = c.out.Commit(len(space))
-		}
-		switch {
-		case err == nil:
-			c.sent++
-			return c.sent, nil
-		case c.hungUp():
-			return 0, nil
-		case !errors.Is(err, transport.ErrWouldBlock):
-			return 0, err
-		}
-		select {
-		case <-c.ready:
-		case <-ctx.Done():
-			return 0, context.Cause(ctx)
-		}
-	}
+	return c.session.Load().send(ctx, head, body)
 }
 
-func (c *client) tell(ctx context.Context, n protocol.Notice) error {
-	body, err := json.Marshal(n)
-	if err == nil {
-		_, err = c.send(ctx, []byte{protocol.KindNotice}, body)
+// sendHeader does not wait for a sender that may never come.
+func (c *client) sendHeader(ctx context.Context, answer []byte) error {
+	c.mu.Lock()
+	keep := c.session.Load() == nil
+	if keep {
+		c.header = bytes.Clone(answer)
 	}
+	c.mu.Unlock()
+	if keep {
+		return nil
+	}
+	_, err := c.send(ctx, []byte{protocol.KindHeader}, answer)
 	return err
 }
 
-// dismiss gives the sender a last notice, and a little time to take it.
-func (c *client) dismiss(n protocol.Notice) {
-	if c.present.Err() != nil {
-		return // so a node that is stopped counts as lost, which a job may survive
+// tell passes over a sender that has not come.
+func (c *client) tell(ctx context.Context, n protocol.Notice) error {
+	s := c.session.Load()
+	if s == nil {
+		return nil
 	}
-	ctx, cancel := context.WithTimeout(c.present, protocol.Farewell)
-	defer cancel()
-	if c.tell(ctx, n) == nil {
-		<-ctx.Done()
+	if err := c.await(ctx); err != nil {
+		return err
 	}
-	if n.Text != "" {
-		c.out.Abort(errors.New(n.Text)) // which overtakes whatever the notice is queued behind
+	return s.tell(ctx, n)
+}
+
+func (c *client) hungUp() bool {
+	s := c.session.Load()
+	return s != nil && s.hungUp()
+}
+
+func (c *client) failure(err error) error {
+	if errors.Is(err, errStopped) {
+		return errStopped
 	}
+	if e, ok := errors.AsType[*transport.Error](err); ok {
+		err = e.Err
+	}
+	if _, reason, found := strings.Cut(err.Error(), " gave up: "); found && errors.Is(err, transport.ErrAborted) {
+		err = errors.New(reason) // what comes before it numbers a session, which means nothing to a user
+	}
+	return fmt.Errorf("sender %d/%d failed: %w", c.index, len(c.job.clients), err)
 }

@@ -4,17 +4,19 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
-	"github.com/shuffled/shuffled/internal/cli/job/wait"
+	"github.com/shuffled/shuffled/internal/cli/reserve"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -32,8 +34,14 @@ type Config struct {
 	// Embedded says that the host serves one job in its sender's process, so that parts
 	// need no folder named after the job.
 	Embedded bool
-	Monitor  *admin.Monitor // may be nil
 	Logger   *slog.Logger
+
+	// The rest may be nil.
+	Monitor *admin.Monitor
+	// Reserve has ReplyBuffers for the host.
+	Reserve *reserve.Reserve
+	// MayDrain returns why the named peer may not drain the node, or nil if it may.
+	MayDrain func(peer string) error
 }
 
 // A Host runs one node's workers for whichever senders come. Its methods are safe
@@ -51,12 +59,14 @@ type Host struct {
 	draining bool
 	idle     chan struct{} // closed once draining with no job
 
-	drainers sync.WaitGroup // sessions that wait to hear of it; added to under mu, before idle is closed
+	drained   chan struct{}  // closed once the other nodes know that too
+	drainers  sync.WaitGroup // sessions that wait to hear of it; added to under mu, before idle is closed
+	drainLoan atomic.Bool    // one of them has memory from the reserve
 }
 
 // New starts to take jobs on a node. Close it before the node.
 func New(node *transport.Node, cfg Config) (*Host, error) {
-	h := &Host{cfg: cfg, node: node, jobs: map[string]*hosted{}, idle: make(chan struct{})}
+	h := &Host{cfg: cfg, node: node, jobs: map[string]*hosted{}, idle: make(chan struct{}), drained: make(chan struct{})}
 	h.ctx, h.stop = context.WithCancelCause(context.Background())
 	control, err := node.OpenInput(h.ctx, transport.InputConfig{Exchange: protocol.ControlExchange, Elastic: true, Events: true})
 	if err != nil {
@@ -65,40 +75,6 @@ func New(node *transport.Node, cfg Config) (*Host, error) {
 	}
 	h.tasks.Go(func() { h.listen(control) })
 	return h, nil
-}
-
-// Drain stops taking jobs, and leaves those that are routed by load once their
-// workers have finished what they hold. Other jobs run to their ends.
-func (h *Host) Drain() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.draining {
-		return
-	}
-	h.draining = true
-	h.cfg.Logger.Info("draining", "jobs", h.running)
-	if h.cfg.Monitor != nil {
-		h.cfg.Monitor.SetState(admin.Draining)
-	}
-	for _, j := range h.jobs {
-		wait.Signal(j.changed)
-	}
-	if h.running == 0 {
-		close(h.idle)
-	}
-}
-
-// Wait returns nil once the host has been drained, and has said so to those who asked.
-func (h *Host) Wait(ctx context.Context) error {
-	select {
-	case <-h.idle:
-		h.drainers.Wait()
-		return nil
-	case <-h.ctx.Done():
-		return context.Cause(h.ctx)
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // Close abandons the running jobs, and returns when their workers are gone.
@@ -111,29 +87,29 @@ func (h *Host) Close() {
 // sender cannot hold up another.
 func (h *Host) listen(control *transport.Input) {
 	defer control.Close()
-	clients := map[transport.Endpoint]*client{}
+	sessions := map[transport.Endpoint]*session{}
 	for control.Next() {
 		from := control.Producer()
-		c := clients[from]
+		s := sessions[from]
 		if e := control.Event(); e != nil {
-			if e.Kind == transport.EventProducerEnded && c != nil {
-				delete(clients, from)
-				c.hangUp(e.Err)
+			if e.Kind == transport.EventProducerEnded && s != nil {
+				delete(sessions, from)
+				s.hangUp(e.Err)
 			}
 			continue
 		}
 		r, err := protocol.ParseRequest(control.Record())
 		switch {
-		case c != nil && err != nil:
-			c.hangUp(err)
-		case c != nil:
-			c.handle(&r)
-		case len(clients) >= maxSessions:
+		case s != nil && err != nil:
+			s.hangUp(err)
+		case s != nil:
+			s.handle(&r)
+		case len(sessions) >= maxSessions:
 			h.cfg.Logger.Warn("too many sessions; one is ignored", "peer", from.Node, "limit", maxSessions)
 		default:
-			c = newClient(h.ctx, from)
-			clients[from] = c
-			h.tasks.Go(func() { h.attend(c, &r, err) })
+			s = newSession(h.ctx, from)
+			sessions[from] = s
+			h.tasks.Go(func() { h.attend(s, &r, err) })
 		}
 	}
 	h.stop(fmt.Errorf("the control input failed: %w", control.Err()))
@@ -142,86 +118,118 @@ func (h *Host) listen(control *transport.Input) {
 // A laterError is a refusal that may soon be lifted.
 type laterError struct{ error }
 
-// attend sees a session through, from its first request.
-func (h *Host) attend(c *client, r *protocol.Request, err error) {
-	if err := c.open(h.ctx, h.node); err != nil {
-		h.cfg.Logger.Warn("cannot answer a sender", "peer", c.from.Node, "cause", err)
-		return
+var (
+	errDraining = laterError{errors.New("it is draining")}
+	errFull     = laterError{errors.New("its pool has no memory for another job")}
+)
+
+// noticeOf returns a session's last notice, which is of op unless err may soon pass.
+func noticeOf(err error, op string) protocol.Notice {
+	if errors.As(err, new(laterError)) {
+		op = protocol.OpLater
 	}
-	defer c.out.Close()
+	return protocol.Notice{Op: op, Text: protocol.Clip(err.Error()), Warn: errors.Is(err, errFull)}
+}
+
+// attend sees a session through, from its first request.
+func (h *Host) attend(s *session, r *protocol.Request, err error) {
 	switch {
 	case err != nil:
 	case r.Version != protocol.Version:
 		err = fmt.Errorf("it speaks version %d of the job protocol, and the sender version %d", protocol.Version, r.Version)
 	case r.Op == protocol.OpDrain:
-		h.attendDrain(c)
-		return
+		err = h.attendDrain(s)
 	case r.Op != protocol.OpStart || r.Start == nil:
 		err = fmt.Errorf("a session cannot begin with %.20q", r.Op)
 	default:
-		var j *hosted
-		if j, err = h.join(c, r.Start); err == nil {
-			<-j.over
+		err = h.attendSender(s, r.Start)
+	}
+	if err != nil {
+		h.refuse(s, err)
+	}
+	if s.out != nil {
+		s.out.Close()
+	}
+}
+
+// refuse tells a session why it cannot be served, even if the pool is full.
+func (h *Host) refuse(s *session, why error) {
+	if !errors.As(why, new(laterError)) || errors.Is(why, errFull) {
+		h.cfg.Logger.Warn("sender refused", "peer", s.from.Node, "cause", why)
+	}
+	if s.out == nil {
+		giveBack, err := h.cfg.Reserve.Lend(s.present, ReplyBuffers(), s.opener(h))
+		if err != nil {
+			h.cfg.Logger.Warn("cannot answer a sender", "peer", s.from.Node, "cause", err)
 			return
 		}
+		defer giveBack()
+		defer s.out.Close()
 	}
-	op := protocol.OpLater
-	if !errors.As(err, new(laterError)) {
-		op = protocol.OpRefused
-		h.cfg.Logger.Warn("sender refused", "peer", c.from.Node, "cause", err)
-	}
-	c.dismiss(protocol.Notice{Op: op, Text: protocol.Clip(err.Error())})
+	s.dismiss(noticeOf(why, protocol.OpRefused))
 }
 
-func (h *Host) attendDrain(c *client) {
-	h.mu.Lock()
-	if !h.draining || h.running > 0 {
-		h.drainers.Add(1)
-		defer h.drainers.Done()
+func (h *Host) attendSender(s *session, start *protocol.Start) error {
+	if err := cmp.Or(start.Check(), config.CheckName(start.Exchange)); err != nil {
+		return err
 	}
-	h.mu.Unlock()
-	h.cfg.Logger.Info("asked to drain", "peer", c.from.Node)
-	h.Drain()
+	if err := h.cfg.Reserve.Open(s.opener(h)); errors.Is(err, transport.ErrMemory) {
+		return errFull
+	} else if err != nil {
+		return laterError{err}
+	}
+	s.start = start
+	c, err := h.join(s)
+	if err != nil {
+		return err
+	}
 	select {
-	case <-h.idle:
-		c.dismiss(protocol.Notice{Op: protocol.OpDrained})
-	case <-c.present.Done():
+	case <-c.job.begun:
+		c.welcome()
+	case <-c.job.over:
 	}
+	<-c.job.over
+	return nil
 }
 
-// join makes c a sender of the job that it names, which starts if it is new.
-func (h *Host) join(c *client, s *protocol.Start) (*hosted, error) {
-	if err := s.Check(); err != nil {
-		return nil, err
+// join makes a session a sender of the job that it names, which starts if it is new.
+// One that is running keeps its exchange, whatever the config has become.
+func (h *Host) join(s *session) (*client, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	name := protocol.DataExchange(s.start.Exchange, s.start.Job)
+	j := h.jobs[name]
+	if j == nil {
+		e, err := h.exchangeFor(s.start)
+		if err != nil {
+			return nil, err
+		}
+		j = newHosted(h, e, s.start)
+		h.jobs[name] = j
+		h.running++
+		defer h.tasks.Go(j.run)
 	}
-	if err := config.CheckName(s.Exchange); err != nil {
-		return nil, err
-	}
+	return j.admit(s)
+}
+
+// exchangeFor returns the exchange of a new job, if the node can take that.
+func (h *Host) exchangeFor(s *protocol.Start) (*config.Exchange, error) {
 	e, err := h.cfg.Exchange(s.Exchange)
 	if err != nil {
 		return nil, err
 	}
-	if own := protocol.Shape(e); own != s.Shape {
+	_, workers := e.SubtasksOn(h.node.Name())
+	switch own, pool := protocol.Shape(e), h.node.Stats().Pool; {
+	case own != s.Shape:
 		return nil, fmt.Errorf("its config has exchange %q as {%s}, and the sender's as {%.300s}", e.Name, own, s.Shape)
-	}
-	if _, workers := e.SubtasksOn(h.node.Name()); workers == 0 {
+	case workers == 0:
 		return nil, fmt.Errorf("it has no worker of exchange %q", e.Name)
+	case h.draining:
+		return nil, errDraining
+	case pool.Total-pool.Guaranteed < workers*transport.InputConfig{}.MinBuffers():
+		return nil, errFull
 	}
-
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	name := protocol.DataExchange(e.Name, s.Job)
-	j := h.jobs[name]
-	switch {
-	case j == nil && h.draining:
-		return nil, laterError{errors.New("it is draining")}
-	case j == nil:
-		j = newHosted(h, e, s)
-		h.jobs[name] = j
-		h.running++
-		h.tasks.Go(j.run)
-	}
-	return j, j.admit(c, s)
+	return e, nil
 }
 
 // release frees a job's name.
@@ -240,10 +248,4 @@ func (h *Host) retire() {
 	if h.running--; h.running == 0 && h.draining {
 		close(h.idle)
 	}
-}
-
-func (h *Host) isDraining() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.draining
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,10 +32,11 @@ type hosted struct {
 	ctx     context.Context // ends when the job fails
 	fail    context.CancelCauseFunc
 	changed chan struct{} // a sender has come, gone or asked for a step, or the host drains
+	begun   chan struct{} // closed once it has its tasks
 	over    chan struct{}
 
-	mu      sync.Mutex
-	clients []*client // by sender; needs mu only until all have come
+	mu      sync.Mutex // held while admitting a sender
+	clients []*client  // by sender
 
 	spec  protocol.Start // what the senders have in common
 	tasks atomic.Pointer[[]*task]
@@ -48,33 +48,18 @@ func newHosted(h *Host, e *config.Exchange, s *protocol.Start) *hosted {
 	j := &hosted{
 		host: h, exchange: e, dataExchange: protocol.DataExchange(e.Name, s.Job), name: s.Job,
 		log:     h.cfg.Logger.With("exchange", e.Name, "job", s.Job),
-		changed: make(chan struct{}, 1), over: make(chan struct{}), clients: make([]*client, s.Senders),
+		changed: make(chan struct{}, 1), begun: make(chan struct{}), over: make(chan struct{}),
+		meter: h.cfg.Monitor.StartJob(e, s.Job, s.Senders, s.Producers),
+	}
+	for sender := range s.Senders {
+		j.clients = append(j.clients, newClient(j, sender))
 	}
 	j.ctx, j.fail = context.WithCancelCause(h.ctx)
 	return j
 }
 
-// admit adds a sender. Any goroutine may call it.
-func (j *hosted) admit(c *client, s *protocol.Start) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	switch {
-	case j.ctx.Err() != nil:
-		return laterError{fmt.Errorf("an earlier job %q is still ending", j.name)}
-	case s.Senders != len(j.clients):
-		return fmt.Errorf("job %q has %d senders, and this one says %d", j.name, len(j.clients), s.Senders)
-	}
-	switch other := j.clients[s.Sender]; {
-	case other != nil && (other.from.Node == c.from.Node || other.present.Err() != nil):
-		return laterError{fmt.Errorf("an earlier job %q is still ending", j.name)}
-	case other != nil:
-		return fmt.Errorf("job %q is running, and already has sender %d/%d", j.name, s.Sender, s.Senders)
-	}
-	c.start, j.clients[s.Sender] = s, c
-	c.job.Store(j)
-	wait.Signal(j.changed)
-	return nil
-}
+// signal has the job look at its senders and its host again. Any goroutine may call it.
+func (j *hosted) signal() { wait.Signal(j.changed) }
 
 // started returns the job's tasks, once it has them. Any goroutine may call it.
 func (j *hosted) started() []*task {
@@ -88,31 +73,32 @@ func (j *hosted) run() {
 	defer j.host.retire()
 	defer close(j.over)
 	began := time.Now()
-	j.meter = j.host.cfg.Monitor.StartJob(j.exchange, j.name)
 	err := j.conduct()
 	j.fail(err)
 	j.mu.Lock()
-	clients := slices.DeleteFunc(slices.Clone(j.clients), func(c *client) bool { return c == nil })
+	sessions := j.sessions()
 	j.mu.Unlock()
 	if j.parts != nil {
 		j.parts.Discard()
+	}
+	turnedAway := errors.Is(err, errDraining) || errors.Is(err, errFull)
+	if turnedAway {
+		j.meter.Drop()
 	}
 	j.meter.End(err)
 	if err == nil {
 		j.log.Info("job finished", "took_seconds", time.Since(began).Seconds())
 		// The senders' word that they have the last answers is still to come.
-		for _, c := range clients {
-			<-c.present.Done()
+		for _, s := range sessions {
+			<-s.present.Done()
 		}
 	} else {
-		j.log.Error("job failed", "cause", err)
-		last := protocol.Notice{Op: protocol.OpFailed, Text: protocol.Clip(err.Error())}
-		if errors.As(err, new(laterError)) {
-			last.Op = protocol.OpLater
+		if !turnedAway {
+			j.log.Error("job failed", "cause", err)
 		}
 		var told sync.WaitGroup
-		for _, c := range clients {
-			told.Go(func() { c.dismiss(last) })
+		for _, s := range sessions {
+			told.Go(func() { s.dismiss(noticeOf(err, protocol.OpFailed)) })
 		}
 		told.Wait()
 	}
@@ -136,102 +122,51 @@ func (j *hosted) conduct() error {
 		return err
 	}
 	j.log.Info("job started", "senders", len(j.clients), "workers", len(j.started()))
-	if err := j.tellAll(protocol.Notice{Op: protocol.OpStarted}); err != nil {
-		return err
-	}
+	close(j.begun)
 	if err := j.work(); err != nil {
 		return err
 	}
 	if j.outputLost() {
 		return j.clients[0].failure(errors.New("it hung up before it had this node's output"))
 	}
-	if j.parts == nil {
-		j.host.release(j) // before a sender can hear, and use the name again
-	}
-	for i, c := range j.clients {
-		n := protocol.Notice{Op: protocol.OpStepped, Step: protocol.StepEnd, Left: !j.asked(protocol.StepEnd) && j.leaving()}
-		for _, t := range j.started() {
-			n.Count += t.done[i]
-		}
-		if err := c.tell(j.ctx, n); err != nil {
-			return j.blame(err)
-		}
-	}
-	if j.parts == nil {
-		return nil
+	if err := j.endRecords(); err != nil || j.parts == nil {
+		return err
 	}
 	return j.commit()
 }
 
-// gather waits for all of the senders.
-func (j *hosted) gather() error {
-	late := time.After(j.host.cfg.StartWait)
-	for {
-		j.mu.Lock()
-		clients := slices.Clone(j.clients)
-		j.mu.Unlock()
-		if err := lost(clients); err != nil {
-			return err
+// endRecords tells each sender that the workers have ended, and with how many of its records.
+func (j *hosted) endRecords() error {
+	// This is settled first: a sender that is told hangs up, and then counts as having
+	// ended its records. The others would take a drain for the end of the job.
+	left := !j.asked(protocol.StepEnd) && j.leaving()
+	counts := make([]uint64, len(j.clients))
+	for i, c := range j.clients {
+		for _, t := range j.started() {
+			counts[i] += t.done[i]
 		}
-		missing := slices.Index(clients, nil)
-		if missing < 0 {
-			return nil
-		}
-		if abandoned(clients) {
-			// Waiting on would hold up a drain, and take in the senders of a later job of this name.
-			return laterError{fmt.Errorf("job %q ended before all of its senders had come", j.name)}
-		}
-		select {
-		case <-j.changed:
-		case <-late:
-			// Whether the job can do without this node is for the senders to say.
-			return laterError{fmt.Errorf("sender %d/%d of job %q did not come within %v", missing, len(clients), j.name, j.host.cfg.StartWait)}
-		case <-j.ctx.Done():
-			return context.Cause(j.ctx)
+		if counts[i] > 0 {
+			if err := c.await(j.ctx); err != nil {
+				return err
+			}
 		}
 	}
-}
-
-// abandoned reports whether some senders have come, and all of those have hung up.
-func abandoned(clients []*client) bool {
-	some := false
-	for _, c := range clients {
-		if c != nil && !c.hungUp() {
-			return false
-		}
-		some = some || c != nil
+	if j.parts == nil {
+		j.host.release(j) // before a sender can hear, and use the name again
 	}
-	return some
-}
-
-// lost returns why the first of the senders that has failed did so.
-func lost(clients []*client) error {
-	for _, c := range clients {
-		if c != nil && c.present.Err() != nil && !c.hungUp() {
-			return c.failure(context.Cause(c.present))
+	for i, c := range j.clients {
+		if err := c.tell(j.ctx, protocol.Notice{Op: protocol.OpStepped, Step: protocol.StepEnd, Count: counts[i], Left: left}); err != nil {
+			return j.blame(err)
 		}
 	}
 	return nil
-}
-
-func (c *client) failure(err error) error {
-	if errors.Is(err, errStopped) {
-		return errStopped
-	}
-	if e, ok := errors.AsType[*transport.Error](err); ok {
-		err = e.Err
-	}
-	if _, reason, found := strings.Cut(err.Error(), " gave up: "); found && errors.Is(err, transport.ErrAborted) {
-		err = errors.New(reason) // what comes before it numbers a session, which means nothing to a user
-	}
-	return fmt.Errorf("sender %d/%d failed: %w", c.start.Sender, c.start.Senders, err)
 }
 
 // blame names the sender that an error of the transport is about, if any.
 func (j *hosted) blame(err error) error {
 	if e, ok := errors.AsType[*transport.Error](err); ok {
 		for _, c := range j.clients {
-			if c.from.Node == e.Peer {
+			if s := c.session.Load(); s != nil && s.from.Node == e.Peer {
 				return c.failure(err)
 			}
 		}
@@ -241,12 +176,13 @@ func (j *hosted) blame(err error) error {
 
 // agree settles the format and the header, on which the senders must not differ.
 func (j *hosted) agree() error {
-	j.spec = *j.clients[0].start
+	sessions := j.sessions()
+	j.spec = *sessions[0].start
 	var first *format.Reader
-	for _, c := range j.clients {
-		s := c.start
+	for _, session := range sessions {
+		s := session.start
 		if s.Format != j.spec.Format || s.Reroute != j.spec.Reroute {
-			return fmt.Errorf("sender %d reads %s and sender 0 reads %s: give the exchange a format", s.Sender, s.Format, j.spec.Format)
+			return fmt.Errorf("sender %d reads %s and sender %d reads %s: give the exchange a format", s.Sender, s.Format, j.spec.Sender, j.spec.Format)
 		}
 		j.spec.Rejects = j.spec.Rejects && s.Rejects
 		if len(s.Header) == 0 || len(j.clients) == 1 {
@@ -291,7 +227,7 @@ func (j *hosted) work() error {
 		close(ended)
 	}()
 	for {
-		if err := lost(j.clients); err != nil {
+		if err := j.lost(); err != nil {
 			j.fail(err)
 		}
 		// An input that takes any producer, or that opened after one had finished,
@@ -322,10 +258,11 @@ func (j *hosted) leaving() bool {
 	return protocol.Elastic(j.exchange, j.host.cfg.Embedded) && j.host.isDraining()
 }
 
-// asked reports whether every sender is ready for a step.
+// asked reports whether every sender is ready for a step. One that has not come has
+// no need of this node.
 func (j *hosted) asked(s protocol.Step) bool {
 	return !slices.ContainsFunc(j.clients, func(c *client) bool {
-		return protocol.Step(c.step.Load()) < s && (j.parts != nil || !c.hungUp())
+		return c.session.Load() != nil && protocol.Step(c.step.Load()) < s && (j.parts != nil || !c.hungUp())
 	})
 }
 
@@ -335,7 +272,7 @@ func (j *hosted) commit() error {
 		s := protocol.StepClear + protocol.Step(i)
 		for !j.asked(s) {
 			for _, c := range j.clients {
-				if err := context.Cause(c.present); err != nil {
+				if err := context.Cause(c.session.Load().present); err != nil {
 					return c.failure(err)
 				}
 			}

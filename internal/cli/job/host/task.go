@@ -11,7 +11,6 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/format"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
-	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/internal/cli/parts"
 	"github.com/shuffled/shuffled/internal/cli/worker"
 	"github.com/shuffled/shuffled/router"
@@ -94,15 +93,10 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 	} else {
 		cfg.FirstProducer, cfg.Producers = first, end-first
 	}
-	t.in, err = wait.ForMemory(j.ctx, func() (*transport.Input, error) { return j.host.node.OpenInput(j.host.ctx, cfg) })
-	if err != nil {
+	if t.in, err = j.openInput(cfg); err != nil {
 		return nil, err
 	}
-	replies := make([]*transport.Output, len(j.clients))
-	for i, c := range j.clients {
-		replies[i] = c.out
-	}
-	t.meter.Attach(t.in, replies...)
+	t.attachMeter()
 	t.worker = worker.New(worker.Config{
 		Subtask: subtask, Subtasks: subtasks, Exec: e.Exec, WorkDir: e.WorkDir,
 		Dialect: format.Dialect{Format: spec.Format, Delimiter: spec.Delimiter}, Header: spec.Header,
@@ -111,6 +105,17 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 		Restart: e.ByLoad() && (e.MaxRetries() > 0 || spec.Rejects), Retries: e.MaxRetries(),
 	}, t.in, ready, t, t.meter)
 	return t, nil
+}
+
+// attachMeter shows the meter the senders that have come. Any goroutine may call it.
+func (t *task) attachMeter() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var replies []*transport.Output
+	for _, s := range t.job.sessions() {
+		replies = append(replies, s.out)
+	}
+	t.meter.Attach(t.in, replies...)
 }
 
 func (t *task) run() error {
@@ -124,6 +129,9 @@ func (t *task) run() error {
 		return t.job.blame(err)
 	}
 	if err != nil {
+		if t.job.ctx.Err() == nil {
+			t.meter.Failed()
+		}
 		return fmt.Errorf("%s: %w", t.title(), err)
 	}
 	for producer, count := range t.worker.Taken() {
@@ -152,6 +160,7 @@ func (t *task) write(data []byte) error {
 
 // Output implements worker.Sink.
 func (t *task) Output(data []byte) error {
+	t.meter.Printed()
 	if t.part != nil {
 		return t.write(data)
 	}
@@ -204,7 +213,7 @@ func (t *task) Header(answer []byte) error {
 		clients = clients[:1]
 	}
 	for _, c := range clients {
-		if _, err := c.send(t.job.ctx, []byte{protocol.KindHeader}, answer); err != nil {
+		if err := c.sendHeader(t.job.ctx, answer); err != nil {
 			return err
 		}
 	}
@@ -230,6 +239,7 @@ func (t *task) Answers(producer int, first uint64, count int, data []byte) error
 
 // Reject implements worker.Sink.
 func (t *task) Reject(producer int, r protocol.Record, reason string) error {
+	t.meter.Rejected()
 	t.head = protocol.AppendNumbers(append(t.head[:0], protocol.KindReject), uint64(producer), r.ID, r.File, r.Line, uint64(len(reason)))
 	t.head = append(t.head, reason...)
 	return t.settle(producer, 1, r.Data)
@@ -273,7 +283,10 @@ func (t *task) Redelivered(producer, count int) error {
 // Stderr implements worker.Sink. A reply that cannot be sent fails the job by
 // other ways.
 func (t *task) Stderr(line []byte) {
-	_, _ = t.job.clients[0].send(t.job.ctx, protocol.AppendNumbers([]byte{protocol.KindStderr}, uint64(t.subtask)), line)
+	t.meter.Stderr(line)
+	if c := t.job.clients[0]; c.session.Load() != nil {
+		_, _ = c.send(t.job.ctx, protocol.AppendNumbers([]byte{protocol.KindStderr}, uint64(t.subtask)), line)
+	}
 }
 
 // Warn implements worker.Sink.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -89,6 +90,7 @@ type Start struct {
 	Header    []byte        `json:"header,omitempty"`
 	Reroute   bool          `json:"reroute,omitempty"` // it keeps records until they are confirmed
 	Rejects   bool          `json:"rejects,omitempty"` // it goes on after a rejected record
+	Records   uint64        `json:"records,omitempty"` // how many it has read, if the node is joining late
 }
 
 // Check refuses what no sender may ask for.
@@ -162,6 +164,8 @@ type Notice struct {
 	Step  Step   `json:"step,omitempty"`
 	// Left says that the node has ended its share to drain, and may be back.
 	Left bool `json:"left,omitempty"`
+	// Warn says that the reason for OpLater is worth telling the user at once.
+	Warn bool `json:"warn,omitempty"`
 }
 
 // The ops of notices.
@@ -175,6 +179,10 @@ const (
 	OpStepped     = "stepped" // for StepEnd, Count is the records done and not told as answers
 	OpDrained     = "drained"
 )
+
+// NameClash reports whether a refusal is about another job of the same name, and not
+// about the node. The first release has only the text to tell those apart by.
+func (n Notice) NameClash() bool { return strings.HasPrefix(n.Text, `job "`) }
 
 // ParseNotice reads the body of a reply of KindNotice.
 func ParseNotice(b []byte) (n Notice, err error) {

@@ -12,7 +12,6 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/job/wait"
-	"github.com/shuffled/shuffled/transport"
 )
 
 const (
@@ -35,6 +34,7 @@ type member struct {
 	step    protocol.Step // the last that it took
 	left    bool          // it took the last to drain
 	excuse  error         // why it has not started
+	warned  trouble       // what the user has been told since it last worked
 }
 
 // members is the part of a sender that keeps a session with each node.
@@ -69,7 +69,10 @@ func (s *sender) update(change func()) {
 }
 
 // A laterError is a refusal that may soon be lifted.
-type laterError struct{ error }
+type laterError struct {
+	error
+	warn bool
+}
 
 // A fatal error is a node's word that the job has failed, even if it could do without that node.
 type fatal struct{ error }
@@ -78,14 +81,17 @@ func (e fatal) Unwrap() error { return e.error }
 
 // keep has a node work for the job, and again whenever it comes back.
 func (s *sender) keep(m *member) {
-	for {
-		err := s.attend(m)
+	for pause := redial; ; pause = min(2*pause, maxRedial) {
+		err := s.reach(m)
+		if err == nil {
+			err = s.attend(m)
+		}
 		var working, over bool
 		s.update(func() {
 			working, m.session, m.excuse = m.working, nil, err
-			// A sender with no more records stays, since a node starts only with all senders.
+			// A sender with no more records stays, since a node starts at once only with all senders.
 			over = err == nil && !m.left || s.asked > 0 && s.Senders == 1
-			if err != nil && s.keeping.Err() == nil && (working && !s.spec.Reroute || errors.Is(err, transport.ErrMismatch)) {
+			if err != nil && s.keeping.Err() == nil && working && !s.spec.Reroute {
 				s.fail(s.at(m.name, err))
 			}
 			m.working = false
@@ -93,7 +99,10 @@ func (s *sender) keep(m *member) {
 		if err != nil && working && s.keeping.Err() == nil {
 			s.Console.Warn(fmt.Sprintf("node %q is lost, and the others have its records: %v", m.name, err))
 		}
-		if over || !wait.Sleep(s.keeping, redial) {
+		if !s.leaveOut(m, err) {
+			pause = redial
+		}
+		if over || !wait.Sleep(s.keeping, pause) {
 			return
 		}
 	}
@@ -101,7 +110,9 @@ func (s *sender) keep(m *member) {
 
 // attend holds one session. It returns nil if the node saw its share through.
 func (s *sender) attend(m *member) error {
-	session, err := dial(s.keeping, s.node, m.name, int(s.sessions.Add(1)), protocol.Request{Op: protocol.OpStart, Start: &s.spec})
+	start := s.spec
+	start.Records, _ = s.tally()
+	session, err := dial(s.keeping, s.node, m.name, int(s.sessions.Add(1)), protocol.Request{Op: protocol.OpStart, Start: &start})
 	if err != nil {
 		return err
 	}
@@ -141,7 +152,7 @@ func (s *sender) attend(m *member) error {
 // endSession deals with a reply that has led to err.
 func (s *sender) endSession(m *member, session *session, err error) error {
 	switch {
-	case errors.As(err, new(laterError)):
+	case errors.As(err, new(laterError)), errors.As(err, new(refusal)):
 		return err
 	case errors.As(err, new(fatal)), errors.Is(err, protocol.ErrMalformed):
 		s.fail(s.at(m.name, err))
@@ -164,8 +175,11 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 	text := admin.Printable(n.Text)
 	switch n.Op {
 	case protocol.OpLater:
-		return true, laterError{errors.New(text)}
+		return true, laterError{errors.New(text), n.Warn}
 	case protocol.OpRefused:
+		if s.elastic() && !n.NameClash() {
+			return true, refusal{errors.New(text)}
+		}
 		return true, fatal{UsageError{errors.New(text)}}
 	case protocol.OpFailed:
 		return true, fatal{errors.New(text)}
@@ -175,7 +189,7 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 		s.redelivered.Add(n.Count)
 	case protocol.OpStarted:
 		var asked protocol.Step
-		s.update(func() { m.working, s.began, asked = true, true, s.asked })
+		s.update(func() { m.working, m.warned, s.began, asked = true, 0, true, s.asked })
 		if asked > 0 {
 			session.ask(protocol.Request{Op: protocol.OpStep, Step: asked})
 		}
@@ -199,7 +213,7 @@ func (s *sender) awaitStart() error {
 		if len(absent) == 0 {
 			return nil
 		}
-		if began && protocol.Elastic(s.Exchange, s.Embedded) && enough == nil {
+		if began && s.elastic() && enough == nil {
 			enough, late = time.After(stragglerWait), nil
 		}
 		select {

@@ -17,7 +17,6 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/internal/cli/keying"
-	"github.com/shuffled/shuffled/internal/hotkeys"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -70,7 +69,7 @@ type sender struct {
 	node      *transport.Node
 	workers   []string // the node of each
 	placement keying.Placement
-	hot       *hotkeys.Sketch // nil if there is no status to tell
+	keys      *admin.KeySampler // nil if there is no status to tell
 	spec      protocol.Start
 	producers []*producer
 	output    *output
@@ -105,10 +104,7 @@ func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) 
 		return Counts{}, context.Cause(ctx)
 	}
 	o.Console.Follow(s.progress)
-	if !o.Embedded {
-		s.hot = hotkeys.New(trackedKeys)
-		defer admin.Report(node, admin.Sender{Exchange: o.Exchange, Job: o.Job, Index: o.Sender, Records: s.sent, Keys: s.hotKeys})()
-	}
+	reportEnd := s.report()
 	s.enlist()
 	err := s.conduct()
 	if err != nil {
@@ -119,6 +115,7 @@ func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) 
 	if closing := s.rejects.close(); err == nil {
 		err = closing
 	}
+	reportEnd(err)
 	return s.counts(), err
 }
 

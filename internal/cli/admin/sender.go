@@ -1,0 +1,87 @@
+package admin
+
+import (
+	"slices"
+	"time"
+
+	"github.com/shuffled/shuffled/transport"
+)
+
+// A senderMeter measures a sender's waits. It belongs to one goroutine.
+type senderMeter struct {
+	node   *transport.Node
+	sender Sender
+	began  time.Time
+	window window
+	last   reading
+	// The transport's totals at the last reading, and at the one being taken.
+	// Subtasks come and go, so only the growth of each one's total means anything.
+	before, totals map[meterKey]time.Duration
+}
+
+type meterKey struct {
+	exchange string
+	subtask  int
+	input    bool
+	channel  transport.Endpoint // zero for the subtask itself
+}
+
+func newSenderMeter(node *transport.Node, s Sender) *senderMeter {
+	start := reading{at: time.Now()}
+	return &senderMeter{node: node, sender: s, began: start.at, window: window{start}, last: start}
+}
+
+func (m *senderMeter) report() *report {
+	stats, now := m.node.Stats(), time.Now()
+	m.before, m.totals = m.totals, map[meterKey]time.Duration{}
+	var blocked, writing time.Duration
+	for _, o := range stats.Outputs {
+		if o.Exchange != inboxExchange && o.Records > 0 {
+			blocked = max(blocked, m.blocked(o))
+		}
+	}
+	// Whoever reads a node's replies is either waiting for one, or passing it on.
+	for _, in := range stats.Inputs {
+		if idle, seen := m.growth(meterKey{exchange: in.Exchange, subtask: in.Subtask, input: true}, in.Idle); seen && in.Records > 0 {
+			writing = max(writing, now.Sub(m.last.at)-idle)
+		}
+	}
+	records, rejected := m.sender.Counts()
+	r := reading{at: now, records: records, waits: [2]time.Duration{m.last.waits[0] + blocked, m.last.waits[1] + writing}}
+	rate, shares := m.window.rates(r)
+	m.window.add(r)
+	m.last = r
+
+	status := SenderStatus{
+		Index: m.sender.Index, Records: records, Rejected: rejected, Rate: rate, Blocked: shares[0], Writing: shares[1], Age: now.Sub(m.began).Seconds(),
+	}
+	if m.sender.Keys != nil {
+		status.Keys, status.Sample = m.sender.Keys.frequent(now, records)
+	}
+	return &report{Exchange: m.sender.Exchange.Name, Job: m.sender.Job, SenderStatus: status}
+}
+
+func (m *senderMeter) growth(k meterKey, total time.Duration) (growth time.Duration, seen bool) {
+	before, seen := m.before[k]
+	m.totals[k] = total
+	return max(total-before, 0), seen
+}
+
+// blocked returns how long an output has had records that it could not send. That shows
+// in its channels long before its own memory is full.
+func (m *senderMeter) blocked(o transport.OutputStats) time.Duration {
+	own, _ := m.growth(meterKey{exchange: o.Exchange, subtask: o.Subtask}, sum(o.Blocked))
+	var waits []time.Duration
+	for _, ch := range o.Channels {
+		if waited, _ := m.growth(meterKey{exchange: o.Exchange, subtask: o.Subtask, channel: ch.Other}, sum(ch.Blocked)); ch.Open {
+			waits = append(waits, waited)
+		}
+	}
+	switch {
+	case waits == nil:
+		return own
+	case m.sender.Exchange.ByLoad():
+		return max(own, slices.Min(waits)) // any channel would do
+	}
+	return max(own, slices.Max(waits))
+}
