@@ -95,7 +95,7 @@ func (m *Monitor) handler() http.Handler {
 		fmt.Fprintln(w, state)
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry(), promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
-	for path, file := range map[string]string{"{$}": "index.html", "page.js": "page.js", "page.css": "page.css", "icon.svg": "icon.svg"} {
+	for path, file := range map[string]string{"{$}": "index.html", "page.js": "page.js", "patch.js": "patch.js", "page.css": "page.css", "icon.svg": "icon.svg"} {
 		mux.HandleFunc("GET /"+path, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+file) })
 	}
 	mux.Handle("GET /status.json", m.private(&surveyCache{monitor: m}))
@@ -166,7 +166,7 @@ func (c *surveyCache) get() ([]byte, error) {
 		}
 		return m.caller.ask(m.ctx, name, surveyTimeout)
 	})
-	if !cfg.ShowStderr {
+	if cluster.Asked = m.node.Name(); !cfg.ShowStderr {
 		cluster.withholdStderr() // whoever can reach this address may read it
 	}
 	body, err := json.Marshal(cluster)

@@ -25,6 +25,8 @@ type Cluster struct {
 	// History has all the jobs that the nodes remember, the oldest first.
 	History  []Summary `json:"-"`
 	Warnings []string  `json:"warnings,omitempty"`
+	// Asked is the node that made the report, if one did.
+	Asked string `json:"asked,omitempty"`
 }
 
 // WarnOfExpiry adds a warning if somebody's certificate expires soon.

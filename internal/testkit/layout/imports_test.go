@@ -41,7 +41,7 @@ var (
 )
 
 // testSupport may reach into the stack, and only tests may import it.
-var testSupport = []string{"internal/testkit/sim", "internal/testkit/testnet", "internal/testkit/released"}
+var testSupport = []string{"internal/testkit/sim", "internal/testkit/testnet", "internal/testkit/released", "internal/testkit/browser"}
 
 func forbidden(from, imported string) bool {
 	to, ours := strings.CutPrefix(imported, module)

@@ -2,6 +2,8 @@
 // Draws status.json once a second. Whatever comes from a node enters the page as
 // a text node, never as markup.
 
+import { patch } from "./patch.js";
+
 /**
  * @typedef {{name: string, addr: string, state: string, error?: string, version?: string, uptime_seconds: number,
  *   jobs: number, omitted_jobs?: number, pool_bytes: number, pool_used_bytes: number}} NodeStatus
@@ -11,26 +13,46 @@
  * @typedef {{limit: string, reason: string, worker?: {subtask: number},
  *   hot_key?: {key: string, subtask: number, share: number}}} Verdict
  * @typedef {{exchange: string, job: string, route: string, age_seconds: number, records: number,
- *   records_per_second: number, verdict: Verdict, workers: WorkerStatus[], senders: SenderStatus[]}} JobStatus
- * @typedef {{time: string, nodes: NodeStatus[], jobs: JobStatus[]}} Cluster
+ *   records_per_second: number, verdict: Verdict, workers: WorkerStatus[], senders: SenderStatus[],
+ *   notable_workers?: number[]}} JobStatus
+ * @typedef {{exchange: string, job: string, outcome: string, records: number, rejected: number, restarts: number,
+ *   seconds: number, reason: string, ended: string, worker?: {subtask: number, node: string}, stderr?: string[],
+ *   stderr_withheld?: boolean}} Summary
+ * @typedef {{time: string, nodes: NodeStatus[], jobs: JobStatus[], ended_jobs: Summary[], warnings?: string[],
+ *   asked: string}} Cluster
  * @typedef {Node | string} Child
  */
 
 const PERIOD_MS = 1000;
 const TIMEOUT_MS = 10000;
+const STALE_MS = 4000;
 const TREND_POINTS = 60;
+const SENDERS_SHOWN = 4;
 // As in the verdict.
 const MOSTLY = 0.5;
 const STUCK_SECONDS = 2;
 
 /** Recent rates of the running jobs. @type {Map<string, number[]>} */
 let trends = new Map();
+/** The jobs whose every worker is to be listed. @type {Set<string>} */
+const expanded = new Set();
+/** The last answer, and when it came. @type {{cluster: Cluster, at: number} | undefined} */
+let latest;
+/** Why the last request failed, if it did. */
+let trouble = "";
 
 /** @type {(tag: string, className: string, ...children: Child[]) => HTMLElement} */
 function element(tag, className, ...children) {
   const e = document.createElement(tag);
   if (className) e.className = className;
   e.append(...children);
+  return e;
+}
+
+/** Names an element, so that it is still the same one after others have come or gone.
+ * @type {(key: string, e: HTMLElement) => HTMLElement} */
+function keyed(key, e) {
+  e.dataset.key = key;
   return e;
 }
 
@@ -55,7 +77,8 @@ function span(seconds) {
   const s = Math.round(seconds);
   if (s < 60) return `${s}s`;
   if (s < 3600) return `${Math.floor(s / 60)}m${s % 60}s`;
-  return `${Math.floor(s / 3600)}h${Math.floor(s / 60) % 60}m`;
+  if (s < 86400) return `${Math.floor(s / 3600)}h${Math.floor(s / 60) % 60}m`;
+  return `${Math.floor(s / 86400)}d${Math.floor(s / 3600) % 24}h`;
 }
 
 /** @type {(share: number, label: string, className?: string) => HTMLElement} */
@@ -66,14 +89,14 @@ function bar(share, label, className = "") {
 }
 
 /**
- * @param {string[]} header a title that starts with ">" is that of a column of numbers
- * @param {{className?: string, cells: Child[]}[]} rows
+ * @param {[title: string, className?: string][]} columns
+ * @param {{key: string, className?: string, cells: Child[]}[]} rows
  * @returns {HTMLElement}
  */
-function table(header, rows) {
-  const align = header.map((title) => (title.startsWith(">") ? "number" : ""));
-  const head = element("tr", "", ...header.map((title, i) => element("th", align[i], title.replace(/^>/, ""))));
-  const body = rows.map((row) => element("tr", row.className ?? "", ...row.cells.map((cell, i) => element("td", align[i], cell))));
+function table(columns, rows) {
+  const head = element("tr", "", ...columns.map(([title, className]) => element("th", className ?? "", title)));
+  const body = rows.map((row) =>
+    keyed(row.key, element("tr", row.className ?? "", ...columns.map(([, className], i) => element("td", className ?? "", row.cells[i] ?? "")))));
   return element("div", "scroll", element("table", "", element("thead", "", head), element("tbody", "", ...body)));
 }
 
@@ -93,12 +116,13 @@ function trend(rates) {
   return svg;
 }
 
-/** @type {(nodes: NodeStatus[]) => HTMLElement} */
-function nodesSection(nodes) {
+/** @type {(cluster: Cluster) => HTMLElement} */
+function nodesSection({ nodes, warnings }) {
   const rows = nodes.map((n) => ({
+    key: n.name,
     cells: [n.name, n.addr, element("b", n.state, n.state)].concat(
-      n.state === "down"
-        ? ["", "", "", ""]
+      n.state === "down" || n.state === "drained"
+        ? []
         : [number(n.jobs), bar(n.pool_used_bytes / n.pool_bytes, `${bytes(n.pool_used_bytes)} of ${bytes(n.pool_bytes)}`), span(n.uptime_seconds), n.version ?? ""],
     ),
   }));
@@ -106,13 +130,17 @@ function nodesSection(nodes) {
     if (n.state === "down") return [element("p", "down", `Node ${n.name} is down: ${n.error}`)];
     return n.omitted_jobs ? [element("p", "quiet", `Node ${n.name} has too many workers to list, and left out ${n.omitted_jobs} jobs.`)] : [];
   });
-  return element("section", "", element("h2", "", "Nodes"), table(["Node", "Address", "State", ">Jobs", "Memory", "Up", "Version"], rows), ...notes);
+  return keyed("nodes", element("section", "", element("h2", "", "Nodes"),
+    table([["Node"], ["Address", "lesser"], ["State"], ["Jobs", "number"], ["Memory"], ["Up", "lesser"], ["Version", "minor"]], rows),
+    ...notes, ...(warnings ?? []).map((text) => element("p", "warning", `Warning: ${text}.`))));
 }
 
-/** @type {(w: WorkerStatus) => Child} */
-function workerNote(w) {
-  if (w.output_held >= MOSTLY) return "output held";
-  return w.stuck_seconds >= STUCK_SECONDS ? element("b", "stuck", `stuck for ${span(w.stuck_seconds)}`) : "";
+/** @type {(w: WorkerStatus) => HTMLElement} */
+function busy(w) {
+  const cell = bar(w.busy, percent(w.busy), "pressure");
+  if (w.output_held >= MOSTLY) cell.append(" output held");
+  else if (w.stuck_seconds >= STUCK_SECONDS) cell.append(" ", element("b", "stuck", `stuck ${span(w.stuck_seconds)}`));
+  return cell;
 }
 
 /** @type {(verdict: Verdict) => HTMLElement[]} */
@@ -120,67 +148,123 @@ function explanation({ limit, reason, hot_key: hot }) {
   const stages = ["sender", "network", "worker"].flatMap((stage) => ["→", element("span", stage === limit ? "stage limit" : "stage", stage)]);
   const lines = [element("div", "stages", ...stages.slice(1)), element("p", "", element("b", "", `The limit is the ${limit}: `), `${reason}.`)];
   if (hot) {
-    lines.push(element("p", "", element("b", "", "Hot key: "), hot.key ? element("code", "", hot.key) : "the empty key",
-      ` has ${percent(hot.share)} of the records, and goes to worker ${hot.subtask}.`));
+    lines.push(keyed("hot", element("p", "", element("b", "", "Hot key: "), hot.key ? element("code", "", hot.key) : "the empty key",
+      ` has ${percent(hot.share)} of the recent records, and goes to worker ${hot.subtask}.`)));
   }
   return lines;
 }
 
-/** @type {(job: JobStatus, rates: number[]) => HTMLElement} */
-function jobSection(job, rates) {
+/** @type {(job: JobStatus) => string} */
+const jobKey = (job) => `${job.exchange}/${job.job}`;
+
+/** @type {(job: JobStatus) => HTMLElement} */
+function workersPart(job) {
+  const all = expanded.has(jobKey(job));
+  const notable = job.notable_workers?.flatMap((subtask) => job.workers.find((w) => w.subtask === subtask) ?? []);
+  const shown = notable ? notable.concat(all ? job.workers.filter((w) => !notable.includes(w)) : []) : job.workers;
+  const rows = shown.map((w) => ({
+    key: String(w.subtask),
+    className: w.subtask === job.verdict.worker?.subtask ? "limit" : "",
+    cells: [String(w.subtask), w.node, busy(w), number(w.records_per_second), number(w.records), bar(w.share, percent(w.share)),
+      bytes(w.queued_bytes), bytes(w.credit_bytes)],
+  }));
+  const part = keyed("workers", element("div", "workers"));
+  if (notable) {
+    const button = keyed("expand", element("button", "", all ? `Show only the ${notable.length} workers that matter most` : `Show all ${number(job.workers.length)} workers`));
+    button.dataset.job = jobKey(job);
+    button.setAttribute("aria-expanded", String(all));
+    part.append(button);
+  }
+  if (rows.length) {
+    part.append(keyed("table", table([["Worker"], ["Node"], ["Busy"], ["Records/s", "number"], ["Records", "number lesser"], ["Share", "minor"],
+      ["Queued", "number lesser"], ["Credit", "number minor"]], rows)));
+  }
+  return part;
+}
+
+/** @type {(job: JobStatus) => HTMLElement[]} */
+function sendersPart({ senders }) {
+  const shown = senders.length > SENDERS_SHOWN ? senders.toSorted((a, b) => b.blocked - a.blocked).slice(0, SENDERS_SHOWN) : senders;
+  const lines = shown.map((s) => keyed(`sender ${s.index}`, element("p", "quiet",
+    `Sender ${s.index}: ${number(s.records)} records, now ${number(s.records_per_second)}/s, waiting to send ${percent(s.blocked)} of the time.`)));
+  const rest = senders.length - shown.length;
+  return rest ? [...lines, keyed("senders", element("p", "quiet", `${rest} more wait no longer than these.`))] : lines;
+}
+
+/** @type {(job: JobStatus) => HTMLElement} */
+function jobSection(job) {
   const title = element("div", "", element("h2", "", `${job.exchange} / ${job.job}`),
     element("span", "quiet", `route ${job.route} · ${number(job.records)} records in ${span(job.age_seconds)}`));
-  const workers = job.workers.map((w) => ({
-    className: w.subtask === job.verdict.worker?.subtask ? "limit" : "",
-    cells: [String(w.subtask), w.node, number(w.records), number(w.records_per_second), bar(w.share, percent(w.share)),
-      bytes(w.queued_bytes), bytes(w.credit_bytes), bar(w.busy, percent(w.busy), "pressure"), workerNote(w)],
-  }));
-  const senders = job.senders.map((s) => element("p", "quiet",
-    `Sender ${s.index}: ${number(s.records)} records, now ${number(s.records_per_second)}/s, waiting to send ${percent(s.blocked)} of the time.`));
-  return element("section", "",
-    element("div", "heading", title, element("span", "rate", `${number(job.records_per_second)} records/s`), trend(rates)),
-    ...explanation(job.verdict),
-    element("div", "workers", table(["Worker", "Node", ">Records", ">Records/s", "Share", ">Queued", ">Credit", "Busy", ""], workers)),
-    ...senders);
+  return keyed(jobKey(job), element("section", "",
+    element("div", "heading", title, element("span", "rate", `${number(job.records_per_second)} records/s`), trend(trends.get(jobKey(job)) ?? [])),
+    ...explanation(job.verdict), workersPart(job), ...sendersPart(job)));
+}
+
+/** @type {(job: Summary, now: string) => HTMLElement} */
+function endedJob(job, now) {
+  const ago = span((Date.parse(now) - Date.parse(job.ended)) / 1000);
+  const entry = element("article", "", element("p", "", element("b", "", `${job.exchange} / ${job.job}`), " ", element("b", job.outcome, job.outcome), " ",
+    element("span", "quiet", `${ago} ago · ${number(job.records)} records in ${span(job.seconds)} · ${number(job.rejected)} rejected · ${number(job.restarts)} restarts`)));
+  if (job.reason) entry.append(element("p", "", job.reason));
+  const whose = `Worker ${job.worker?.subtask} on node ${job.worker?.node}`;
+  if (job.stderr) entry.append(element("p", "quiet", `${whose} last wrote:`), element("pre", "", job.stderr.join("\n")));
+  if (job.stderr_withheld) {
+    entry.append(element("p", "quiet", `${whose} wrote to standard error. `, element("code", "", "shuffled jobs"), " shows that, and so does this page with ",
+      element("code", "", "show-stderr: true"), " in the config."));
+  }
+  // Of what tells runs of one name apart, this much is the same in every answer.
+  return keyed(`${job.exchange}/${job.job}/${job.outcome}/${job.records}`, entry);
 }
 
 /** @type {(cluster: Cluster) => void} */
 function draw(cluster) {
-  const earlier = trends;
-  trends = new Map();
-  const jobs = cluster.jobs.map((job) => {
-    const id = `${job.exchange}/${job.job}`;
-    const rates = [...(earlier.get(id) ?? []), job.records_per_second].slice(-TREND_POINTS);
-    trends.set(id, rates);
-    return jobSection(job, rates);
-  });
-  // Redrawing would drop the selection of someone who is copying a key.
-  const view = byId("view");
-  const selection = getSelection();
-  if (selection && !selection.isCollapsed && view.contains(selection.anchorNode)) {
-    byId("updated").textContent = "Paused while text is selected";
-    return;
+  const sections = [nodesSection(cluster), ...cluster.jobs.map(jobSection)];
+  if (!cluster.jobs.length) sections.push(keyed("idle", element("section", "quiet", "No jobs are running.")));
+  if (cluster.ended_jobs.length) {
+    sections.push(keyed("ended", element("section", "", element("h2", "", "Ended lately"), ...cluster.ended_jobs.map((job) => endedJob(job, cluster.time)))));
   }
-  const scrolled = [...view.querySelectorAll(".scroll")].map((e) => e.scrollLeft);
-  view.replaceChildren(nodesSection(cluster.nodes), ...(jobs.length ? jobs : [element("section", "quiet", "No jobs are running.")]));
-  view.querySelectorAll(".scroll").forEach((e, i) => e.scrollTo(scrolled[i] ?? 0, 0));
-  byId("updated").textContent = `Updated ${new Date(cluster.time).toLocaleTimeString()}`;
+  const whole = patch(byId("view"), sections);
+  byId("updated").textContent = `Updated ${new Date(cluster.time).toLocaleTimeString()}${whole ? "" : ", but for the selected text"}`;
+}
+
+/** Says how old the page is, if its node has stopped answering. @type {() => void} */
+function showAge() {
+  const age = latest ? Date.now() - latest.at : 0;
+  const stale = Boolean(trouble) || (age > STALE_MS && !document.hidden);
+  byId("trouble").hidden = !stale;
+  byId("view").classList.toggle("stale", stale);
+  if (!stale) return;
+  const draining = latest?.cluster.nodes.some((n) => n.name === latest?.cluster.asked && n.state === "draining");
+  const what = draining ? "This node was draining, and has gone" : `This node does not answer${trouble && ` (${trouble})`}`;
+  // Only the first part is an alert, which would otherwise be read out each second.
+  const alert = element("b", "", "This page is out of date.");
+  alert.setAttribute("role", "alert");
+  patch(byId("trouble"), [alert, element("span", "", ` ${latest ? `What it shows is ${span(age / 1000)} old. ` : ""}${what}. Trying again.`)]);
 }
 
 /** @returns {Promise<void>} */
 async function refresh() {
-  let trouble = "";
   try {
     const response = await fetch("status.json", { signal: AbortSignal.timeout(TIMEOUT_MS) });
     if (!response.ok) throw new Error((await response.text()).trim());
-    draw(await response.json());
+    /** @type {Cluster} */
+    const cluster = await response.json();
+    trends = new Map(cluster.jobs.map((job) => [jobKey(job), [...(trends.get(jobKey(job)) ?? []), job.records_per_second].slice(-TREND_POINTS)]));
+    draw(cluster);
+    latest = { cluster, at: Date.now() };
+    trouble = "";
   } catch (error) {
-    trouble = `This node does not answer (${error instanceof Error ? error.message : error}). Trying again.`;
+    trouble = error instanceof Error ? error.message : String(error);
   }
-  byId("trouble").textContent = trouble;
-  byId("trouble").hidden = !trouble;
-  byId("view").classList.toggle("stale", Boolean(trouble));
+  showAge();
   setTimeout(refresh, PERIOD_MS);
 }
 
+byId("view").addEventListener("click", ({ target }) => {
+  const job = target instanceof HTMLButtonElement ? target.dataset.job : undefined;
+  if (!job || !latest) return;
+  if (!expanded.delete(job)) expanded.add(job);
+  draw(latest.cluster);
+});
+setInterval(showAge, PERIOD_MS);
 refresh();
