@@ -1,0 +1,10 @@
+//go:build !unix
+
+package stdio
+
+import (
+	"errors"
+	"os"
+)
+
+func await(*os.File, bool) error { return errors.ErrUnsupported }
