@@ -13,6 +13,7 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/console"
 	"github.com/shuffled/shuffled/internal/cli/job/sender"
+	"github.com/shuffled/shuffled/internal/cli/stdio"
 )
 
 const exitStatusHelp = `Exit status: 0, every record confirmed; 1, the job failed; 2, usage or config;
@@ -23,12 +24,33 @@ const lastWords = 2 * time.Second
 
 var errInterrupted = errors.New("interrupted")
 
-// addOutputFlags adds the flags that run and send share.
-func addOutputFlags(cmd *cobra.Command, e *config.Exchange, quiet *bool) {
+// outputFlags are the flags that run and send share, but for those of an exchange.
+type outputFlags struct {
+	path          string
+	resume, quiet bool
+	maxRejects    int
+}
+
+func (f *outputFlags) add(cmd *cobra.Command, e *config.Exchange) {
 	flags := cmd.Flags()
 	flags.BoolVar(&e.KeepOrder, "keep-order", false, "print answers in the order of the input")
 	flags.StringVar(&e.Rejects, "rejects", "", "set aside in `FILE` the records that are malformed, oversize or keep crashing workers")
-	flags.BoolVarP(quiet, "quiet", "q", false, "show no progress and no summary")
+	flags.IntVar(&f.maxRejects, "max-rejects", 0, "fail once more than `N` records are rejected (default: any number)")
+	flags.StringVarP(&f.path, "output", "o", "", "write the output to `FILE`, which has that name only once the job has finished")
+	flags.BoolVar(&f.resume, "resume", false, "keep a journal beside the --output, and go on from it if there is one")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress and no summary")
+}
+
+// settle gives an exchange what the flags have for it.
+func (f *outputFlags) settle(cmd *cobra.Command, e *config.Exchange) error {
+	override(cmd, "max-rejects", &e.MaxRejects, &f.maxRejects)
+	if cmd.Flags().Changed("output") && f.path == "" {
+		return usageErrorf("--output is empty")
+	}
+	if f.path == "-" {
+		f.path = ""
+	}
+	return nil
 }
 
 // interruptible returns a context that ends, with errInterrupted, at a signal to stop.
@@ -44,15 +66,16 @@ func interruptible(parent context.Context) (context.Context, context.CancelFunc)
 }
 
 // runJob gives a job its signals and its console, and turns its end into an exit status.
-func runJob(cmd *cobra.Command, quiet bool, o sender.Options, run func(context.Context, sender.Options) (sender.Counts, error)) error {
+func runJob(cmd *cobra.Command, f outputFlags, o sender.Options, run func(context.Context, sender.Options) (sender.Counts, error)) error {
 	ctx, release := interruptible(cmd.Context())
 	defer release()
 	// A closed pipe must be an error, and not a death that leaves workers behind.
 	// Ignoring the signal would do that too, but the workers would inherit it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	c := console.New(cmd.ErrOrStderr(), cmd.CommandPath(), quiet)
-	o.Stdout, o.Console = c.Share(cmd.OutOrStdout()), c
+	o.Output, o.Resume, o.Stderr, o.Suspender = f.path, f.resume, stdio.Writer(cmd.ErrOrStderr()), suspendable(ctx)
+	c := console.New(o.Stderr, cmd.CommandPath(), f.quiet)
+	o.Stdout, o.Console = c.Share(stdio.Writer(cmd.OutOrStdout())), c
 	counts, err := run(ctx, o)
 	summary, status := &counts, exitStatus(0)
 	switch {

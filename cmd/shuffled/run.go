@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 
@@ -20,7 +21,7 @@ type runFlags struct {
 	layout   job.Layout
 	keys     keying.Settings
 	retries  int
-	quiet    bool
+	output   outputFlags
 }
 
 func newRunCommand() *cobra.Command {
@@ -31,11 +32,12 @@ func newRunCommand() *cobra.Command {
 		Long: `Read records from the files, or standard input, and spread them over workers.
 
 Each worker is one long-lived COMMAND that gets records on standard input, and
-has SHUFFLED_SUBTASK (from 0) and SHUFFLED_SUBTASKS in its environment. Their
-output is merged in whole lines. Without a command, records pass through.
+has SHUFFLED_SUBTASK (from 0), SHUFFLED_SUBTASKS, SHUFFLED_JOB and SHUFFLED_NODE
+in its environment. Their output is merged in whole records. Without a command,
+records pass through.
 
 ` + exitStatusHelp,
-		Example: `  shuffled run -j 4 access.log -- grep -c ' 404 '
+		Example: `  shuffled run -j 4 --ok-exit 0,1 access.log -- grep -c ' 404 '
   shuffled run --key user_id --out-dir parts events.csv
   shuffled run --ack line --keep-order urls.txt -- python3 -u fetch.py`,
 		DisableFlagsInUseLine: true,
@@ -44,7 +46,7 @@ output is merged in whole lines. Without a command, records pass through.
 			if err != nil {
 				return err
 			}
-			return runJob(cmd, f.quiet, sender.Options{Exchange: &f.exchange, Files: files}, func(ctx context.Context, o sender.Options) (sender.Counts, error) {
+			return runJob(cmd, f.output, sender.Options{Exchange: &f.exchange, Files: files}, func(ctx context.Context, o sender.Options) (sender.Counts, error) {
 				return job.Run(ctx, f.layout, o)
 			})
 		},
@@ -71,7 +73,10 @@ func (f *runFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&e.Ack, "ack", "", "with `line`, the worker answers each record with exactly one line")
 	flags.IntVar(&e.Prefetch, "prefetch", 0, "give a worker at most `N` unanswered records (default: follows its rate)")
 	flags.IntVar(&f.retries, "retries", config.DefaultRetries, "redeliver a record `N` times after it crashes a worker")
-	addOutputFlags(cmd, e, &f.quiet)
+	flags.DurationVar(&e.RetryDelay, "retry-delay", 0, "wait `D`, such as 2s, before a record's first retry, and twice as long before each further one")
+	flags.DurationVar(&e.Timeout, "timeout", 0, "take a record that its worker has been on for `D`, such as 30s, to have crashed it")
+	flags.Var(&e.OKExit, "ok-exit", "count the exit statuses in `LIST`, such as 0,1, as a worker's success")
+	f.output.add(cmd, e)
 	flags.Var(&f.layout.Memory, "memory", "give each node a pool of `SIZE`")
 	flags.StringVar(&e.Compress, "compress", "", "compress between nodes with `C`: none (default), s2 or zstd")
 	complete(cmd, map[string][]string{
@@ -105,7 +110,7 @@ func (f *runFlags) settle(cmd *cobra.Command, args []string) ([]string, error) {
 	if cmd.Flags().Changed("retries") {
 		e.Retries = &f.retries
 	}
-	if err := e.Validate(); err != nil {
+	if err := cmp.Or(f.output.settle(cmd, e), e.Validate()); err != nil {
 		return nil, usageError{err}
 	}
 	switch {

@@ -249,9 +249,9 @@ func TestRunIsInterruptedWhileItOpensAFIFO(t *testing.T) {
 	c.exits(130, "interrupted")
 }
 
-func TestRunOutlastsAChildThatHoldsAWorkersPipes(t *testing.T) {
+func TestRunOutlastsAChildThatHoldsAWorkersStandardError(t *testing.T) {
 	t.Parallel()
-	c := runIn(t, "", "-j 1", "sleep 600 & cat").feed("a\n").exits(0, "were killed")
+	c := runIn(t, "", "-j 1", "sleep 600 >/dev/null & cat").feed("a\n").exits(0, "were killed")
 	sameText(t, c.stdout.String(), "a\n")
 }
 

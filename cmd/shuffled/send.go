@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 type sendFlags struct {
 	own         config.Exchange // the settings that a sender may choose for itself
 	job, sender string
-	quiet       bool
+	output      outputFlags
 }
 
 func newSendCommand() *cobra.Command {
@@ -58,7 +59,7 @@ same workers.
 				return err
 			}
 			defer node.Close()
-			return runJob(cmd, f.quiet, o, func(ctx context.Context, o sender.Options) (sender.Counts, error) {
+			return runJob(cmd, f.output, o, func(ctx context.Context, o sender.Options) (sender.Counts, error) {
 				if f.job == "" && o.Exchange.Dir != "" {
 					o.Console.Warn(fmt.Sprintf("this is job %s, which names the folder of its parts", o.Job))
 				}
@@ -72,7 +73,7 @@ same workers.
 	cmd.Flags().StringVar(&f.own.Delimiter, "delimiter", "", "split columns at the character `C` (default: the exchange's)")
 	cmd.Flags().BoolVar(&f.own.NoHeader, "no-header", false, "take a table's first row for a record")
 	cmd.Flags().IntVar(&f.own.SkipRows, "skip-rows", 0, "drop `N` lines from the top of each file")
-	addOutputFlags(cmd, &f.own, &f.quiet)
+	f.output.add(cmd, &f.own)
 	complete(cmd, map[string][]string{"format": {"lines", "csv", "tsv", "jsonl"}})
 	return cmd
 }
@@ -89,7 +90,7 @@ func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange str
 	override(cmd, "skip-rows", &e.SkipRows, f.own.SkipRows)
 	override(cmd, "keep-order", &e.KeepOrder, f.own.KeepOrder)
 	override(cmd, "rejects", &e.Rejects, f.own.Rejects)
-	if err := e.Validate(); err != nil {
+	if err := cmp.Or(f.output.settle(cmd, &e), e.Validate()); err != nil {
 		return sender.Options{}, err
 	}
 	o := sender.Options{Exchange: &e, Job: f.job, StartWait: cfg.StartWait}

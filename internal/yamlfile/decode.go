@@ -70,7 +70,8 @@ func (d *decoder) decode(node ast.Node, path string, v reflect.Value) error {
 		}
 		v = v.Elem()
 	}
-	if _, isText := v.Addr().Interface().(encoding.TextUnmarshaler); !isText {
+	// A slice that can be read from text can still be written as a list.
+	if _, isText := v.Addr().Interface().(encoding.TextUnmarshaler); !isText || v.Kind() == reflect.Slice && node.Type() == ast.SequenceType {
 		switch v.Kind() {
 		case reflect.Struct:
 			return d.decodeStruct(node, path, v)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/shuffled/shuffled/internal/cli/format"
 	"github.com/shuffled/shuffled/internal/cli/keying"
@@ -52,6 +53,11 @@ type Exchange struct {
 	KeepOrder bool     `yaml:"keep-order"`
 	Retries   *int     `yaml:"retries"` // see MaxRetries
 
+	Timeout    time.Duration `yaml:"timeout"`
+	RetryDelay time.Duration `yaml:"retry-delay"`
+	MaxRejects *int          `yaml:"max-rejects"`
+	OKExit     ExitStatuses  `yaml:"ok-exit"`
+
 	Compress string `yaml:"compress"` // never empty after Validate
 	Dir      string `yaml:"dir,out-dir"`
 	Force    bool   `yaml:"force"`
@@ -84,7 +90,7 @@ func (e *Exchange) Validate() error {
 		e.Route = cmp.Or(e.Route, RouteKey)
 	}
 	e.Route, e.Compress = cmp.Or(e.Route, RouteLoad), cmp.Or(e.Compress, "none")
-	return cmp.Or(e.checkValues(), e.checkFormat(), e.checkKey(), e.checkAck(), e.checkOutput())
+	return cmp.Or(e.checkValues(), e.checkFormat(), e.checkKey(), e.checkAck(), e.checkFailures(), e.checkOutput())
 }
 
 func (e *Exchange) checkValues() error {
@@ -154,7 +160,8 @@ func (e *Exchange) checkKey() error {
 }
 
 func (e *Exchange) checkAck() error {
-	name, found := firstGiven(given{"prefetch", e.Prefetch != 0}, given{"keep-order", e.KeepOrder}, given{"retries", e.Retries != nil})
+	name, found := firstGiven(given{"prefetch", e.Prefetch != 0}, given{"keep-order", e.KeepOrder}, given{"retries", e.Retries != nil},
+		given{"timeout", e.Timeout != 0}, given{"retry-delay", e.RetryDelay != 0})
 	switch {
 	case e.Ack == "" && found:
 		return blame(name, "--%s needs --ack line, which tells when a record is done", name)

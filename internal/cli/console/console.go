@@ -5,7 +5,6 @@ package console
 import (
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/shuffled/shuffled/internal/cli/job/sender"
+	"github.com/shuffled/shuffled/internal/cli/stdio"
 )
 
 // refresh is the time between two drawings of the bar, and before the first.
@@ -40,8 +40,8 @@ func New(w io.Writer, command string, quiet bool) *Console {
 }
 
 func isTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
+	f := stdio.File(w)
+	return f != nil && term.IsTerminal(int(f.Fd()))
 }
 
 // Warn implements sender.Console.
@@ -149,6 +149,6 @@ func (c *Console) Close(counts *sender.Counts, err error) {
 	if counts != nil && !c.quiet {
 		took := time.Since(c.began).Seconds()
 		fmt.Fprintf(c.w, "read=%d done=%d rejected=%d redelivered=%d rate=%.0f/s time=%.3fs\n",
-			counts.Read, counts.Done, counts.Rejected, counts.Redelivered, float64(counts.Done)/max(took, 1e-6), took)
+			counts.Read, counts.Done, counts.Rejected, counts.Redelivered, float64(counts.Done-counts.Earlier)/max(took, 1e-6), took)
 	}
 }

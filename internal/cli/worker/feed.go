@@ -2,18 +2,12 @@ package worker
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
-
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/transport"
 )
-
-// maxPoll is the longest time between two looks at a silent process.
-const maxPoll = 250 * time.Millisecond
 
 // A shortage is why a process is given no more records for now.
 type shortage uint8
@@ -23,78 +17,161 @@ const (
 	noRoom            // it has its prefetch
 	noMemory          // it has MaxUnanswered
 	noInput
+	noPipe // its pipe has stayed full
 )
 
 // feed gives a process records until it exits or its input is to be closed.
-func (a *acker) feed(ctx context.Context, p *process) error {
-	var wroteAt time.Time
-	for {
-		short, err := a.fill()
-		if err != nil {
+func (a *acker) feed(ctx context.Context, t *attempt) error {
+	for !t.gone() {
+		short, err := a.supply(t)
+		switch {
+		case err != nil:
+			return err
+		case short == none:
+			continue
+		case short != noPipe && (t.quota == 0 || a.over()):
+			return nil
+		case short == noInput && a.noneRemain() && a.owes():
+			return nil
+		}
+		next, err := a.watch(t, short)
+		if err != nil || next.flush {
 			return err
 		}
-		if fresh := a.give(maxPrefetch); len(fresh) > 0 {
-			if !a.write(p, fresh) {
-				return nil
+		if short != noPipe && !a.pause(ctx, t, short, next.look) {
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// supply writes up to a pipe's worth to a process: what is waiting in the queue,
+// or else what the input has.
+func (a *acker) supply(t *attempt) (short shortage, err error) {
+	a.mu.Lock()
+	waiting := len(a.queue) > a.given
+	a.mu.Unlock()
+	switch {
+	case len(t.rest) > 0:
+		if t.rest = t.rest[t.write(t.rest, a.tick()):]; len(t.rest) > 0 {
+			return noPipe, nil
+		}
+		return none, nil
+	case t.quota == 0:
+		return noRoom, nil
+	case !waiting:
+		if short, err = a.fill(); err != nil {
+			return short, err
+		}
+	}
+	data, all := a.give(t)
+	if len(data) == 0 {
+		return short, nil
+	}
+	left := len(data) - t.write(data, a.tick())
+	if t.wroteAt = time.Now(); left > 0 {
+		a.retract(t, left)
+		return noPipe, nil
+	}
+	if !all {
+		return none, nil
+	}
+	return short, nil
+}
+
+// give marks up to a pipe's worth of the queue as being with the process. It returns
+// their bytes, and whether that is all of the queue.
+func (a *acker) give(t *attempt) (data []byte, all bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	data = a.scratch
+	for a.given < len(a.queue) && t.quota > 0 && len(data) < pipeSize {
+		e := &a.queue[a.given]
+		if a.onLastTry(e) {
+			if t.quota = 1; a.given > 0 {
+				t.quota = 0
+				break
 			}
-			wroteAt = time.Now()
 		}
-		if a.ended {
-			return nil
+		switch {
+		case len(data)+len(e.Data) <= pipeSize:
+			data = append(data, e.Data...)
+		case len(data) == 0:
+			data = e.Data
+		default:
+			return data, false
 		}
-		if short == none {
-			continue
-		}
-		again, flush := a.watch(p, short, wroteAt)
-		if flush {
-			return nil
-		}
-		if !a.pause(ctx, p, short, again) {
-			return ctx.Err()
-		}
+		a.given, t.quota = a.given+1, t.quota-1
+	}
+	return data, a.given == len(a.queue)
+}
+
+// retract undoes give for the records among the last so many bytes, which the pipe
+// did not take. The rest of one that it took in part must follow.
+func (a *acker) retract(t *attempt, left int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for begun := a.begun(left); a.given > begun; t.quota++ {
+		a.given--
+		left -= len(a.queue[a.given].Data)
+	}
+	if a.given > 0 {
+		last := a.queue[a.given-1].Data
+		t.rest = last[len(last)-left:]
 	}
 }
 
 // pause waits for a reason to look again, and reports false if there will be none.
-func (a *acker) pause(ctx context.Context, p *process, short shortage, limit time.Duration) bool {
+func (a *acker) pause(ctx context.Context, t *attempt, short shortage, limit time.Duration) bool {
 	ready := a.ready
 	if short != noInput {
 		ready = nil
 		a.meter.Wait()
 		defer a.meter.Resume()
 	}
-	var late <-chan time.Time
-	if limit >= 0 {
-		late = time.After(limit)
+	if short != noRoom {
+		limit = min(limit, max(a.untilRetry(), time.Millisecond))
 	}
 	select {
 	case <-ready:
-	case <-late:
+	case <-a.after(limit):
 	case <-a.answered:
 		a.stalled.Store(false)
-	case <-p.exited:
-		return false
+	case <-t.exited:
 	case <-ctx.Done():
 		return false
 	}
 	return true
 }
 
-// fill takes up to a pipe's worth of records from the input. It asks for one only
-// when there is room for it, which leaves the rest to other workers, and is how
-// the transport learns this one's speed.
+// fill adds up to a pipe's worth of records to the queue: retries that are due, and
+// then the input's. It asks for one only when there is room for it, which leaves the
+// rest to other workers, and is how the transport learns this one's speed.
 func (a *acker) fill() (short shortage, err error) {
 	a.mu.Lock()
-	room, memory := a.prefetch.limit()-len(a.queue), MaxUnanswered-a.size
+	room, memory := a.prefetch.room(len(a.queue)), MaxUnanswered-a.size
 	a.mu.Unlock()
 
-	fresh, size := a.fresh[:0], 0
-	for size < pipeSize && short == none && err == nil {
+	a.fresh = a.fresh[:0]
+	for len(a.fresh) < room && a.untilRetry() <= 0 {
+		a.fresh, a.delayed = append(a.fresh, a.delayed[0].entry), a.delayed[1:]
+	}
+	if room > len(a.fresh) && memory > 0 {
+		a.release()
+	}
+	return a.read(room, memory, pipeSize)
+}
+
+// read moves the input's records to fresh, until that has room records or they cost
+// memory or most, and appends it to the queue.
+func (a *acker) read(room, memory, most int) (short shortage, err error) {
+	fresh, size, before := a.fresh, 0, a.delivered
+	for size < most && short == none && err == nil {
 		switch {
-		case size >= memory:
-			short = noMemory
 		case len(fresh) >= room:
 			short = noRoom
+		case size >= memory:
+			short = noMemory
 		case a.ended || !a.in.Next():
 			if short = noInput; !a.dry() {
 				a.ended, err = true, a.in.Err()
@@ -102,18 +179,19 @@ func (a *acker) fill() (short shortage, err error) {
 		case a.in.Event() != nil:
 			a.note(a.in.Event(), a.in.Producer().Subtask)
 		default:
-			e := entry{producer: a.in.Producer().Subtask}
+			e := entry{producer: a.in.Producer().Subtask, at: a.delivered}
 			if e.Record, err = protocol.ParseRecord(a.in.Record()); err == nil {
 				e.Data = a.keep(e.Data)
 				fresh, size = append(fresh, e), size+e.cost()
+				a.delivered++
 				delete(a.exhausted, e.producer)
 			}
 		}
 	}
-	if a.fresh = fresh; len(fresh) == 0 {
+	if a.fresh = fresh[:0]; len(fresh) == 0 {
 		return short, err
 	}
-	a.meter.Add(len(fresh))
+	a.meter.Add(int(a.delivered - before))
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if len(a.queue) == 0 {
@@ -145,7 +223,7 @@ func (a *acker) note(e *transport.Event, producer int) {
 func (a *acker) noneRemain() bool {
 	for i := range a.cfg.Producers {
 		producer := a.cfg.FirstProducer + i
-		if _, finished := a.finished.Load(producer); !finished && !a.exhausted[producer] {
+		if _, finished := a.finished.Load(producer); !finished && !a.exhausted[producer] && !a.ended {
 			return false
 		}
 	}
@@ -153,70 +231,8 @@ func (a *acker) noneRemain() bool {
 }
 
 // awaited reports whether a sender can do nothing but wait for answers that are
-// owed here. Other senders may be idle for good, and so never fill a buffer.
+// owed here. Other senders may be idle for good, and so never fill a buffer. It
+// needs mu.
 func (a *acker) awaited() bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	return a.stalled.Load() || len(a.exhausted) > 0 && slices.ContainsFunc(a.queue, func(e entry) bool { return a.exhausted[e.producer] })
-}
-
-// give marks up to n more records as being with the process, and returns them.
-func (a *acker) give(n int) []entry {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	fresh := a.queue[a.given:min(a.given+n, len(a.queue))]
-	a.given += len(fresh)
-	return fresh
-}
-
-// write reports false if the process has exited.
-func (a *acker) write(p *process, entries []entry) bool {
-	b := batcher{buf: a.scratch, write: func(data []byte) error {
-		if !p.write(data) {
-			return errUnread
-		}
-		return nil
-	}}
-	for i := range entries {
-		if b.add(entries[i].Data) != nil {
-			return false
-		}
-	}
-	return b.flush() == nil
-}
-
-// watch deals with a process that owes answers and can be given no more. It
-// returns when to look again, if ever, or that its input is to be closed.
-func (a *acker) watch(p *process, short shortage, wroteAt time.Time) (again time.Duration, flush bool) {
-	a.mu.Lock()
-	owed, delivering, silent := len(a.queue), a.delivering, time.Since(a.heardAt)
-	known := a.prefetch
-	a.mu.Unlock()
-	patience := known.patience()
-
-	if owed == 0 {
-		return -1, false // an answer that came just now has left a signal
-	}
-	if short == noInput && a.noneRemain() {
-		return 0, true
-	}
-	quiet := min(silent, time.Since(wroteAt))
-	again = min(max(patience-quiet, quiet/4, time.Millisecond), maxPoll)
-	if quiet < min(patience, maxPoll) || delivering || p.unread() > 0 {
-		return again, false
-	}
-	if short == noRoom && a.cfg.Prefetch == 0 && quiet >= patience {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.prefetch.grow()
-		return 0, false
-	}
-	if silent >= known.warnAfter() && !a.warned {
-		a.warned = true
-		a.sink.Warn(fmt.Sprintf("it has read its input, and owes %s after %v. Unless it is that slow, it is buffering its output: "+
-			"make it flush each line, as with sed -u, python -u or stdbuf -oL", english.Plural(owed, "answer", ""), silent.Round(time.Second)))
-	}
-	stuck := short == noMemory || short == noRoom && a.cfg.Prefetch > 0 || short == noInput && a.awaited()
-	a.forced = stuck && a.cfg.Unbound && quiet >= known.flushAfter()
-	return again, a.forced
 }

@@ -3,11 +3,8 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/cli/format"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 )
 
@@ -27,12 +24,12 @@ func (w *Worker) passOn(ctx context.Context) error {
 func (w *Worker) runPlain(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	p, err := w.start(ctx, w.copyOutput)
+	p, err := w.start(ctx, w.copyOutput, func() bool { return true })
 	if err != nil {
 		return err
 	}
 	write := func(b []byte) error {
-		if !p.write(b) {
+		if p.write(b, 0) < len(b) {
 			return errUnread
 		}
 		if w.cfg.Unbound {
@@ -151,46 +148,4 @@ func (b *batcher) flush() error {
 	data := b.buf
 	b.buf = b.buf[:0]
 	return b.write(data)
-}
-
-func (w *Worker) copyOutput(p *process, src io.Reader) error {
-	if w.cfg.Raw {
-		_, err := io.CopyBuffer(writerFunc(w.sink.Output), src, make([]byte, pipeSize))
-		return err
-	}
-	lines := format.NewAnswers(src, format.Dialect{Format: format.Lines}, 0)
-	for {
-		run, _, err := lines.NextRun()
-		switch {
-		case errors.Is(err, io.EOF):
-			if last := lastLine(p, lines); last != nil {
-				return w.sink.Output(last)
-			}
-			return nil
-		case err != nil:
-			return fmt.Errorf("its output cannot be merged in lines: %w", err)
-		}
-		if err := w.sink.Output(run); err != nil {
-			return err
-		}
-	}
-}
-
-// lastLine returns, ended, what a process printed after its last newline. That
-// is nil if the process failed, since the line may be torn.
-func lastLine(p *process, a *format.Answers) []byte {
-	rest := a.Rest()
-	if len(rest) == 0 || !p.succeeded() {
-		return nil
-	}
-	return append(rest[:len(rest):len(rest)], '\n')
-}
-
-type writerFunc func([]byte) error
-
-func (f writerFunc) Write(b []byte) (int, error) {
-	if err := f(b); err != nil {
-		return 0, err
-	}
-	return len(b), nil
 }

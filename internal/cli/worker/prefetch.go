@@ -1,11 +1,6 @@
 package worker
 
-import (
-	"math"
-	"time"
-
-	"github.com/shuffled/shuffled/credit"
-)
+import "time"
 
 const (
 	// MaxUnanswered bounds the bytes of one worker's unanswered records, beyond
@@ -13,117 +8,83 @@ const (
 	MaxUnanswered = 8 << 20
 	maxPrefetch   = MaxUnanswered / entryOverhead
 
-	// lead is how much work a process is given in advance.
-	lead = 20 * time.Millisecond
+	// Answers that come within burstSpan of each other came together.
+	burstSpan = 10 * time.Millisecond
+	// pairEvery is how often a process that has one record at a time is tried with two.
+	pairEvery = 8
 
-	// A process that has read everything and says nothing is either slow, and
-	// should get no more, or buffers its output, and needs more. So its prefetch
-	// grows by single records for carefulSteps, and only then doubles.
-	carefulSteps  = 3
-	firstPatience = 200 * time.Millisecond
-	// promptPatience is the least wait for one that has been seen not to buffer.
+	firstPatience  = 400 * time.Millisecond
 	promptPatience = 2 * time.Second
-
-	// No usual output buffer is flushed below smallestFlush, and one that is
-	// flushed gives at least fullFlush.
-	smallestFlush = 512
-	fullFlush     = 2 << 10
 )
 
-// A habit is what is known of how a command writes its answers.
-type habit uint8
-
-const (
-	unknown habit = iota
-	prompt
-	buffering
-)
-
-// prefetch decides how many unanswered records a process may have.
+// prefetch decides how many unanswered records a process may have: about twice as
+// many as it answers together. That is one for a slow process, 20 ms of work for a
+// fast one, and ever more for one that answers all that it has at once.
+//
+// A process that has read everything and is silent may need more before it answers,
+// as one that buffers does. So each time that patience runs out, its limit doubles
+// and the patience halves.
 type prefetch struct {
 	fixed    int // the user's choice, if any
-	habit    habit
-	rate     credit.Rate
-	answered int
-	extra    int           // on top of what the rate calls for, to fill an output buffer
-	steps    int           // of growth since the last answer
-	lastGap  time.Duration // that the last answers took
+	limit    int
+	filling  bool
+	patience time.Duration
+	prompt   bool // it has answered with nothing to push the answer out
+
+	burst, bursts int
+	burstAt       time.Time
 }
 
-func (p *prefetch) limit() int {
+func newPrefetch(fixed int) prefetch {
+	return prefetch{fixed: fixed, limit: 1, patience: firstPatience}
+}
+
+// room returns how many more records a process that owes so many may have. They
+// come when half are answered, since only records given together can be answered
+// together.
+func (p *prefetch) room(owed int) int {
 	if p.fixed > 0 {
-		return p.fixed
+		return p.fixed - owed
 	}
-	// The first answers may have been quick by chance.
-	return max(1, int(min(p.rate.In(lead), uint64(p.answered)))) + p.extra
+	if p.filling = owed < p.limit && (p.filling || 2*owed < p.limit); !p.filling {
+		return 0
+	}
+	return p.limit - owed
 }
 
-// observe notes answers that came together, while the input was open, after the
-// process had been busy for so long.
-func (p *prefetch) observe(count, size int, busy time.Duration) {
-	p.rate.Observe(uint64(count), busy)
-	p.answered, p.lastGap = min(p.answered+count, maxPrefetch), busy
-	switch {
-	case p.steps >= carefulSteps && count > 1 && size >= fullFlush:
-		p.habit = buffering
-	case p.habit != buffering && size < smallestFlush:
-		p.habit, p.extra = prompt, 0
+// answered notes that a process whose input is open answered count of the records
+// that it owed, after a silence.
+func (p *prefetch) answered(count, owed int, silence time.Duration, now time.Time) {
+	if now.Sub(p.burstAt) > burstSpan {
+		p.burst, p.burstAt = 0, now
+		p.limit -= (p.limit + 3) / 4
+		if p.bursts++; p.bursts%pairEvery == 0 {
+			p.limit = max(p.limit, 2)
+		}
 	}
-	p.steps = 0
-}
-
-// patience returns how long a process may be silent on an empty pipe before grow.
-func (p *prefetch) patience() time.Duration {
-	switch {
-	case p.habit == buffering:
-		return time.Millisecond
-	case p.steps > carefulSteps:
-		return max(firstPatience>>min(p.steps-carefulSteps, 16), time.Millisecond)
-	case p.habit == prompt:
-		return promptPatience + 4*p.lastGap
-	}
-	return firstPatience
-}
-
-func (p *prefetch) grow() {
-	if p.steps++; p.habit != buffering && p.steps <= carefulSteps {
-		p.extra++
-	} else {
-		p.extra = min(p.extra+p.limit(), maxPrefetch)
+	p.burst += count
+	p.limit = min(max(p.limit, 2*p.burst-1), maxPrefetch)
+	if p.prompt = p.prompt || owed <= 2; p.prompt {
+		p.patience = promptPatience + 4*silence
 	}
 }
 
-// suspect reports whether the process keeps reading without answering.
-func (p *prefetch) suspect() bool { return p.steps > carefulSteps }
-
-// warnAfter returns how long a silence is worth telling the user of.
-func (p *prefetch) warnAfter() time.Duration {
-	if p.habit == prompt && !p.suspect() {
-		return time.Minute
-	}
-	return 5 * time.Second
+// grow notes that patience has run out with a process that owes so many answers.
+func (p *prefetch) grow(owed int) {
+	p.limit, p.filling, p.patience = min(2*owed, maxPrefetch), true, max(p.patience/2, time.Millisecond)
 }
+
+// hoards reports whether the process has gone on reading without answering.
+func (p *prefetch) hoards() bool { return !p.prompt && p.patience <= firstPatience/4 }
 
 // flushAfter returns how long a process that can be given no more may be silent
-// before its input is closed to get at its answers.
-func (p *prefetch) flushAfter() time.Duration {
-	switch {
-	case p.habit == buffering:
-		return 20 * time.Millisecond
-	case p.suspect():
-		return time.Second
-	case p.habit == prompt:
-		return math.MaxInt64
-	}
-	return 10 * time.Second
-}
+// before its input is closed to get at its answers. That costs a new process.
+func (p *prefetch) flushAfter() time.Duration { return 25 * p.patience }
 
-// flushed notes how long a process took to end once it had been made to flush.
-// One that was only buffering had nothing left to do.
+// flushed notes how long a process took to end once its input was closed. One that
+// was only buffering had little left to do, and the next is not waited for as long.
 func (p *prefetch) flushed(took time.Duration) {
-	if p.habit == unknown && !p.suspect() && took > time.Second {
-		p.habit = prompt
-	} else {
-		p.habit = buffering
+	if !p.prompt {
+		p.patience = time.Millisecond + took/6
 	}
 }

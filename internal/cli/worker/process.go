@@ -21,10 +21,19 @@ const (
 	// stopGrace is the time between asking a process to stop and killing it.
 	stopGrace = time.Second
 	// lingerGrace is how long the children of a process that has exited may keep
-	// its output open without writing to it.
+	// its pipes open without writing to them, and lingerLimit how long if the job
+	// may need what they have to say.
 	lingerGrace = 2 * time.Second
+	lingerLimit = 10 * time.Second
 	// maxStderrLine is where a line of standard error is broken.
 	maxStderrLine = 8 << 10
+)
+
+var (
+	errLingered = fmt.Errorf("it exited, and left a child that kept its output open and was silent for %v. "+
+		"The child was killed, so output may be missing: have the worker wait for it, or send its output elsewhere", lingerLimit)
+	errTerminal = errors.New("it asked the terminal for input, such as a password, and workers cannot have the terminal: " +
+		"use a key, an agent or a file, or authorise it before the job")
 )
 
 // A process is one run of the command, in a process group of its own.
@@ -32,7 +41,7 @@ const (
 // The parent keeps the reading end of the input pipe as well, since that is the
 // only way to learn what a process has left unread.
 type process struct {
-	cmd            *exec.Cmd
+	pid            int
 	stdin, leftIn  *os.File
 	stdout, stderr *os.File
 
@@ -40,20 +49,23 @@ type process struct {
 	written int
 	meter   Meter
 
-	closed   atomic.Bool // its input is
-	lingered atomic.Bool
+	closed      atomic.Bool // its input is
+	lingered    atomic.Bool
+	wantsTTY    atomic.Bool
+	stderrSince atomic.Pointer[time.Time] // while the sink has a line of it
 
 	exited chan struct{}
 	status error // set before exited is closed
 	done   chan struct{}
-	fault  error // why its output was refused; set before done is closed
+	fault  error // why it cannot be tried again; set before done is closed
 }
 
 // start starts a process, and has consume read its output to the end. If that
-// fails, or ctx ends, the process is stopped. The caller must call finish.
-func (w *Worker) start(ctx context.Context, consume func(*process, io.Reader) error) (*process, error) {
+// fails, or ctx ends, the process is stopped. Owes reports whether more output may
+// matter. The caller must call finish.
+func (w *Worker) start(ctx context.Context, consume func(*process, io.Reader) error, owes func() bool) (*process, error) {
 	p := &process{meter: w.meter, exited: make(chan struct{}), done: make(chan struct{})}
-	if err := p.spawn(&w.cfg); err != nil {
+	if err := w.adopt(p); err != nil {
 		p.closePipes()
 		return nil, fmt.Errorf("cannot start: %w", err)
 	}
@@ -64,23 +76,47 @@ func (w *Worker) start(ctx context.Context, consume func(*process, io.Reader) er
 		defer close(stopped)
 		p.stop()
 	})
-	var readers sync.WaitGroup
+	var (
+		readers  sync.WaitGroup
+		consumed atomic.Bool
+	)
 	readers.Go(func() {
-		if p.fault = consume(p, lingering{p, p.stdout}); p.fault != nil {
+		defer consumed.Store(true)
+		if p.fault = consume(p, lingering{w, p, p.stdout, func(silent time.Duration) error {
+			switch {
+			case p.status != nil || !owes():
+				return io.EOF
+			case silent >= lingerLimit:
+				return errLingered
+			}
+			return nil
+		}}); p.fault != nil {
 			refuse()
 		}
 	})
-	readers.Go(func() { passLines(lingering{p, p.stderr}, w.sink.Stderr) })
+	readers.Go(func() {
+		p.passLines(lingering{w, p, p.stderr, func(time.Duration) error {
+			if consumed.Load() {
+				return io.EOF
+			}
+			return nil
+		}}, w.sink.Stderr)
+	})
+	go p.guardTerminal()
 	go func() {
 		defer refuse()
-		p.reap()
+		p.reap(w.cfg.OKExit)
 		readers.Wait()
 		if !disarm() {
 			<-stopped
 		} else if p.lingered.Load() {
-			killGroup(p.cmd.Process)
-			w.sink.Warn("it exited, and the processes that it left holding its output were killed")
+			signalGroup(p.pid, kill)
+			w.sink.Warn("it exited, and the processes that it left holding its pipes were killed")
 		}
+		if p.wantsTTY.Load() {
+			p.fault = errTerminal
+		}
+		w.disown()
 		close(p.done)
 	}()
 	return p, nil
@@ -102,18 +138,24 @@ func (p *process) spawn(cfg *Config) (err error) {
 		return err
 	}
 	defer stderr.Close()
-	p.cmd = exec.Command(cfg.Exec[0], cfg.Exec[1:]...)
-	p.cmd.Dir = cfg.WorkDir
-	p.cmd.Env = append(p.cmd.Environ(), fmt.Sprint("SHUFFLED_SUBTASK=", cfg.Subtask), fmt.Sprint("SHUFFLED_SUBTASKS=", cfg.Subtasks))
-	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = p.leftIn, stdout, stderr
-	return startInGroup(p.cmd)
+	cmd := exec.Command(cfg.Exec[0], cfg.Exec[1:]...)
+	cmd.Dir = cfg.WorkDir
+	cmd.Env = append(cmd.Environ(), fmt.Sprint("SHUFFLED_SUBTASK=", cfg.Subtask), fmt.Sprint("SHUFFLED_SUBTASKS=", cfg.Subtasks),
+		"SHUFFLED_JOB="+cfg.Job, "SHUFFLED_NODE="+cfg.Node)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = p.leftIn, stdout, stderr
+	if err := startInGroup(cmd); err != nil {
+		return err
+	}
+	// Cmd.Wait would not tell of a process that the terminal has stopped.
+	p.pid = cmd.Process.Pid
+	return cmd.Process.Release()
 }
 
 // reap waits for the process, and then ends every wait on its pipes. A deadline
 // cannot be set on a pipe that is closed, where nothing waits.
-func (p *process) reap() {
-	if p.status = p.cmd.Wait(); p.status != nil {
-		killGroup(p.cmd.Process)
+func (p *process) reap(okExit []int) {
+	if p.status = awaitExit(p.pid, okExit, p.refuseTerminal); p.status != nil {
+		signalGroup(p.pid, kill)
 	}
 	now := time.Now()
 	_ = p.stdin.SetWriteDeadline(now)
@@ -122,52 +164,65 @@ func (p *process) reap() {
 	_ = p.stderr.SetReadDeadline(now.Add(lingerGrace))
 }
 
+// refuseTerminal ends a process that has been stopped for using the terminal from
+// the background, where nothing would ever let it go on.
+func (p *process) refuseTerminal() {
+	p.wantsTTY.Store(true)
+	signalGroup(p.pid, kill)
+}
+
 func (p *process) stop() {
-	interruptGroup(p.cmd.Process)
+	signalGroup(p.pid, terminate)
+	signalGroup(p.pid, proceed)
 	select {
 	case <-p.exited:
 	case <-time.After(stopGrace):
 	}
-	killGroup(p.cmd.Process)
+	signalGroup(p.pid, kill)
 	p.stdout.Close()
 	p.stderr.Close()
 }
 
-// write reports false if the process exited before the pipe took all of b.
-func (p *process) write(b []byte) bool {
-	if len(b) == 0 {
-		return true
+// write returns how much of b the pipe took before the process exited or the limit,
+// if that is not 0, had passed.
+func (p *process) write(b []byte, limit time.Duration) (written int) {
+	if limit > 0 {
+		_ = p.stdin.SetWriteDeadline(time.Now().Add(limit)) // the write reports a closed pipe
+	}
+	pipe, err := p.stdin.SyscallConn()
+	if err != nil || len(b) == 0 || p.gone() {
+		return 0
 	}
 	p.meter.Wait()
 	defer p.meter.Resume()
-	pipe, err := p.stdin.SyscallConn()
-	if err != nil {
-		return false
-	}
 	// This is File.Write, but it tells a slow process from one that has stopped.
-	waitErr := pipe.Write(func(fd uintptr) (done bool) {
-		var n int
-		if n, err = writeSome(fd, b); n > 0 {
-			b, p.written = b[n:], p.written+n
+	_ = pipe.Write(func(fd uintptr) (done bool) {
+		n, err := writeSome(fd, b[written:])
+		if n > 0 {
 			p.meter.Wrote(n)
-			if len(b) > 0 {
-				p.meter.Resume()
-				p.meter.Wait()
-			}
 		}
-		return len(b) == 0 || err != nil
+		if written += n; n > 0 && written < len(b) {
+			p.meter.Resume()
+			p.meter.Wait()
+		}
+		return written == len(b) || err != nil
 	})
-	return waitErr == nil && err == nil
+	p.written += written
+	return written
 }
 
 // unread returns the bytes that lie in the input pipe.
 func (p *process) unread() int { return pipeBytes(p.leftIn) }
 
+func (p *process) closeInput() {
+	p.closed.Store(true)
+	p.stdin.Close()
+}
+
 // finish ends the input, and waits until the process and its output have ended.
 // It returns the bytes that were left in the pipe.
 func (p *process) finish() (unread int) {
-	p.closed.Store(true)
-	p.stdin.Close()
+	p.closeInput()
 	p.meter.Wait()
 	defer p.meter.Resume()
 	<-p.done
@@ -191,38 +246,50 @@ func (p *process) gone() bool {
 	}
 }
 
-// succeeded waits for the process to exit, and reports whether it did so with 0.
+// succeeded waits for the process to exit, and reports whether it did so well.
 func (p *process) succeeded() bool {
 	<-p.exited
 	return p.status == nil
 }
 
-// lingering reads a process's pipe, which ends soon after the process does even
-// if its children hold it open.
+// lingering reads a process's pipe, which its children may hold open after it has
+// exited. While they are silent, giveUp says how the pipe ends, or nil to wait on.
 type lingering struct {
-	p    *process
-	pipe *os.File
+	w      *Worker
+	p      *process
+	pipe   *os.File
+	giveUp func(silent time.Duration) error
 }
 
 func (l lingering) Read(b []byte) (int, error) {
-	if l.p.gone() {
-		_ = l.pipe.SetReadDeadline(time.Now().Add(lingerGrace)) // Read reports a closed pipe
+	for silent := lingerGrace; ; {
+		if l.p.gone() {
+			_ = l.pipe.SetReadDeadline(time.Now().Add(lingerGrace)) // Read reports a closed pipe
+		}
+		n, err := l.pipe.Read(b)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+		if time.Since(l.w.freeSince(l.p)) < lingerGrace {
+			continue
+		}
+		if err := l.giveUp(silent); err != nil {
+			l.p.lingered.Store(true)
+			return 0, err
+		}
+		silent += lingerGrace
 	}
-	n, err := l.pipe.Read(b)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		l.p.lingered.Store(true)
-		err = io.EOF
-	}
-	return n, err
 }
 
-func passLines(src io.Reader, take func([]byte)) {
+func (p *process) passLines(src io.Reader, take func([]byte)) {
 	lines := bufio.NewReaderSize(src, maxStderrLine)
 	for {
 		line, _, err := lines.ReadLine()
 		if err != nil {
 			return
 		}
+		p.stderrSince.Store(new(time.Now()))
 		take(line)
+		p.stderrSince.Store(nil)
 	}
 }

@@ -13,3 +13,6 @@ const bytesToRead = 0x4004667f // FIONREAD
 func dieWithParent(*syscall.SysProcAttr) {}
 
 func widen(*os.File) {}
+
+// guardTerminal has nowhere to look. reap still hears of a group that has stopped.
+func (*process) guardTerminal() {}

@@ -12,9 +12,12 @@ func startInGroup(*exec.Cmd) error {
 	return errors.New("worker commands need the pipes and process groups of Unix")
 }
 
-func interruptGroup(*os.Process) {}
-func killGroup(*os.Process)      {}
-func pipeBytes(*os.File) int     { return 0 }
+const terminate, kill, halt, proceed = 0, 1, 2, 3
+
+func signalGroup(int, int)               {}
+func awaitExit(int, []int, func()) error { return errors.ErrUnsupported }
+func (*process) guardTerminal()          {}
+func pipeBytes(*os.File) int             { return 0 }
 
 func writeSome(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
 

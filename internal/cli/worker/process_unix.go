@@ -4,8 +4,10 @@ package worker
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -19,9 +21,38 @@ func startInGroup(cmd *exec.Cmd) error {
 	return cmd.Start()
 }
 
-// Signalling a group fails only if it has no member left.
-func interruptGroup(p *os.Process) { _ = unix.Kill(-p.Pid, unix.SIGTERM) }
-func killGroup(p *os.Process)      { _ = unix.Kill(-p.Pid, unix.SIGKILL) }
+const terminate, kill, halt, proceed = unix.SIGTERM, unix.SIGKILL, unix.SIGSTOP, unix.SIGCONT
+
+// signalGroup fails only if the group has no member left.
+func signalGroup(leader int, signal syscall.Signal) { _ = unix.Kill(-leader, signal) }
+
+func fromTerminal(stop syscall.Signal) bool { return stop == unix.SIGTTIN || stop == unix.SIGTTOU }
+
+// awaitExit reaps a child, and returns nil if its exit status is among ok, or else is 0
+// with none listed. It calls wantsTerminal if the terminal stops the child.
+func awaitExit(pid int, ok []int, wantsTerminal func()) error {
+	for {
+		var s syscall.WaitStatus
+		_, err := syscall.Wait4(pid, &s, syscall.WUNTRACED, nil)
+		switch {
+		case errors.Is(err, syscall.EINTR):
+		case err != nil:
+			return fmt.Errorf("waiting for it: %w", err)
+		case s.Signaled():
+			return fmt.Errorf("signal: %v", s.Signal())
+		case !s.Exited():
+			if fromTerminal(s.StopSignal()) {
+				wantsTerminal()
+			}
+		case len(ok) == 0 && s.ExitStatus() == 0, slices.Contains(ok, s.ExitStatus()):
+			return nil
+		case len(ok) > 0:
+			return fmt.Errorf("exit status %d, which --ok-exit does not list", s.ExitStatus())
+		default:
+			return fmt.Errorf("exit status %d", s.ExitStatus())
+		}
+	}
+}
 
 // pipeBytes returns the bytes in a pipe, given its open reading end, on which the
 // request cannot fail.

@@ -9,21 +9,33 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/format"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/job/wait"
 )
 
 // entryOverhead is about the size of an entry, so that empty records count too.
-const entryOverhead = 64
+const entryOverhead = 72
 
 var errTooMany = errors.New("it printed more lines than it was given records; --ack line needs exactly one for each")
 
 // An entry is an unanswered record.
 type entry struct {
 	protocol.Record
+	at       uint64 // how many records the input delivered before it
 	producer int
-	crashes  int // that it was the likeliest cause of
+	crashes  int32 // that it was the likeliest cause of
+	suspect  bool  // it may have caused one, and the cause is being searched for
 }
 
 func (e *entry) cost() int { return len(e.Data) + entryOverhead }
+
+// firstSpan describes the longest run of records that entries start with.
+func firstSpan(entries []entry) Span {
+	e, n := &entries[0], 1
+	for n < len(entries) && entries[n].producer == e.producer && entries[n].ID == e.ID+uint64(n) && entries[n].at == e.at+uint64(n) {
+		n++
+	}
+	return Span{Producer: e.producer, First: e.ID, At: e.at, Count: n}
+}
 
 // A window holds a worker's unanswered records, oldest first. The feeder appends
 // to it and the reader of answers takes from it, under mu. Between processes
@@ -34,8 +46,10 @@ type window struct {
 	size       int
 	given      int  // the first so many are with the present process
 	headerDue  bool // the present process has yet to answer the header
+	productive bool // the present process has answered a record
 	delivering bool // the reader is waiting for the sink, so silence means nothing
 	heardAt    time.Time
+	usual      time.Duration // the silence before the last answer
 	prefetch   prefetch
 
 	answered chan struct{} // wakes the feeder
@@ -52,6 +66,23 @@ func (w *window) take(n int) []entry {
 	return taken
 }
 
+// owes reports whether the present process has answers to give.
+func (w *window) owes() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.given > 0
+}
+
+// begun returns how many of the records that a process has been given it has read,
+// if only in part, when so many of their bytes have not reached it. It needs mu.
+func (w *window) begun(unread int) int {
+	n := w.given
+	for ; n > 0 && unread >= len(w.queue[n-1].Data); n-- {
+		unread -= len(w.queue[n-1].Data)
+	}
+	return n
+}
+
 // readAnswers matches a process's output to its records.
 func (a *acker) readAnswers(p *process, src io.Reader) error {
 	answers := format.NewAnswers(src, a.cfg.Dialect, 0)
@@ -59,7 +90,7 @@ func (a *acker) readAnswers(p *process, src io.Reader) error {
 		run, count, err := answers.NextRun()
 		switch {
 		case errors.Is(err, io.EOF):
-			last := lastLine(p, answers)
+			last := lastLine(p, answers.Rest())
 			if last == nil {
 				return nil
 			}
@@ -88,22 +119,21 @@ func (a *acker) match(p *process, run []byte, count int) error {
 		a.mu.Unlock()
 		return errTooMany
 	}
-	done, now := a.take(count), time.Now()
-	if count > 0 && !p.closed.Load() {
-		a.prefetch.observe(count, len(run), now.Sub(a.heardAt))
+	if now := time.Now(); count > 0 {
+		if a.usual, a.productive = now.Sub(a.heardAt), true; !p.closed.Load() {
+			a.prefetch.answered(count, a.given, a.usual, now)
+		}
 	}
-	a.heardAt, a.delivering = now, true
+	done := a.take(count)
+	a.delivering = true
 	a.meter.Owes(len(a.queue))
 	a.mu.Unlock()
 
-	select {
-	case a.answered <- struct{}{}:
-	default:
-	}
+	wait.Signal(a.answered)
 	err := a.deliver(header, done, run)
 
 	a.mu.Lock()
-	a.delivering = false
+	a.heardAt, a.delivering = time.Now(), false
 	a.mu.Unlock()
 	return err
 }
@@ -117,21 +147,17 @@ func (a *acker) deliver(header []byte, done []entry, run []byte) error {
 		}
 	}
 	for len(done) > 0 {
-		first, n := &done[0], 1
-		for n < len(done) && done[n].producer == first.producer && done[n].ID == first.ID+uint64(n) {
-			n++
-		}
-		size := len(run)
-		if n < len(done) {
+		span, size := firstSpan(done), len(run)
+		if span.Count < len(done) {
 			size = 0
-			for range n {
+			for range span.Count {
 				size += a.cfg.Dialect.RecordLen(run[size:])
 			}
 		}
-		if err := a.sink.Answers(first.producer, first.ID, n, run[:size]); err != nil {
+		if err := a.sink.Answers(span, run[:size]); err != nil {
 			return err
 		}
-		done, run = done[n:], run[size:]
+		done, run = done[span.Count:], run[size:]
 	}
 	return nil
 }

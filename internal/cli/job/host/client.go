@@ -22,8 +22,9 @@ type client struct {
 	session  atomic.Pointer[session] // nil until it has come
 	welcomed chan struct{}           // closed once it has been told that the job has started
 
-	received atomic.Uint64 // replies
-	step     atomic.Int64
+	received  atomic.Uint64 // replies
+	step      atomic.Int64
+	suspended atomic.Bool
 
 	mu     sync.Mutex // held while closing welcomed
 	header []byte     // for it to be given then
@@ -46,6 +47,15 @@ func (c *client) handle(r *protocol.Request) {
 		for _, t := range j.started() {
 			t.worker.Stalled()
 		}
+	case protocol.OpRecall:
+		for _, t := range j.started() {
+			if r.Count < uint64(j.spec.Producers) && t.sender(int(r.Count)) == c.index {
+				t.worker.Recall(int(r.Count))
+			}
+		}
+	case protocol.OpSuspend, protocol.OpContinue:
+		c.suspended.Store(r.Op == protocol.OpSuspend)
+		j.followSuspension()
 	case protocol.OpStep:
 		c.step.Store(int64(r.Step))
 		j.signal()
@@ -61,7 +71,7 @@ func (c *client) welcome() {
 	defer c.mu.Unlock()
 	defer close(c.welcomed)
 	j, s := c.job, c.session.Load()
-	err := s.tell(j.ctx, protocol.Notice{Op: protocol.OpStarted})
+	err := s.tell(j.ctx, protocol.Notice{Op: protocol.OpStarted, Recalls: s.start.Recalls})
 	if err == nil && c.header != nil {
 		_, err = s.send(j.ctx, []byte{protocol.KindHeader}, c.header)
 	}
@@ -77,6 +87,14 @@ func (c *client) isWelcomed() bool {
 	default:
 		return false
 	}
+}
+
+// start returns what the sender has asked for, once it has come.
+func (c *client) start(ctx context.Context) (*protocol.Start, error) {
+	if err := c.await(ctx); err != nil {
+		return nil, err
+	}
+	return c.session.Load().start, nil
 }
 
 // await waits until the sender can be sent replies. One that has sent records here has a

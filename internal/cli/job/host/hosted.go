@@ -122,6 +122,7 @@ func (j *hosted) conduct() error {
 		return err
 	}
 	j.log.Info("job started", "senders", len(j.clients), "workers", len(j.started()))
+	j.followSuspension()
 	close(j.begun)
 	if err := j.work(); err != nil {
 		return err
@@ -160,6 +161,16 @@ func (j *hosted) endRecords() error {
 		}
 	}
 	return nil
+}
+
+// followSuspension keeps the workers stopped while any sender is. Any goroutine may call it.
+func (j *hosted) followSuspension() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	suspended := slices.ContainsFunc(j.clients, func(c *client) bool { return c.suspended.Load() })
+	for _, t := range j.started() {
+		t.worker.Suspend(suspended)
+	}
 }
 
 // blame names the sender that an error of the transport is about, if any.

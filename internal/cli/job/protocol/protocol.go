@@ -72,7 +72,10 @@ const (
 	OpDrain    = "drain"
 	OpReceived = "received" // the first Count replies have been dealt with
 	OpStalled  = "stalled"  // no more records come until some are answered
-	OpStep     = "step"     // this sender is ready for Step
+	OpRecall   = "recall"   // producer Count has nothing queued, and takes back what silent workers have not begun
+	OpSuspend  = "suspend"  // stop the workers' processes
+	OpContinue = "continue"
+	OpStep     = "step" // this sender is ready for Step
 )
 
 // A Start asks to be a sender of a job. It names an exchange and never a command.
@@ -90,6 +93,8 @@ type Start struct {
 	Header    []byte        `json:"header,omitempty"`
 	Reroute   bool          `json:"reroute,omitempty"` // it keeps records until they are confirmed
 	Rejects   bool          `json:"rejects,omitempty"` // it goes on after a rejected record
+	Recalls   bool          `json:"recalls,omitempty"` // it may send OpRecall, and with parts wants KindAnswers without the answers
+	Binary    bool          `json:"binary,omitempty"`  // it knows KindBinary
 	Records   uint64        `json:"records,omitempty"` // how many it has read, if the node is joining late
 }
 
@@ -149,10 +154,12 @@ const (
 // A reply goes from a node to a sender. Its first byte is its kind.
 const (
 	KindNotice  = 'n' // JSON
-	KindOutput  = 'o' // whole lines
+	KindOutput  = 'o' // whole lines, or rows of a table
 	KindHeader  = 'h' // to be printed once, before any answer
 	KindAnswers = 'a' // producer, first ID and count, then the answers
 	KindReject  = 'r' // producer, ID, file, line and the reason's length, then reason and record
+	KindReturn  = 't' // producer, then the length and the message of each record that was recalled
+	KindBinary  = 'b' // subtask, then a piece of an output that must stay whole; an empty one ends it
 	KindStderr  = 'e' // subtask, then a line without its ending
 )
 
@@ -164,6 +171,8 @@ type Notice struct {
 	Step  Step   `json:"step,omitempty"`
 	// Left says that the node has ended its share to drain, and may be back.
 	Left bool `json:"left,omitempty"`
+	// Recalls says, with OpStarted, that the node knows Start.Recalls.
+	Recalls bool `json:"recalls,omitempty"`
 	// Warn says that the reason for OpLater is worth telling the user at once.
 	Warn bool `json:"warn,omitempty"`
 }

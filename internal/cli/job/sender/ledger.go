@@ -1,5 +1,11 @@
 package sender
 
+import (
+	"maps"
+	"math/bits"
+	"slices"
+)
+
 // A ledger knows which of one producer's records have been answered or rejected.
 // Its memory follows the records in flight, however long the oldest takes.
 type ledger struct {
@@ -28,6 +34,28 @@ func (l *ledger) settleAll(first, count uint64) bool {
 	}
 	l.next = max(l.next, end)
 	return true
+}
+
+func (l *ledger) has(id uint64) bool { return id < l.next && l.open[id/64]>>(id%64)&1 == 0 }
+
+func (l *ledger) clone() ledger { return ledger{l.next, maps.Clone(l.open)} }
+
+// ranges returns the first and end of each run of settled records, in order.
+func (l *ledger) ranges() (settled [][2]uint64) {
+	from := uint64(0)
+	upTo := func(end uint64) {
+		if from < end {
+			settled = append(settled, [2]uint64{from, end})
+		}
+		from = end + 1
+	}
+	for _, word := range slices.Sorted(maps.Keys(l.open)) {
+		for open := l.open[word]; open != 0; open &= open - 1 {
+			upTo(64*word + uint64(bits.TrailingZeros64(open)))
+		}
+	}
+	upTo(l.next)
+	return settled
 }
 
 // words yields the bits from first up to end, a word at a time.

@@ -33,6 +33,7 @@ type member struct {
 	working bool          // it has started the job in this session, and not ended it
 	step    protocol.Step // the last that it took
 	left    bool          // it took the last to drain
+	recalls bool          // it knows protocol.Start.Recalls
 	excuse  error         // why it has not started
 	warned  trouble       // what the user has been told since it last worked
 }
@@ -189,7 +190,7 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 		s.redelivered.Add(n.Count)
 	case protocol.OpStarted:
 		var asked protocol.Step
-		s.update(func() { m.working, m.warned, s.began, asked = true, 0, true, s.asked })
+		s.update(func() { m.working, m.recalls, m.warned, s.began, asked = true, n.Recalls, 0, true, s.asked })
 		if asked > 0 {
 			session.ask(protocol.Request{Op: protocol.OpStep, Step: asked})
 		}

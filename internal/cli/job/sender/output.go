@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
@@ -17,16 +18,19 @@ type output struct {
 	sender  *sender
 	dialect format.Dialect
 
-	mu      sync.Mutex
-	stdout  *bufio.Writer
-	headed  bool
-	settled []ledger // by producer, if records can be answered twice
-	order   *order   // nil unless the input's is kept
+	mu        sync.Mutex
+	stdout    *bufio.Writer
+	written   int64  // bytes of text, with those in stdout
+	unflushed uint64 // records whose answers are in stdout, and so not yet done
+	headed    bool
+	binaries  map[uint64]*os.File // by subtask, outputs that are not yet whole
+	settled   []ledger            // by producer, if records can be answered twice or a journal is kept
+	order     *order              // nil unless the input's is kept
 }
 
 func newOutput(s *sender, dialect format.Dialect) *output {
-	o := &output{sender: s, dialect: dialect, stdout: bufio.NewWriterSize(s.Stdout, 2*protocol.ChunkSize)}
-	if s.spec.Reroute {
+	o := &output{sender: s, dialect: dialect, binaries: map[uint64]*os.File{}, stdout: bufio.NewWriterSize(s.Stdout, 2*protocol.ChunkSize)}
+	if s.spec.Reroute || s.Resume {
 		o.settled = make([]ledger, len(s.producers))
 	}
 	if s.Exchange.KeepOrder {
@@ -49,16 +53,20 @@ func (o *output) take(kind byte, body []byte) error {
 	defer o.mu.Unlock()
 	switch kind {
 	case protocol.KindOutput:
-		return o.print(body)
+		return o.print(body, 0)
 	case protocol.KindHeader:
 		if !o.headed {
 			o.headed = true
-			return o.print(body)
+			return o.print(body, 0)
 		}
 	case protocol.KindAnswers:
 		return o.takeAnswers(body)
 	case protocol.KindReject:
 		return o.takeReject(body)
+	case protocol.KindReturn:
+		return o.takeReturn(body)
+	case protocol.KindBinary:
+		return o.takeBinary(body)
 	}
 	return nil
 }
@@ -83,9 +91,15 @@ func (o *output) takeAnswers(body []byte) error {
 	if err != nil {
 		return err
 	}
+	if o.sender.Exchange.Dir != "" {
+		p.settle(count) // they are in a part, and done when that is
+		return nil
+	}
+	if len(answers) == 0 {
+		return protocol.ErrMalformed
+	}
 	if o.settled == nil || o.settled[p.index].settleAll(first, count) {
-		o.sender.done.Add(count)
-		return o.emit(p.index, first, count, answers)
+		return o.emit(p, first, count, answers)
 	}
 	for id := first; id < first+count; id++ {
 		n := o.dialect.RecordLen(answers)
@@ -93,8 +107,7 @@ func (o *output) takeAnswers(body []byte) error {
 			return protocol.ErrMalformed
 		}
 		if o.settled[p.index].settleAll(id, 1) {
-			o.sender.done.Add(1)
-			if err := o.emit(p.index, id, 1, answers[:n]); err != nil {
+			if err := o.emit(p, id, 1, answers[:n]); err != nil {
 				return err
 			}
 		}
@@ -118,7 +131,7 @@ func (o *output) takeReject(body []byte) error {
 	if !known || reasonLen > uint64(min(len(rest), protocol.MaxText)) {
 		return protocol.ErrMalformed
 	}
-	if o.settled != nil && !o.settled[p.index].settleAll(id, 1) {
+	if o.settled != nil && o.settled[p.index].has(id) {
 		return nil
 	}
 	reason := &format.RecordError{File: file, Line: int64(line), Reason: admin.Printable(string(rest[:reasonLen]))}
@@ -128,30 +141,53 @@ func (o *output) takeReject(body []byte) error {
 	}); err != nil {
 		return err
 	}
-	return o.emit(p.index, id, 1, nil)
+	if o.settled != nil {
+		o.settled[p.index].settleAll(id, 1)
+	}
+	return o.emit(p, id, 1, nil)
 }
 
-func (o *output) emit(producer int, first, count uint64, answers []byte) error {
+// emit takes the answers to records that had none, or for a rejected record nil.
+func (o *output) emit(p *producer, first, count uint64, answers []byte) error {
+	defer p.settle(count)
 	if o.order != nil {
-		return o.order.add(producer, first, count, answers)
+		return o.order.add(p.index, first, count, answers)
 	}
-	return o.print(answers)
+	return o.print(answers, count)
 }
 
-// print never splits lines over two writes, so they stay whole in a file that
-// standard error goes to as well.
-func (o *output) print(lines []byte) error {
-	if len(lines) > o.stdout.Available() {
-		_ = o.stdout.Flush() // Write has the same error
+// print takes the answers to so many records, if it takes any text. It never splits
+// lines over two writes, so they stay whole in a file that standard error goes to as well.
+func (o *output) print(lines []byte, records uint64) error {
+	if len(lines) == 0 {
+		return nil
 	}
-	_, err := o.stdout.Write(lines)
-	return writeError(err)
+	if len(lines) > o.stdout.Available() {
+		_ = o.flushLocked() // Write has the same error
+	}
+	if _, err := o.stdout.Write(lines); err != nil {
+		return writeError(err)
+	}
+	o.written, o.unflushed = o.written+int64(len(lines)), o.unflushed+records
+	if o.stdout.Buffered() == 0 {
+		return o.flushLocked()
+	}
+	return nil
 }
 
 func (o *output) flush() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return writeError(o.stdout.Flush())
+	return o.flushLocked()
+}
+
+func (o *output) flushLocked() error {
+	if err := o.stdout.Flush(); err != nil {
+		return writeError(err)
+	}
+	o.sender.done.Add(o.unflushed)
+	o.unflushed = 0
+	return nil
 }
 
 func writeError(err error) error {

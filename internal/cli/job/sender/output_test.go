@@ -55,7 +55,7 @@ func TestRepeatedAnswersArePrintedOnceAndInOrder(t *testing.T) {
 }
 
 func TestOrderAdmitsFewerRecordsWhenAnswersAreLarge(t *testing.T) {
-	o := newOrder(1, 2, func([]byte) error { return nil })
+	o := newOrder(1, 2, func([]byte, uint64) error { return nil })
 	answer, id := make([]byte, 1<<20), uint64(1)
 	for ; id < o.limit(0); id++ {
 		if err := o.add(0, id, 1, answer); err != nil || id > orderBudget>>20 {

@@ -35,6 +35,11 @@ type producer struct {
 	unsampled int // keys until the next sample
 
 	sent, refused atomic.Uint64
+	// Of the refused records, so many are in the rejects, under its lock, and so many
+	// were before this run.
+	setAside, refusedBefore uint64
+
+	numbering
 
 	mu    sync.Mutex
 	files []string // as numbered in records
@@ -71,7 +76,7 @@ func (s *sender) openProducers() (producers []*producer, err error) {
 		if err != nil {
 			return producers, err
 		}
-		producers = append(producers, &producer{sender: s, index: i, reader: r})
+		producers = append(producers, &producer{sender: s, index: i, reader: r, numbering: newNumbering()})
 		if headed != nil {
 			if err := headed.SameHeader(r); err != nil {
 				return producers, err
@@ -126,10 +131,12 @@ func (p *producer) open() (err error) {
 func (p *producer) run() (err error) {
 	s := p.sender
 	defer p.reader.Close()
+	recalls, stopRecalling := p.startRecalling()
 	defer func() {
 		if err != nil {
 			p.out.Abort(err)
 		}
+		stopRecalling()
 		p.out.Close()
 	}()
 	var next func() error
@@ -156,11 +163,16 @@ func (p *producer) run() (err error) {
 	if err := s.output.end(p.index); err != nil {
 		return err
 	}
-	if s.spec.Reroute {
-		// The stream itself cannot end until every record is answered.
-		if err := p.out.Emit(transport.All, transport.Event{Kind: transport.EventCustom, Value: protocol.Last}); err != nil {
+	if s.spec.Reroute || recalls {
+		if err := p.sayLast(); err != nil {
 			return err
 		}
+	}
+	if recalls {
+		if err := p.awaitSettled(); err != nil {
+			return err
+		}
+		stopRecalling()
 	}
 	return p.out.Finish(s.ctx)
 }
@@ -174,8 +186,16 @@ func (p *producer) refuse(err error) error {
 	if !ok {
 		return err
 	}
-	p.refused.Add(1)
-	return p.sender.rejects.add(bad, p.reader.Reject)
+	if p.refused.Add(1) <= p.refusedBefore {
+		return nil
+	}
+	return p.sender.rejects.add(bad, func(w io.Writer) error {
+		err := p.reader.Reject(w)
+		if err == nil {
+			p.setAside++
+		}
+		return err
+	})
 }
 
 // write routes the message for the current record.
@@ -207,48 +227,4 @@ func (p *producer) blockSender() func() error {
 func (p *producer) commit(space, records []byte, count int) error {
 	p.sent.Add(uint64(count))
 	return p.out.Commit(len(protocol.AppendBlock(space[:0], records, count)))
-}
-
-// numberedSender returns a function that sends the next record with its identity.
-func (p *producer) numberedSender() func() error {
-	var (
-		r        protocol.Record
-		file     string
-		message  []byte
-		admitted uint64
-	)
-	return func() (err error) {
-		if r.Data, err = p.reader.Next(); err != nil {
-			return err
-		}
-		if r.ID >= admitted {
-			if admitted, err = p.sender.output.admit(p.index, r.ID); err != nil {
-				return err
-			}
-		}
-		name, line := p.reader.Position()
-		if r.Line = uint64(line); name != file {
-			p.mu.Lock()
-			file, r.File, p.files = name, uint64(len(p.files)), append(p.files, name)
-			p.mu.Unlock()
-		}
-		message = r.Append(message[:0])
-		p.sent.Store(r.ID + 1) // before its answer can come
-		if err := p.write(message); err != nil {
-			p.sent.Store(r.ID)
-			return err
-		}
-		r.ID++
-		return nil
-	}
-}
-
-// file returns the name of a file by its number. Any goroutine may call it.
-func (p *producer) file(number uint64) (name string, known bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if number >= uint64(len(p.files)) {
-		return "", false
-	}
-	return p.files[number], true
 }

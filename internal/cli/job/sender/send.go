@@ -4,6 +4,7 @@
 package sender
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,8 +26,15 @@ type Options struct {
 	// Exchange has passed its Validate.
 	Exchange *config.Exchange
 	Files    []string
-	Stdout   io.Writer
-	Console  Console
+	// Stdout takes the output, unless Output names a file for it. Stderr is where
+	// Console writes, and is only checked against the inputs.
+	Stdout, Stderr io.Writer
+	Output         string
+	// Resume keeps a journal beside Output, and goes on from one that is there.
+	Resume  bool
+	Console Console
+	// Suspender, unless it is nil, is given a way to stop the workers and to let them go on.
+	Suspender func(suspend func(bool))
 
 	// The rest is for Send, and job.Run fills it in.
 	Job             string
@@ -49,7 +57,11 @@ type Console interface {
 
 // Counts are a sender's books. When its job has succeeded, Read is the sum of Done
 // and Rejected.
-type Counts struct{ Read, Done, Rejected, Redelivered uint64 }
+type Counts struct {
+	Read, Done, Rejected, Redelivered uint64
+	// Earlier is how many of Done a run before this one did.
+	Earlier uint64
+}
 
 // Progress is how far a sender has read.
 type Progress struct {
@@ -82,6 +94,7 @@ type sender struct {
 	done, redelivered atomic.Uint64
 
 	members
+	target
 }
 
 // Send sends the files to the workers of an exchange from a node of its own, and
@@ -106,17 +119,24 @@ func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) 
 	o.Console.Follow(s.progress)
 	reportEnd := s.report()
 	s.enlist()
+	if o.Suspender != nil {
+		o.Suspender(s.suspend)
+	}
 	err := s.conduct()
 	if err != nil {
 		s.fail(err)
 		err = context.Cause(s.ctx)
 	}
 	s.dismiss(err)
-	if closing := s.rejects.close(); err == nil {
-		err = closing
-	}
+	kept, err := s.closeTarget(err)
 	reportEnd(err)
-	return s.counts(), err
+	counts := s.counts()
+	if !kept {
+		counts.Done = 0
+	}
+	// A job that has just resumed has yet to read again what is done.
+	counts.Read = max(counts.Read, counts.Done+counts.Rejected)
+	return counts, err
 }
 
 // prepare does all that can fail before a node is troubled. Any file that it opens
@@ -128,7 +148,7 @@ func (s *sender) prepare() (err error) {
 			return UsageError{err}
 		}
 	}
-	if err := checkRejects(e.Rejects, s.Files); err != nil {
+	if err := cmp.Or(s.checkOptions(), s.checkFiles()); err != nil {
 		return UsageError{err}
 	}
 	producers, err := s.openProducers()
@@ -139,7 +159,7 @@ func (s *sender) prepare() (err error) {
 	s.spec = protocol.Start{
 		Exchange: e.Name, Shape: protocol.Shape(e), Job: s.Job, Sender: s.Sender, Senders: s.Senders, Producers: max(s.Senders, len(producers)),
 		Reroute: e.Ack != "" && protocol.Elastic(e, s.Embedded),
-		Rejects: e.Rejects != "",
+		Rejects: e.Rejects != "", Recalls: e.Ack != "" && e.ByLoad(), Binary: true,
 	}
 	dialect := producers[0].reader.Dialect()
 	for _, p := range producers {
@@ -149,16 +169,42 @@ func (s *sender) prepare() (err error) {
 		}
 	}
 	s.spec.Format, s.spec.Delimiter = dialect.Format, dialect.Delimiter
-	s.output = newOutput(s, dialect)
 	if err = s.spec.Check(); err != nil {
 		err = UsageError{err}
-	} else {
-		s.rejects, err = openRejects(e.Rejects, s.Console)
+	} else if err = s.openTarget(); err == nil {
+		s.output = newOutput(s, dialect)
+		err = s.keeper.start()
 	}
 	if err != nil {
 		closeReaders(producers)
+		_, err = s.closeTarget(err)
 	}
 	return err
+}
+
+// checkOptions refuses the options that do not go with the exchange, or with each other.
+func (s *sender) checkOptions() error {
+	e := s.Exchange
+	var needs string
+	switch {
+	case s.Output != "" && e.Dir != "":
+		return errors.New("--output takes one merged output, but --out-dir writes a file per worker")
+	case e.Rejects == "" && e.MaxRejects != nil:
+		return errors.New("--max-rejects needs --rejects FILE: without it, the first bad record fails the job")
+	case !s.Resume:
+		return nil
+	case s.Output == "":
+		needs = "--output FILE, beside which it keeps its journal"
+	case e.Ack == "":
+		needs = "--ack line, which tells when a record is done"
+	case !e.ByLoad():
+		needs = fmt.Sprintf("a load route: on route %s a worker's answers may depend on the records that it has had before", e.Route)
+	case s.Senders > 1:
+		needs = "a job of one sender, since the others would start again"
+	default:
+		return nil
+	}
+	return fmt.Errorf("--resume needs %s", needs)
 }
 
 func (s *sender) conduct() error {
@@ -245,7 +291,7 @@ func (s *sender) sent() (records uint64) {
 }
 
 func (s *sender) counts() Counts {
-	c := Counts{Read: s.sent(), Done: s.done.Load(), Rejected: s.rejects.count.Load(), Redelivered: s.redelivered.Load()}
+	c := Counts{Read: s.sent(), Done: s.done.Load(), Rejected: s.rejects.count.Load(), Redelivered: s.redelivered.Load(), Earlier: s.keeper.earlier().Done}
 	if s.Exchange.Route == config.RouteBroadcast {
 		c.Done /= uint64(len(s.workers))
 	}
