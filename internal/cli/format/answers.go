@@ -18,12 +18,19 @@ const answerBufferSize = 64 << 10
 // Answers splits the output of a worker into whole answers: lines, or for a
 // tabular dialect rows, with their quoted newlines. It changes and skips
 // nothing, so an empty line is an answer. It belongs to one goroutine.
-type Answers struct{ w window }
+type Answers struct {
+	w window
+	// Asked, if set, returns the record that answer i of the next run is for, or nil.
+	// In a table that may be unquoted, a record that leaves a quote open shows that
+	// its answer is one line too.
+	Asked   func(i int) []byte
+	dialect Dialect
+}
 
 // NewAnswers reads answers of up to limit bytes from src; 0 means DefaultMaxRecord.
 func NewAnswers(src io.Reader, d Dialect, limit int) *Answers {
-	return &Answers{window{
-		scanner: scanner{table: d.Format.Tabular(), delimiter: d.Delimiter},
+	return &Answers{dialect: d, w: window{
+		scanner: d.scanner(),
 		src:     src,
 		buf:     make([]byte, answerBufferSize),
 		limit:   cmp.Or(limit, DefaultMaxRecord),
@@ -52,8 +59,9 @@ func (a *Answers) NextRun() (run []byte, count int, err error) {
 		run = w.take(w.wholeLines(w.limit))
 		return run, countLines(run), nil
 	}
-	start := w.start
-	for ; n > 0; n = w.peek() {
+	// An answer with an open quote is a run of its own, so that Dialect.Of fits each.
+	start, open := w.start, w.has(unclosed)
+	for ; n > 0 && (count == 0 || !open && !w.has(unclosed)); n = a.peek(count) {
 		w.take(n)
 		count++
 	}
@@ -61,7 +69,23 @@ func (a *Answers) NextRun() (run []byte, count int, err error) {
 }
 
 // Ready reports whether Next would return an answer without reading.
-func (a *Answers) Ready() bool { return a.w.peek() > 0 }
+func (a *Answers) Ready() bool { return a.peek(0) > 0 }
+
+// peek returns the length of answer i of the run, which is the next, or 0.
+func (a *Answers) peek(i int) int {
+	w := &a.w
+	n := w.peek()
+	if !w.quoted || w.has(unclosed) || a.Asked == nil || !a.dialect.MayBeUnquoted() {
+		return n
+	}
+	if line := w.lineEnd(w.inSight()) + 1; line > 0 && line != n {
+		if record := a.Asked(i); a.dialect.RecordLen(record) != len(record) {
+			w.size, w.oddities = line, unclosed
+			return line
+		}
+	}
+	return n
+}
 
 // Rest returns, after io.EOF, what followed the last whole answer. Only the
 // worker's exit status tells whether that is a last line or a torn one.
@@ -70,7 +94,7 @@ func (a *Answers) Rest() []byte { return a.w.unread() }
 func (a *Answers) await() (int, error) {
 	w := &a.w
 	for {
-		switch n := w.peek(); {
+		switch n := a.peek(0); {
 		case n > 0:
 			return n, nil
 		case len(w.unread()) > w.limit:

@@ -27,7 +27,7 @@ func TestAnswers(t *testing.T) {
 		rest    string
 	}{
 		{Dialect{Format: JSONL}, []string{"a;\"b\n", "c\"\r\n", "\n", "5\" nail\n", "torn;\"x\n"}, ""},
-		{Dialect{CSV, ';'}, []string{"a;\"b\nc\"\r\n", "\n", "5\" nail\n"}, "torn;\"x\n"},
+		{Dialect{Format: CSV, Delimiter: ';'}, []string{"a;\"b\nc\"\r\n", "\n", "5\" nail\n"}, "torn;\"x\n"},
 	} {
 		a := NewAnswers(iotest.OneByteReader(strings.NewReader(text)), c.dialect, 0)
 		got, err := readAnswers(a)
@@ -43,11 +43,26 @@ func TestAnswers(t *testing.T) {
 
 func TestEndlessAnswerIsBounded(t *testing.T) {
 	const limit = 1 << 20
-	a := NewAnswers(io.MultiReader(strings.NewReader("ok\n\""), repeatReader('\n')), Dialect{CSV, ','}, limit)
+	a := NewAnswers(io.MultiReader(strings.NewReader("ok\n\""), repeatReader('\n')), Dialect{Format: CSV, Delimiter: ','}, limit)
 	got, err := readAnswers(a)
 	equal(t, "answers", got, []string{"ok\n"})
 	if !errors.Is(err, ErrLongAnswer) || cap(a.w.buf) > limit+2 {
 		t.Errorf("got %v with a buffer of %d bytes", err, cap(a.w.buf))
 	}
 	contains(t, err.Error(), "unclosed quote")
+}
+
+func TestAnswersToUnquotedRowsAreLines(t *testing.T) {
+	records := []string{"1\ta\n", "2\t\"open\n", "3\t12\"\n", "4\t\"two\nlines\"\n", "5\t\"open\n"}
+	d, left := Dialect{Format: TSV, Delimiter: '\t'}, records
+	a := NewAnswers(strings.NewReader(strings.Join(records, "")), d, 0)
+	a.Asked = func(i int) []byte { return []byte(left[i]) }
+	var got []string
+	for run, count, err := a.NextRun(); err == nil; run, count, err = a.NextRun() {
+		for of := d.Of(run, count); len(run) > 0; run = run[of.RecordLen(run):] {
+			got = append(got, string(run[:of.RecordLen(run)]))
+		}
+		left = left[count:]
+	}
+	equal(t, "answers", got, records)
 }

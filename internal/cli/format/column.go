@@ -2,63 +2,87 @@ package format
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 )
 
-// keyColumn returns the index of the key's column. A number within the table
-// is a position even if a column has it as its name, so that every column can
-// be reached.
-func (r *Reader) keyColumn(l *layout) (int, error) {
-	key := r.options.Key
-	number, numeric := keyNumber(key)
+// columns returns a selector's parts with the indexes that they have in a table.
+// A column whose name only looks like a list, or like an order, is that column.
+func (r *Reader) columns(l *layout, s selector) ([]part, error) {
+	inHeader := func(text string) bool { return l.header != nil && len(columnsNamed(l.names, text)) > 0 }
+	parts := slices.Clone(s.parts)
 	switch {
-	case key == "":
-		return 0, nil
-	case numeric && number >= 1 && number <= len(l.names):
-		return number - 1, nil
-	case l.header == nil && r.layout != nil:
-		return r.layout.column, nil // a later file may start with a short row
+	case len(parts) == 0:
+	case inHeader(s.text):
+		parts = []part{{text: s.text}}
+	case s.member != nil && inHeader(s.member.text):
+		parts = []part{*s.member}
 	}
-	switch found := columnsNamed(l.names, key); {
-	case numeric && (len(found) == 0 || l.header == nil):
-		return 0, usagef("%s:%d: no column %d: the first row has %d, counted from 1: %s; if it should have more, see --skip-rows and --delimiter",
+	for i := range parts {
+		if err := r.place(l, s.flag, &parts[i]); err != nil {
+			return nil, err
+		}
+	}
+	return parts, nil
+}
+
+// place finds a part's column. A number within the table is a position even if
+// a column has it as its name, so that every column can be reached.
+func (r *Reader) place(l *layout, flag string, p *part) error {
+	number, numeric := keyNumber(p.text)
+	found := columnsNamed(l.names, p.text)
+	if l.header == nil || p.text == "" {
+		found = nil
+	}
+	switch {
+	case numeric && number >= 1 && (number <= len(l.names) || l.header == nil && r.first != nil): // a later file may start with a short row
+		if p.index = number - 1; len(found) > 0 && !slices.Contains(found, p.index) {
+			r.warnf(l.line, `%s %d is taken as a position, the column named %q, though column %d has that number as its name; for that one, use %[1]s '"%[2]d"'`,
+				flag, number, l.names[p.index], found[0]+1)
+		}
+	case numeric && len(found) == 0:
+		return usagef("%s:%d: no column %d: the first row has %d, counted from 1: %s; if it should have more, see --skip-rows and --delimiter",
 			l.file, l.line, number, len(l.names), listNames(l.names))
 	case len(found) == 0:
-		return 0, usagef("%s:%d: no column %q; the columns are %s; %s", l.file, l.line, key, listNames(l.names), r.adviseOnColumn(l))
-	case len(found) == 1:
-		return found[0], nil
+		return usagef("%s:%d: no column %q; the columns are %s; %s", l.file, l.line, p.text, listNames(l.names), r.adviseOnColumn(l, p.text))
+	case len(found) > 1:
+		return usagef("%s:%d: columns %d and %d are both named %q; give %s a number", l.file, l.line, found[0]+1, found[1]+1, p.text, flag)
 	default:
-		return 0, usagef("%s:%d: columns %d and %d are both named %q; give --key a number", l.file, l.line, found[0]+1, found[1]+1, key)
+		p.index, p.named = found[0], true
 	}
+	return nil
 }
 
 // adviseOnColumn looks for a missing column in the rows that have already arrived.
-func (r *Reader) adviseOnColumn(l *layout) string {
-	key := r.options.Key
-	for _, d := range delimitersIn(chomp(l.header)) {
-		if hasColumn(chomp(l.header), d, key) {
+func (r *Reader) adviseOnColumn(l *layout, name string) string {
+	header := chompRow(l.header)
+	for _, d := range r.delimitersIn(header) {
+		if r.with(d).hasColumn(header, name) {
 			return fmt.Sprintf("it is there with --delimiter %q", d)
 		}
 	}
-	rest := r.unread()
-	for line := r.nextLine; line < r.nextLine+titleRows; line++ {
-		n := Dialect{Format: Lines}.RecordLen(rest)
-		row := chomp(rest[:n])
-		for _, d := range append(delimitersIn(row), l.delimiter) {
-			if hasColumn(row, d, key) {
+	ahead := r.linesAfter(0)
+	for row := ahead.next(); row != nil && ahead.lines <= titleRows; row = ahead.next() {
+		for _, d := range append(r.delimitersIn(row), l.delimiter) {
+			if line := r.nextLine + ahead.lines - 1; r.with(d).hasColumn(row, name) {
 				return fmt.Sprintf("line %d has it, so if that is the header, use --skip-rows %d", line, line-1)
 			}
 		}
-		rest = rest[n:]
 	}
 	return "if that is not the header, see --skip-rows, --no-header and --delimiter"
 }
 
-func hasColumn(row []byte, delimiter byte, name string) bool {
-	return countFields(row, delimiter) <= maxColumns && len(columnsNamed(fieldValues(row, delimiter), name)) > 0
+func (x syntax) hasColumn(row []byte, name string) bool {
+	return x.count(row) <= maxColumns && len(columnsNamed(x.values(row), name)) > 0
+}
+
+// hasColumns reports whether a key has names, and the row has them all.
+func (x syntax) hasColumns(row []byte, key string) bool {
+	names := slices.DeleteFunc(splitList(key), func(text string) bool { return !isName(text) })
+	return len(names) > 0 && (x.hasColumn(row, key) || !slices.ContainsFunc(names, func(name string) bool { return !x.hasColumn(row, name) }))
 }
 
 // columnsNamed returns the columns that have exactly this name or, failing that, nearly.
@@ -73,6 +97,9 @@ func columnsNamed(names []string, name string) []int {
 	}
 	if len(exact) > 0 {
 		return exact
+	}
+	if len(near) == 0 && strings.HasPrefix(names[0], "#") && sameName(names[0][1:], name) {
+		return []int{0} // the header is written as a comment
 	}
 	return near
 }

@@ -17,15 +17,6 @@ import (
 // maxZstdWindow bounds the memory that an archive can demand. The zstd command has the same default.
 const maxZstdWindow = 128 << 20
 
-// foreign lists files that would otherwise be cut into nonsense at their newline bytes.
-var foreign = []struct{ magic, what string }{
-	{"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or export it as CSV"},
-	{"\xd0\xcf\x11\xe0", "an Office document; export it as CSV"},
-	{"PAR1\x15", "a Parquet file; export it as CSV or JSON Lines"},
-	{"\xfd7zXZ\x00", "compressed with xz; pipe it through xz -dc"},
-	{"BZh91AY&SY", "compressed with bzip2; pipe it through bzip2 -dc"},
-}
-
 // A decoder turns the bytes of a file into its text: decompressed, without a
 // byte-order mark, and in UTF-8 if that mark said UTF-16 or UTF-32. It looks
 // at the file on the first Read, so that making one never waits.
@@ -66,10 +57,8 @@ func (d *decoder) sniff() error {
 	if err != nil {
 		return err
 	}
-	for _, f := range foreign {
-		if src.startsWith(f.magic) {
-			return errors.New("this is not text: it is " + f.what)
-		}
+	if what := foreignKind(d.name, src.head()); what != "" {
+		return errors.New("this is not text: it is " + what)
 	}
 	switch {
 	case src.startsWith("\xef\xbb\xbf"):
@@ -91,7 +80,7 @@ func (d *decoder) decompress(src sniffer) (sniffer, error) {
 	case src.startsWith("\x1f\x8b"):
 		d.archive = "gzip"
 		return newSniffer(&gzipMembers{src: src.Reader}), nil
-	case src.startsWith("\x28\xb5\x2f\xfd"), src.startsWith("\x50\x2a\x4d\x18"): // pzstd starts with a skippable frame
+	case zstdMagic.MatchString(latin1(src.head())):
 		d.archive = "zstd"
 		var err error
 		d.zstd, err = zstd.NewReader(src, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
@@ -105,7 +94,8 @@ func (d *decoder) decompress(src sniffer) (sniffer, error) {
 }
 
 // gzipMembers reads concatenated gzip archives. The library would do so too, but
-// it holds back the end of each until the next one starts to arrive.
+// it holds back the end of each until the next one starts to arrive, and refuses
+// the zeros that pad an archive to the end of a block.
 type gzipMembers struct {
 	src      *bufio.Reader
 	member   gzip.Reader
@@ -115,7 +105,7 @@ type gzipMembers struct {
 func (g *gzipMembers) Read(p []byte) (n int, err error) {
 	for n == 0 && err == nil && len(p) > 0 {
 		if !g.inMember {
-			if _, err := g.src.Peek(1); err != nil {
+			if err := g.skipZeros(); err != nil {
 				return 0, err
 			}
 			if err := g.member.Reset(g.src); errors.Is(err, io.EOF) {
@@ -131,6 +121,16 @@ func (g *gzipMembers) Read(p []byte) (n int, err error) {
 		}
 	}
 	return n, err
+}
+
+func (g *gzipMembers) skipZeros() error {
+	for {
+		if c, err := g.src.ReadByte(); err != nil {
+			return err
+		} else if c != 0 {
+			return g.src.UnreadByte()
+		}
+	}
 }
 
 // A sniffer looks at the start of a stream. Large reads bypass its buffer.
@@ -149,6 +149,16 @@ func (s sniffer) startsWith(magic string) bool {
 		}
 	}
 	return true
+}
+
+// head returns the first headSize bytes, or fewer if a line ends before that.
+func (s sniffer) head() (head []byte) {
+	for n := 1; n <= headSize; n++ {
+		if head, _ = s.Peek(n); len(head) < n || head[n-1] == '\n' {
+			break
+		}
+	}
+	return head
 }
 
 // A stickyReader repeats its first error. Peek reports an error only once,

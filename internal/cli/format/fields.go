@@ -2,14 +2,38 @@ package format
 
 import "bytes"
 
-// cutField splits a row, without its line ending, after its first field. It
-// agrees with the scanner on where quotes open and close.
-func cutField(row []byte, delimiter byte) (field, rest []byte, more bool) {
+// usualDelimiters are those that a CSV file may have without saying so.
+var usualDelimiters = []byte{',', ';', '\t', '|'}
+
+// A syntax splits a table's rows, given without their line endings, into fields.
+// It agrees with the scanner on where quotes open and close.
+type syntax struct {
+	delimiter byte // 0 stands for any of usualDelimiters, but only to a scanner
+	spaced    bool
+	quoting   Quoting
+}
+
+func (x syntax) with(delimiter byte) syntax {
+	x.delimiter = delimiter
+	return x
+}
+
+func (x syntax) separates(c byte) bool {
+	return c == x.delimiter || x.delimiter == 0 && bytes.IndexByte(usualDelimiters, c) >= 0
+}
+
+// cut splits a row after its first field.
+func (x syntax) cut(row []byte) (field, rest []byte, more bool) {
+	if x.spaced {
+		row = bytes.TrimLeft(row, " ")
+	}
 	end := 0
-	if len(row) > 0 && row[0] == '"' {
+	if x.quoting == Backslash {
+		end = x.escapedLen(row)
+	} else if len(row) > 0 && row[0] == '"' && x.quoting < None {
 		end = quotedLen(row)
 	}
-	i := bytes.IndexByte(row[end:], delimiter)
+	i := bytes.IndexByte(row[end:], x.delimiter)
 	if i < 0 {
 		return row, nil, false
 	}
@@ -29,21 +53,58 @@ func quotedLen(b []byte) int {
 	}
 }
 
-func countFields(row []byte, delimiter byte) (n int) {
+// escapedLen returns the length of the first field under Backslash.
+func (x syntax) escapedLen(row []byte) int {
+	for i, inQuotes := 0, false; i < len(row); i++ {
+		switch c := row[i]; {
+		case c == '\\', inQuotes && bytes.HasPrefix(row[i:], []byte(`""`)):
+			i++
+		case c == '"':
+			inQuotes = i == 0
+		case !inQuotes && x.separates(c):
+			return i
+		}
+	}
+	return len(row)
+}
+
+// count returns the number of a row's fields.
+func (x syntax) count(row []byte) (n int) {
 	for more := true; more; n++ {
-		_, row, more = cutField(row, delimiter)
+		_, row, more = x.cut(row)
 	}
 	return n
 }
 
-// unquote returns the value of a field, in place unless it must be built in
-// *scratch. A field that only starts with a quote, as "Big" Jim does, is its own value.
-func unquote(field []byte, scratch *[]byte) []byte {
-	if len(field) == 0 || field[0] != '"' {
-		return field
+// filled counts fields up to the last one with content: spreadsheets pad a title with empty ones.
+func (x syntax) filled(row []byte) (width int) {
+	var field []byte
+	for n, more := 1, true; more; n++ {
+		if field, row, more = x.cut(row); len(bytes.Trim(field, `" `)) > 0 {
+			width = n
+		}
 	}
-	inner, closed := bytes.CutSuffix(bytes.TrimRight(field[1:], " "), []byte{'"'})
-	if !closed {
+	return width
+}
+
+// field returns a field by its index, as it was typed. One that the row lacks is empty.
+func (x syntax) field(row []byte, index int) (field []byte) {
+	for range index + 1 {
+		field, row, _ = x.cut(row)
+	}
+	return field
+}
+
+// value returns the value of a field, in place unless it must be built in *scratch.
+func (x syntax) value(field []byte, scratch *[]byte) []byte {
+	switch x.quoting {
+	case None:
+		return field
+	case Backslash:
+		return x.unescape(field, scratch)
+	}
+	inner, quoted := withinQuotes(field)
+	if !quoted {
 		return field
 	}
 	value := (*scratch)[:0]
@@ -62,12 +123,60 @@ func unquote(field []byte, scratch *[]byte) []byte {
 	return value
 }
 
-// fieldValues returns the values of a row in UTF-8.
-func fieldValues(row []byte, delimiter byte) (values []string) {
+// withinQuotes strips a field's quotes. One that only starts with a quote, as
+// "Big" Jim does, is its own value.
+func withinQuotes(field []byte) (inner []byte, quoted bool) {
+	if len(field) > 0 && field[0] == '"' {
+		if inner, closed := bytes.CutSuffix(bytes.TrimRight(field[1:], " "), []byte{'"'}); closed {
+			return inner, true
+		}
+	}
+	return field, false
+}
+
+// unescape keeps a backslash before a character that needs none, as in C:\data,
+// since many programs escape only quotes.
+func (x syntax) unescape(field []byte, scratch *[]byte) []byte {
+	field, quoted := withinQuotes(field)
+	value := (*scratch)[:0]
+	for i := 0; i < len(field); i++ {
+		if i+1 < len(field) {
+			c, next := field[i], field[i+1]
+			special := next == '"' || next == '\\' || next == '\n' || next == '\r' || next == x.delimiter
+			if c == '\\' && special || quoted && c == '"' && next == '"' {
+				i++
+			}
+		}
+		value = append(value, field[i])
+	}
+	*scratch = value
+	return value
+}
+
+// values returns the values of a row in UTF-8.
+func (x syntax) values(row []byte) (values []string) {
 	var field, unquoted, decoded []byte
 	for more := true; more; {
-		field, row, more = cutField(row, delimiter)
-		values = append(values, string(toUTF8(unquote(field, &unquoted), &decoded)))
+		field, row, more = x.cut(row)
+		values = append(values, string(toUTF8(x.value(field, &unquoted), &decoded)))
 	}
 	return values
+}
+
+// countUnquoted counts each byte outside quotes, in a row whose delimiter may not yet be known.
+func (x syntax) countUnquoted(row []byte) (counts [256]int) {
+	fieldStart, inQuotes := true, false
+	for i := 0; i < len(row); i++ {
+		c := row[i]
+		switch {
+		case c == '\\' && x.quoting == Backslash, inQuotes && bytes.HasPrefix(row[i:], []byte(`""`)):
+			i++
+		case c == '"':
+			inQuotes = !inQuotes && fieldStart && x.quoting < None
+		case !inQuotes:
+			counts[c]++
+		}
+		fieldStart = x.separates(c) || fieldStart && x.spaced && c == ' '
+	}
+	return counts
 }

@@ -3,8 +3,8 @@
 //
 // It owns decompression, text encodings, headers and the errors that name a
 // file and a line. It never rewrites a record: what it returns is what was
-// typed, line ending included. Hashing keys, routing, and deciding whether a
-// bad record ends the job are left to the caller.
+// typed, but that every record ends in a newline. Hashing keys, routing, and
+// deciding whether a bad record ends the job are left to the caller.
 package format
 
 import (
@@ -79,51 +79,30 @@ func namedCompressed(path string) bool {
 	return false
 }
 
-// ParseDelimiter reads the value of --delimiter: one ASCII character, or `\t`
-// or "tab". The empty string gives 0, which leaves the choice to the Reader.
-func ParseDelimiter(s string) (byte, error) {
-	switch {
-	case s == "":
-		return 0, nil
-	case s == `\t` || s == "tab":
-		return '\t', nil
-	case len(s) == 1 && s[0] < 0x80 && !strings.ContainsAny(s, "\x00\"\r\n"):
-		return s[0], nil
-	}
-	return 0, usagef(`%q cannot be a delimiter: give one ASCII character other than a quote or a line ending, or "tab"`, s)
-}
-
 // Options says how to read records. The zero value reads by file extension.
 type Options struct {
 	// Format, when empty, comes from the files' extensions.
 	Format Format
 	// Key is a column's name or number, a JSON path, or the number of a
-	// blank-separated field. When it is empty the key is the whole record.
+	// blank-separated field, or several of those with commas between. When it
+	// is empty the key is the whole record.
 	Key string
+	// SortBy is like Key, and each of its parts may end in :n, :r or :nr.
+	SortBy string
 	// Delimiter separates columns. When it is 0, TSV has tabs and CSV has
 	// whatever its first row shows.
 	Delimiter byte
+	// Spaced and Quoting are as in a [Dialect].
+	Spaced  bool
+	Quoting Quoting
 	// NoHeader says that a table's first row is a record.
 	NoHeader bool
 	// SkipRows is the number of lines to drop from the top of each file.
 	SkipRows int
 	// MaxRecord is the size of the largest record, with its line ending.
 	MaxRecord int
-}
-
-// Dialect is all that is needed to tell where a record ends.
-type Dialect struct {
-	Format Format
-	// Delimiter matters because a quote opens only at the start of a field.
-	// When it is 0, any of the usual delimiters starts one.
-	Delimiter byte
-}
-
-// RecordLen returns the length of the first whole record in b, with its line
-// ending, or 0 if b holds only part of one. It takes a run apart again.
-func (d Dialect) RecordLen(b []byte) int {
-	s := scanner{table: d.Format.Tabular(), delimiter: d.Delimiter}
-	return s.scan(b)
+	// Warnings, unless it is nil, hears of readings that are likely mistakes.
+	Warnings *Warnings
 }
 
 // A RecordError reports one malformed or oversize record. It is the only error

@@ -15,6 +15,7 @@ import (
 var fuzzSeeds = []string{
 	"a,b\n1,\"x\n\"\"y\"\r\n\n5\" nail,\"Big\" Jim\n2,\"oops\n3,\"c\"",
 	"sep=;\n\"a\";b\n1;2\n", "a b\tc\n\n", `{"a":"\u00e9","b":[1.0,{"a":null}]}` + "\n{\n", "\xff\xfea\x00\n\x00",
+	"# a, b\ra,b\r1,\"x\\\" y\r2\"\r", "a\tb\n1\t\"x\n2\t\"y\" z\n", "\"a\"\n\"1\",2\n\n", `{"a":NaN}` + "\r[-Infinity]\r",
 }
 
 // FuzzReader checks, for every format, that the result does not depend on how
@@ -27,7 +28,9 @@ func FuzzReader(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string, mode, limit uint8) {
 		o := Options{Format: []Format{Lines, CSV, TSV, JSONL}[mode%4], Key: []string{"", "1", "2", "a"}[mode/8%4], MaxRecord: int(limit)}
-		o.NoHeader = o.Format.Tabular() && mode&4 != 0
+		if o.Format.Tabular() {
+			o.NoHeader, o.Quoting, o.Spaced = mode&4 != 0, Quoting(mode/32%4), mode&128 != 0
+		}
 		if strings.HasPrefix(text, "\x1f\x8b") || strings.HasPrefix(text, "(\xb5") || strings.HasPrefix(text, "P*M") {
 			// What precedes the damage in an archive depends on the size of reads.
 			if r, err := NewReader("in", strings.NewReader(text), o); err == nil {
@@ -47,7 +50,7 @@ func FuzzReader(f *testing.F) {
 		runs, count := readRuns(t, "in", text, o, 24)
 		equal(t, "runs", runs, strings.Join(got.Records, ""))
 		equal(t, "records in runs", count, len(got.Records))
-		if got.Err == "" && utf8.ValidString(text) && !strings.Contains(text, "sep=") && !strings.HasPrefix(text, "\x00") {
+		if got.Err == "" && utf8.ValidString(text) && !strings.Contains(text, "sep=") && !strings.Contains(text, "#") && !strings.HasPrefix(text, "\x00") {
 			equal(t, "letters", strings.Count(got.Header+runs+got.Rejects, "x"), strings.Count(text, "x"))
 		}
 	})
@@ -96,7 +99,9 @@ func FuzzJSONL(f *testing.F) {
 		}
 		line := `{"z":{"k":0},"k":` + value + "}"
 		got := read(t, "in.jsonl", line, Options{Key: "k"})
-		equal(t, "accepted", len(got.Records) == 1, json.Valid([]byte(line)))
+		if !strings.Contains(value, "NaN") && !strings.Contains(value, "Infinity") && !strings.Contains(value, "\r") {
+			equal(t, "accepted", len(got.Records) == 1, json.Valid([]byte(line)))
+		}
 		var want string
 		if json.Unmarshal([]byte(value), &want) == nil && !strings.ContainsRune(want, utf8.RuneError) {
 			equal(t, "keys", got.Keys, []string{want})
@@ -116,7 +121,7 @@ func FuzzAnswers(f *testing.F) {
 		if table {
 			o = Options{Format: CSV, Delimiter: ',', NoHeader: true}
 		}
-		dialect := Dialect{o.Format, o.Delimiter}
+		dialect := Dialect{Format: o.Format, Delimiter: o.Delimiter}
 		a := NewAnswers(iotest.OneByteReader(strings.NewReader(text)), dialect, 0)
 		answers, err := readAnswers(a)
 		if !errors.Is(err, io.EOF) || strings.Join(answers, "")+string(a.Rest()) != text {

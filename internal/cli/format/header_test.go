@@ -105,11 +105,8 @@ func TestErrorsNameTheCauseAndTheFlag(t *testing.T) {
 		{"Report, 2024\n\n" + cleanTable, Options{Key: "id"}, "--skip-rows 2"},
 		{"Report\nof May\n\n" + cleanTable, Options{}, "--skip-rows 3"},
 		{"Report,,\n" + cleanTable, Options{Key: "2"}, "--skip-rows 1"},
-		{"Report\na;b\n", Options{Key: "1"}, "--skip-rows 1"},
+		{"Report\na;b\n1;2\n", Options{Key: "1"}, "--skip-rows 1"},
 		{"\"Report\n" + cleanTable, Options{}, "in.csv:1: unclosed quote in the header"},
-		{"a,b\r1,2\r", Options{}, "carriage return"},
-		{"a,\"b\"\r1,2\r", Options{}, "carriage return"},
-		{"a,b\r1,2\r", Options{MaxRecord: 6}, "carriage return"},
 		{"a,b,c,d\n", Options{MaxRecord: 4}, "in.csv:1: the record is over the limit"},
 		{strings.Repeat("a,", maxColumns), Options{}, "over 65536 columns"},
 		{"a\x00,\x00b\x00\n\x00", Options{}, "UTF-16 without a byte-order mark"},
@@ -156,7 +153,7 @@ func files(t *testing.T, pairs ...string) (paths []string) {
 func TestSeveralFilesSendOneHeader(t *testing.T) {
 	r, err := Open(files(t, "0.csv", "", "1.CSV", "a;k\n1;x", "2.csv", "", "3.csv.gz", gzipped("\ufeff\"A\"; K\r\n\r\n2;y\r\n"), "4.csv", ""), Options{Key: "k"})
 	equal(t, "reading", drain(r, err), reading{Header: "a;k\n", Records: []string{"1;x\n", "2;y\r\n"}, Keys: []string{"x", "y"}, Lines: []int64{2, 3}})
-	equal(t, "dialect", r.Dialect(), Dialect{CSV, ';'})
+	equal(t, "dialect", r.Dialect(), Dialect{Format: CSV, Delimiter: ';'})
 	if read, size := r.Progress(); read != size || size == 0 {
 		t.Errorf("read %d of %d bytes", read, size)
 	}
@@ -209,7 +206,7 @@ func TestFormatFromExtension(t *testing.T) {
 }
 
 func TestParseDelimiter(t *testing.T) {
-	for text, want := range map[string]byte{";": ';', "tab": '\t', `\t`: '\t', "\t": '\t', `"`: 0, "\n": 0, ";;": 0, "§": 0} {
+	for text, want := range map[string]byte{";": ';', "tab": '\t', `\t`: '\t', "\t": '\t', `"`: 0, "\n": 0, ";;": 0, ", ": ',', "  ": 0, "§": 0} {
 		if got, err := ParseDelimiter(text); got != want || (err != nil) != (want == 0) {
 			t.Errorf("%q gives %q, %v", text, got, err)
 		}

@@ -2,62 +2,120 @@ package format
 
 import (
 	"bytes"
-	"encoding/json"
-	"math"
-	"strconv"
-	"strings"
 	"unicode/utf8"
-	"unsafe"
 
-	"github.com/tidwall/gjson"
 	"golang.org/x/text/encoding/charmap"
 )
 
-// A keyFinder extracts keys. A key lies in its record unless it had to be
-// unescaped or decoded, and then in space that the next key reuses.
-type keyFinder struct {
-	format Format
-	whole  bool
-	index  int // of the column or field, from 0
-	path   string
+// Key returns the key of a record that has these values in the key's columns.
+// It is what [Reader.Key] returns, and it is fixed for good.
+func Key(values ...string) []byte {
+	var k keyFinder
+	return k.join(len(values), func(i int) []byte { return []byte(values[i]) })
+}
 
-	unescaped, decoded []byte
+// A keyFinder extracts keys. A key lies in its record unless it had to be
+// unescaped, decoded or joined, and then in space that the next key reuses.
+type keyFinder struct {
+	format     Format
+	key, order selector
+
+	// The current record's.
+	syntax    syntax
+	plain     bool // it is a row with no quotes or escapes
+	nonFinite bool // it is JSON with NaN or Infinity
+
+	spelt                              bool // some key was an array or object that hasSpelling
+	number                             decimal
+	unescaped, decoded, joined, quoted []byte
 }
 
 func newKeyFinder(o Options) keyFinder {
-	number, _ := keyNumber(o.Key)
-	// Paths written for JSONPath or jq would silently match nothing.
-	path, ok := strings.CutPrefix(o.Key, "$.")
-	if !ok {
-		path = strings.TrimPrefix(path, ".")
-	}
-	return keyFinder{format: o.Format, whole: o.Key == "", index: number - 1, path: path}
+	return keyFinder{format: o.Format, key: newSelector(keyFlag, o.Key), order: newSelector(sortFlag, o.SortBy)}
 }
 
-func keyNumber(key string) (number int, ok bool) {
-	number, err := strconv.Atoi(key)
-	return number, err == nil
-}
+// use takes the columns from a table's layout.
+func (k *keyFinder) use(l *layout) { k.key.parts, k.order.parts = l.key, l.order }
 
-// find returns the key of a record that has lost its line ending.
-func (k *keyFinder) find(record []byte, delimiter byte, hasQuotes bool) []byte {
-	switch {
-	case k.whole:
+// find returns the key of a record.
+func (k *keyFinder) find(record []byte) []byte {
+	switch parts := k.key.parts; {
+	case len(parts) == 0:
+		return toUTF8(chomp(record), &k.decoded)
+	case len(parts) > 1:
+	case k.plain: // the commonest cases are spared two calls
+		return toUTF8(plainColumn(chompRow(record), k.syntax.delimiter, parts[0].index), &k.decoded)
 	case k.format == Lines:
-		record = blankSeparated(record, k.index)
-	case k.format == JSONL:
-		// Decoding comes first, since member names and escapes are Unicode.
-		return k.jsonValue(toUTF8(record, &k.decoded))
-	case hasQuotes:
-		var field []byte
-		for range k.index + 1 {
-			field, record, _ = cutField(record, delimiter)
-		}
-		record = unquote(field, &k.unescaped)
-	default:
-		record = plainColumn(record, delimiter, k.index)
+		return toUTF8(blankSeparated(chomp(record), parts[0].index), &k.decoded)
 	}
-	return toUTF8(record, &k.decoded)
+	record, parts := k.prepare(record, &k.key)
+	if len(parts) == 1 && k.format == JSONL {
+		return k.jsonValue(record, &parts[0])
+	}
+	if len(parts) == 1 {
+		return toUTF8(k.value(record, &parts[0]), &k.decoded)
+	}
+	return k.join(len(parts), func(i int) []byte { return k.value(record, &parts[i]) })
+}
+
+// join makes one key of count values. A single value is its own key. Several have
+// a zero byte between them, so that keys sort as their values do, column by column.
+func (k *keyFinder) join(count int, value func(i int) []byte) []byte {
+	if count == 1 {
+		return toUTF8(value(0), &k.decoded)
+	}
+	k.joined = k.joined[:0]
+	for i := range count {
+		k.joined = appendEnded(k.joined, toUTF8(value(i), &k.decoded))
+	}
+	if len(k.joined) == count {
+		return nil // nothing but empty values is the empty key
+	}
+	return k.joined[:len(k.joined)-1]
+}
+
+// appendEnded appends value and a zero byte. The bytes 0 and 1 within it become
+// 1 1 and 1 2, which keeps their order.
+func appendEnded(dst, value []byte) []byte {
+	start := 0
+	for i, c := range value {
+		if c <= 1 {
+			dst, start = append(append(dst, value[start:i]...), 1, c+1), i+1
+		}
+	}
+	return append(append(dst, value[start:]...), 0)
+}
+
+// prepare returns a record as value takes it, and the parts that s selects in it.
+func (k *keyFinder) prepare(record []byte, s *selector) ([]byte, []part) {
+	switch {
+	case k.syntax.delimiter != 0:
+		return chompRow(record), s.parts
+	case k.format == Lines:
+		return chomp(record), s.parts
+	}
+	// Decoding comes first, since member names and escapes are Unicode.
+	if record = toUTF8(record, &k.decoded); k.nonFinite {
+		k.quoted = quoteNonFinite(k.quoted[:0], record)
+		record = k.quoted
+	}
+	if s.member != nil && s.hasMember(record) {
+		return record, []part{*s.member}
+	}
+	return record, s.parts
+}
+
+// value returns one value of a prepared record, valid until the next call.
+func (k *keyFinder) value(record []byte, p *part) []byte {
+	switch {
+	case k.plain:
+		return plainColumn(record, k.syntax.delimiter, p.index)
+	case k.syntax.delimiter != 0:
+		return k.syntax.value(k.syntax.field(record, p.index), &k.unescaped)
+	case k.format == Lines:
+		return blankSeparated(record, p.index)
+	}
+	return k.jsonValue(record, p)
 }
 
 func plainColumn(row []byte, delimiter byte, index int) []byte {
@@ -91,48 +149,6 @@ func blankSeparated(line []byte, index int) []byte {
 		}
 	}
 	return nil
-}
-
-func (k *keyFinder) jsonValue(record []byte) []byte {
-	// GetBytes would allocate a copy of the result. The strings here do not
-	// outlive this call, and the record does not change during it.
-	v := gjson.Get(unsafe.String(unsafe.SliceData(record), len(record)), k.path)
-	key := k.unescaped[:0]
-	switch {
-	case v.Type == gjson.Null:
-	case v.Type == gjson.String:
-		key = append(key, v.Str...)
-	case v.Type == gjson.Number && strings.ContainsAny(v.Raw, ".eE") && !math.IsInf(v.Num, 0):
-		// 1.0 and 1e0 are 1. Integers stay as written: a float would merge large ones.
-		key = strconv.AppendFloat(key, v.Num, 'f', -1, 64)
-	case v.Type == gjson.JSON:
-		key = append(key, v.Get("@ugly").Raw...)
-	default:
-		key = append(key, v.Raw...)
-	}
-	k.unescaped = key
-	return key
-}
-
-// jsonFault says why a record is not one JSON value, if it is not.
-func jsonFault(record []byte) string {
-	// gjson is the faster, but it recurses as deep as a record nests.
-	const shallow = 10000
-	if len(record) <= shallow || bytes.Count(record, []byte{'['})+bytes.Count(record, []byte{'{'}) <= shallow {
-		if gjson.ValidBytes(record) {
-			return ""
-		}
-	}
-	err := json.Unmarshal(chomp(record), new(json.RawMessage))
-	switch {
-	case err == nil:
-		return ""
-	case bytes.IndexByte(record, 0) >= 0:
-		return "not JSON: " + nulAdvice
-	case string(bytes.TrimSpace(record)) == "[":
-		return "not one JSON value on one line: it starts an array, which jq -c '.[]' turns into JSON Lines"
-	}
-	return "not one JSON value on one line: " + err.Error()
 }
 
 const nulAdvice = "it has NUL bytes, as UTF-16 without a byte-order mark does; convert it with iconv -f UTF-16LE -t UTF-8"

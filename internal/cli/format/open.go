@@ -19,21 +19,15 @@ func (o Options) Validate() error {
 	default:
 		return usagef("unknown format %q: use lines, csv, tsv or jsonl", o.Format)
 	}
-	number, numeric := keyNumber(o.Key)
 	switch {
 	case o.SkipRows < 0:
 		return usagef("--skip-rows cannot be negative")
-	case o.Format != "" && !o.Format.Tabular() && (o.Delimiter != 0 || o.NoHeader):
-		return usagef("--delimiter and --no-header are for tables, but the format is %s; set --format csv or tsv", o.Format)
-	case o.Key == "":
-	case o.Format == Lines && !numeric:
-		return usagef("the key of a line is the number of a field, not %q; for a column or a JSON path, set --format csv, tsv or jsonl", o.Key)
-	case o.NoHeader && !numeric:
-		return usagef("with --no-header columns have no names, so --key must be a number, not %q", o.Key)
-	case (o.Format == Lines || o.NoHeader) && number < 1:
-		return usagef("--key %s: fields and columns are numbered from 1", o.Key)
+	case o.Format != "" && !o.Format.Tabular() && (o.Delimiter != 0 || o.NoHeader || o.Quoting != Unsettled):
+		return usagef("--delimiter, --quoting and --no-header are for tables, but the format is %s; set --format csv or tsv", o.Format)
+	case o.Delimiter == '\\' && o.Quoting == Backslash:
+		return usagef("a backslash cannot be both the --delimiter and the --quoting")
 	}
-	return nil
+	return cmp.Or(newSelector(keyFlag, o.Key).check(o), newSelector(sortFlag, o.SortBy).check(o))
 }
 
 // Open returns a Reader of the files in turn, or of standard input if there
@@ -48,13 +42,13 @@ func Open(paths []string, o Options) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	regular, err := r.measure(paths)
-	if err != nil {
+	var regular []bool
+	if r.total, regular, err = measure(paths); err != nil {
 		return nil, err
 	}
 	r.paths = paths
 	// An empty file has no header to offer.
-	for err == nil && len(r.paths) > 0 && (r.src == nil || r.table && r.layout == nil) {
+	for err == nil && len(r.paths) > 0 && (r.src == nil || r.Empty()) {
 		err = r.openNext()
 	}
 	for i := len(paths) - len(r.paths); err == nil && i < len(paths); i++ {
@@ -84,7 +78,8 @@ func NewReader(name string, src io.Reader, o Options) (*Reader, error) {
 }
 
 func newReader(paths []string, o Options, bufSize int) (r *Reader, err error) {
-	if o.Format == "" {
+	chosen := o.Format != ""
+	if !chosen {
 		if o.Format, err = OfFiles(paths); err != nil {
 			return nil, err
 		}
@@ -96,17 +91,25 @@ func newReader(paths []string, o Options, bufSize int) (r *Reader, err error) {
 		o.Delimiter = cmp.Or(o.Delimiter, '\t')
 	}
 	r = &Reader{options: o, total: -1, keys: newKeyFinder(o)}
-	r.scanner = scanner{table: o.Format.Tabular(), delimiter: o.Delimiter, strict: true}
+	r.scanner = r.Dialect().scanner()
+	if o.Warnings != nil {
+		r.watch = keyWatch{left: watchedRecords, unchosen: !chosen && o.Format == Lines}
+	}
 	r.buf = make([]byte, bufSize)
 	r.limit = cmp.Or(o.MaxRecord, DefaultMaxRecord)
 	return r, nil
 }
 
-// measure sets the input's size and says which paths are regular files: only
-// those can be opened twice.
-func (r *Reader) measure(paths []string) (regular []bool, err error) {
+// Size returns the size of all the files, or -1 if there is a pipe among them.
+func Size(paths []string) (int64, error) {
+	total, _, err := measure(paths)
+	return total, err
+}
+
+// measure is Size, and says which paths are regular files: only those can be opened twice.
+func measure(paths []string) (total int64, regular []bool, err error) {
 	regular = make([]bool, len(paths))
-	total, known := int64(0), true
+	known := true
 	for i, path := range paths {
 		var info os.FileInfo
 		if path == Stdin {
@@ -115,19 +118,19 @@ func (r *Reader) measure(paths []string) (regular []bool, err error) {
 			info, err = os.Stat(path)
 		}
 		if err != nil {
-			return nil, cannotRead(path, err)
+			return 0, nil, cannotRead(path, err)
 		}
 		if info.IsDir() {
-			return nil, cannotRead(path, errors.New("it is a directory"))
+			return 0, nil, cannotRead(path, errors.New("it is a directory"))
 		}
 		regular[i] = path != Stdin && info.Mode().IsRegular()
 		known = known && info.Mode().IsRegular()
 		total += info.Size()
 	}
-	if known {
-		r.total = total
+	if !known {
+		total = -1
 	}
-	return regular, nil
+	return total, regular, nil
 }
 
 func cannotRead(path string, err error) error {
@@ -139,12 +142,14 @@ func cannotRead(path string, err error) error {
 
 // try checks that a later file opens and has the same header.
 func (r *Reader) try(path string) error {
-	trial, err := newReader(nil, r.options, 4<<10)
+	quiet := r.options
+	quiet.Warnings = nil
+	trial, err := newReader(nil, quiet, 4<<10)
 	if err != nil {
 		return err
 	}
 	defer trial.Close()
-	trial.paths, trial.layout = []string{path}, r.layout
+	trial.paths, trial.first = []string{path}, r.first
 	return trial.openNext()
 }
 
@@ -165,8 +170,10 @@ func (r *Reader) openNext() error {
 
 func (r *Reader) begin(name string, src io.Reader) error {
 	r.decoder = &decoder{name: name, raw: src, count: &r.bytesRead}
-	r.src, r.err, r.start, r.end, r.plainEnd, r.scanState = r.decoder, nil, 0, 0, 0, scanState{}
-	r.name, r.nextLine, r.toSkip = name, 1, r.options.SkipRows
+	o := r.options
+	r.window = window{src: r.decoder, buf: r.buf, limit: r.limit}
+	r.scanner = scanner{table: o.Format.Tabular(), syntax: syntax{o.Delimiter, o.Spaced, o.Quoting}, strict: true}
+	r.fileState = fileState{name: name, nextLine: 1, toSkip: o.SkipRows, unopened: true}
 	if r.table {
 		return r.readHeader()
 	}

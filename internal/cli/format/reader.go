@@ -2,13 +2,9 @@ package format
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"sync/atomic"
-
-	"github.com/dustin/go-humanize"
 )
 
 // A Reader returns the records of one or more files, in place in its buffer.
@@ -17,25 +13,42 @@ type Reader struct {
 	window
 	options   Options
 	keys      keyFinder
-	layout    *layout  // of the first table that had a row
+	watch     keyWatch
+	first     *layout  // of the first table that had a row
 	paths     []string // not yet opened
 	total     int64
 	bytesRead atomic.Int64
 	failed    error // final
 
 	// The current file.
-	name       string
-	file       *os.File
-	decoder    *decoder
-	nextLine   int64 // of the first unread byte
-	toSkip     int   // lines of Options.SkipRows still to drop
-	titleWatch int   // rows that may yet show the header to be a title
+	file    *os.File
+	decoder *decoder
+	fileState
 
 	// The current record.
-	record    []byte
-	line      int64
-	hasQuotes bool
-	oversize  bool // it is still unread, and record is nil
+	record   []byte
+	line     int64
+	oversize bool // it is still unread, and record is nil
+
+	flaw    string // why the next record is bad, once it is judged
+	scratch []byte
+}
+
+// fileState is what a Reader knows of the current file.
+type fileState struct {
+	name     string
+	nextLine int64 // of the first unread byte
+	unopened bool  // its line endings are not yet known
+	toSkip   int   // lines still to drop from its top
+	crLine   bool  // its first line, as Lines, holds a carriage return
+
+	layout       *layout // nil until the header has been read
+	headerLine   int64
+	quotedHeader bool  // every name is in quotes
+	backslashes  bool  // some quote has had a backslash before it
+	firstRecord  bool  // no row has been held against the header
+	titleWatch   int   // rows that may yet show the header to be a title
+	blankLine    int64 // the first that was skipped in a table of one column
 }
 
 // Next returns the next record with its line ending, valid until the next call
@@ -46,16 +59,22 @@ func (r *Reader) Next() ([]byte, error) {
 		return r.nextWithCare()
 	}
 	r.record = r.take(bytes.IndexByte(r.buf[r.start:r.plainEnd], '\n') + 1)
-	r.line, r.hasQuotes = r.nextLine, false
+	r.line, r.keys.plain = r.nextLine, r.table && !r.spaced
 	r.nextLine++
 	return r.record, nil
 }
 
 // findPlain looks ahead for lines that are records unless they are blank.
 func (r *Reader) findPlain() {
-	ahead := r.buf[r.start:min(r.end, r.start+r.limit)]
-	if r.table {
+	ahead := r.inSight()
+	if r.table && r.quoting != None {
 		ahead, _, _ = bytes.Cut(ahead, []byte{'"'})
+	}
+	if r.quoting == Backslash {
+		ahead, _, _ = bytes.Cut(ahead, []byte{'\\'})
+	}
+	if r.bareCR {
+		endWithLF(ahead)
 	}
 	r.plainEnd = r.start + bytes.LastIndexByte(ahead, '\n') + 1
 }
@@ -65,17 +84,22 @@ func (r *Reader) nextWithCare() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	reason := r.fault(r.unread()[:n])
-	r.line, r.hasQuotes = r.nextLine, r.quoted
+	k := &r.keys
+	reason, nonFinite := r.flaw, false
+	if k.format == JSONL {
+		reason, nonFinite = jsonFault(r.unread()[:n], &r.scratch)
+	}
+	quoted := r.quoted || r.quoting == provedNone && bytes.IndexByte(r.unread()[:n], '"') >= 0
+	k.syntax, k.plain, k.nonFinite = r.syntax, r.table && !quoted && !r.spaced, nonFinite
+	r.line, r.flaw = r.nextLine, ""
 	r.record = r.consume(n)
 	if reason != "" {
 		return nil, r.Refuse(reason)
 	}
-	if r.titleWatch > 0 {
-		if r.failed = r.watchForTitle(); r.failed != nil {
-			return nil, r.failed
-		}
-	} else if r.start >= r.plainEnd && !r.hasQuotes && r.options.Format != JSONL {
+	if r.line == 1 && r.options.Format == Lines {
+		r.crLine = hasBareCR(r.record)
+	}
+	if r.start >= r.plainEnd && !quoted && r.titleWatch == 0 && !r.firstRecord && r.options.Format != JSONL {
 		r.findPlain()
 	}
 	return r.record, nil
@@ -95,39 +119,91 @@ func (r *Reader) NextRun(size int) (run []byte, count int, err error) {
 		more := countLines(r.take(r.wholeLines(size - len(first))))
 		r.nextLine += int64(more)
 		count += more
-	} else if r.titleWatch == 0 {
-		for n := r.peek(); n > 0 && r.start+n-start <= size; n = r.peek() {
-			if record := r.unread()[:n]; r.blank(record) || r.fault(record) != "" {
-				break
-			}
-			r.consume(n)
-			count++
-		}
+	} else {
+		count += r.takePlain(start + size)
+		count += r.takeSound(start + size)
 	}
 	r.record = r.buf[start:r.start:r.start]
 	return r.record, count, nil
+}
+
+// takePlain consumes and counts the plain rows that end by buf[end].
+func (r *Reader) takePlain(end int) (count int) {
+	plain, taken := r.buf[r.start:max(r.start, min(r.plainEnd, end))], 0
+	for taken < len(plain) && plain[taken] > ' ' {
+		i := bytes.IndexByte(plain[taken:], '\n')
+		if i < 0 {
+			break
+		}
+		taken, count = taken+i+1, count+1
+	}
+	if count > 0 {
+		r.take(taken)
+		r.nextLine += int64(count)
+	}
+	return count
+}
+
+// takeSound is takePlain for any records that are neither bad nor blank.
+func (r *Reader) takeSound(end int) (count int) {
+	for n := r.peek(); n > 0 && r.start+n <= end; n = r.peek() {
+		record := r.unread()[:n]
+		if r.flaw != "" || r.blank(record) {
+			break
+		}
+		if !r.table {
+			if fault, _ := jsonFault(record, &r.scratch); fault != "" {
+				break
+			}
+		}
+		r.consume(n)
+		count++
+	}
+	return count
 }
 
 // Ready reports whether the next record has already arrived. When it has not,
 // Next must read and may wait, so the caller should flush what it holds.
 // The current record stays valid.
 func (r *Reader) Ready() bool {
-	if r.oversize || r.toSkip > 0 {
+	if r.oversize || r.unopened {
 		return false
 	}
 	for n := r.peek(); n > 0; n = r.peek() {
 		if !r.blank(r.unread()[:n]) {
 			return true
 		}
-		r.consume(n)
+		r.skipBlank(n)
 	}
 	return false
+}
+
+// Wait reads until Next has something to return. It ends the current record.
+func (r *Reader) Wait() {
+	if r.unopened {
+		r.openText()
+	}
+	for !r.Ready() && !r.oversize && r.failed == nil && !r.spent() {
+		r.fillLines()
+	}
 }
 
 // Key returns the value of the current record's key in UTF-8, without quotes or
 // escapes. It is valid as long as the record, and must not be changed.
 func (r *Reader) Key() []byte {
-	return r.keys.find(chomp(r.record), r.delimiter, r.hasQuotes)
+	if r.watch.left > 0 {
+		r.watchKey()
+	}
+	key := r.keys.find(r.record)
+	if r.keys.spelt || r.keys.syntax.quoting == provedNone && !r.keys.plain {
+		r.watchValue()
+	}
+	return key
+}
+
+// SeveralColumns reports whether every key is made of several columns or fields.
+func (r *Reader) SeveralColumns() bool {
+	return len(r.keys.key.parts) > 1 && r.options.Format != JSONL && !r.Empty()
 }
 
 // Position returns the file and line on which the current record starts.
@@ -152,163 +228,15 @@ func (r *Reader) Reject(w io.Writer) error {
 	return r.failed
 }
 
-// Dialect returns the format and delimiter that the Reader settled on.
-func (r *Reader) Dialect() Dialect { return Dialect{r.options.Format, r.delimiter} }
+// Dialect returns the options' dialect, with the delimiter that the Reader settled on.
+func (r *Reader) Dialect() Dialect {
+	d := Dialect{r.options.Format, r.options.Delimiter, r.options.Spaced, r.options.Quoting}
+	if r.first != nil {
+		d.Delimiter = r.first.delimiter
+	}
+	return d
+}
 
 // Progress returns the bytes read so far and the size of all the input, both
 // before decompression. The size is -1 when there is a pipe among the files.
 func (r *Reader) Progress() (read, size int64) { return r.bytesRead.Load(), r.total }
-
-// await returns the length of the next record, going on to the next file if need be.
-func (r *Reader) await() (int, error) {
-	if r.oversize && r.failed == nil {
-		r.failed = r.spill(io.Discard)
-	}
-	for r.failed == nil {
-		n, err := r.awaitInFile()
-		switch {
-		case err == nil || r.oversize:
-			return n, err
-		case errors.Is(err, io.EOF) && len(r.paths) > 0:
-			r.failed = r.openNext()
-		default:
-			r.failed = err
-		}
-	}
-	return 0, r.failed
-}
-
-func (r *Reader) awaitInFile() (int, error) {
-	if r.toSkip > 0 {
-		r.skipRows()
-	}
-	for {
-		n := r.peek()
-		switch {
-		case n > 0 && r.blank(r.unread()[:n]):
-			r.consume(n)
-		case n > 0:
-			return n, nil
-		case len(r.unread()) > r.limit:
-			return 0, r.refuseOversize()
-		case r.err == nil:
-			r.fillLines()
-		case !errors.Is(r.err, io.EOF):
-			return 0, r.readError()
-		case r.inQuotes:
-			r.cutUnclosed(r.unread())
-		default:
-			return 0, io.EOF
-		}
-	}
-}
-
-// fillLines is fill that ends the last line, if the file did not. A failed
-// read ends nothing: half a line from a truncated archive is not a record.
-func (r *Reader) fillLines() {
-	r.fill()
-	if errors.Is(r.err, io.EOF) && r.end > r.start && r.buf[r.end-1] != '\n' {
-		r.makeRoom()
-		r.buf[r.end] = '\n'
-		r.end++
-	}
-}
-
-func (r *Reader) readError() error {
-	return fmt.Errorf("%s:%d: %w", r.name, r.nextLine+int64(countLines(r.unread())), r.err)
-}
-
-// skipRows counts plain lines, because a title obeys no rules of quoting.
-func (r *Reader) skipRows() {
-	for r.toSkip > 0 {
-		if i := bytes.IndexByte(r.unread(), '\n'); i >= 0 {
-			r.consume(i + 1)
-			r.toSkip--
-			continue
-		}
-		r.start = r.end
-		if r.err != nil {
-			r.toSkip = 0
-			return
-		}
-		r.fillLines()
-	}
-}
-
-func (r *Reader) consume(n int) []byte {
-	if r.quoted {
-		r.nextLine += int64(countLines(r.unread()[:n-1]))
-	}
-	r.nextLine++
-	return r.take(n)
-}
-
-// blank reports whether a line holds no record.
-func (r *Reader) blank(line []byte) bool {
-	if line[0] > ' ' || r.options.Format == Lines {
-		return false
-	}
-	for _, c := range chomp(line) {
-		if c != ' ' && c != '\t' && c != '\r' || c == r.delimiter {
-			return false
-		}
-	}
-	return true
-}
-
-// fault says what is wrong with the record just scanned, if anything.
-func (r *Reader) fault(record []byte) string {
-	switch {
-	case r.unclosed:
-		line := r.nextLine + int64(countLines(record)) - 1
-		return fmt.Sprintf("unclosed quote: the field that opens on line %d has no proper closing quote", line)
-	case r.stray && r.layout != nil:
-		// Stray quotes are harmless as long as the columns still line up.
-		if n := countFields(chomp(record), r.delimiter); n != len(r.layout.names) {
-			return fmt.Sprintf("a stray quote leaves %d columns instead of %d; put quotes right next to the delimiters, and double those between",
-				n, len(r.layout.names))
-		}
-	case r.options.Format == JSONL:
-		return jsonFault(record)
-	}
-	return ""
-}
-
-func (r *Reader) refuseOversize() error {
-	r.record, r.line, r.oversize = nil, r.nextLine, true
-	reason := "the record is over the limit of " + humanize.IBytes(uint64(r.limit))
-	if r.inQuotes {
-		reason += "; it may have an unclosed quote"
-	}
-	return r.Refuse(reason)
-}
-
-// spill copies the oversize record to w and leaves the window after it.
-func (r *Reader) spill(w io.Writer) error {
-	r.oversize, r.strict = false, false
-	defer func() { r.strict = true }()
-	for {
-		n := r.scan(r.unread())
-		whole := n > 0 || errors.Is(r.err, io.EOF)
-		if n == 0 && whole {
-			n = len(r.unread())
-		} else if n == 0 {
-			n = max(0, r.pos-1) // the scanner looks back by one byte
-		}
-		piece := r.unread()[:n]
-		r.nextLine += int64(countLines(piece))
-		if _, err := w.Write(piece); err != nil {
-			return err
-		}
-		if whole {
-			r.take(n)
-			return nil
-		}
-		r.start += n
-		r.pos -= n
-		if r.err != nil {
-			return r.readError()
-		}
-		r.fillLines()
-	}
-}

@@ -22,6 +22,7 @@ type reading struct {
 	Refused []string // the errors
 	Rejects string
 	Err     string
+	Warned  string
 }
 
 func drain(r *Reader, err error) (got reading) {
@@ -58,10 +59,26 @@ func trickled(name, text string, o Options) (*Reader, error) {
 	return r, r.begin(name, iotest.DataErrReader(iotest.OneByteReader(strings.NewReader(text))))
 }
 
+// A failer is a test or a property.
+type failer interface {
+	Helper()
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
 // read also checks that the result does not depend on how the bytes arrive.
-func read(t *testing.T, name, text string, o Options) reading {
+func read(t failer, name, text string, o Options) reading {
 	t.Helper()
-	got, slow := drain(NewReader(name, strings.NewReader(text), o)), drain(trickled(name, text, o))
+	var warned, slowWarned string
+	o.Warnings = NewWarnings(func(text string) { warned += text + "\n" })
+	got := drain(NewReader(name, strings.NewReader(text), o))
+	o.Warnings = NewWarnings(func(text string) { slowWarned += text + "\n" })
+	slow := drain(trickled(name, text, o))
+	got.Warned, slow.Warned = warned, slowWarned
+	// Ready judges the next row early, which may change the order of warnings.
+	if len(warned) == len(slowWarned) {
+		slow.Warned = warned
+	}
 	// Advice in errors may draw on what happens to have arrived.
 	diff := cmp.Diff(got, slow, cmpopts.IgnoreFields(reading{}, "Err", "Refused"))
 	if diff != "" || (got.Err == "") != (slow.Err == "") || len(got.Refused) != len(slow.Refused) {
@@ -70,7 +87,7 @@ func read(t *testing.T, name, text string, o Options) reading {
 	return got
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
+func equal[T any](t failer, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
@@ -172,7 +189,7 @@ func TestBadRecordsAreSetAside(t *testing.T) {
 }
 
 // readRuns returns all the runs of text, joined, and their records' number.
-func readRuns(t *testing.T, name, text string, o Options, size int) (string, int) {
+func readRuns(t failer, name, text string, o Options, size int) (string, int) {
 	t.Helper()
 	var all []byte
 	total := 0
@@ -185,8 +202,8 @@ func readRuns(t *testing.T, name, text string, o Options, size int) (string, int
 			t.Fatalf("a run of %d records has %d bytes, over %d", count, len(run), size)
 		}
 		all, total = append(all, run...), total+count
-		for ; len(run) > 0 && r.Dialect().RecordLen(run) > 0; count-- {
-			run = run[r.Dialect().RecordLen(run):]
+		for d := r.Dialect().Of(run, count); len(run) > 0 && d.RecordLen(run) > 0; count-- {
+			run = run[d.RecordLen(run):]
 		}
 		if count != 0 || len(run) != 0 {
 			t.Fatalf("taking a run apart left %d records and %q", count, run)

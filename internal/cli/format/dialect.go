@@ -1,0 +1,96 @@
+package format
+
+import (
+	"slices"
+	"strings"
+)
+
+// Quoting says how a table writes a value that holds a delimiter, a quote or a newline.
+type Quoting uint8
+
+const (
+	// Unsettled is Double with an eye on the others: a Reader says when a table
+	// seems to be Backslash, and reads TSV that can only be None.
+	Unsettled Quoting = iota
+	// Double puts quotes around the value, and doubles those within.
+	Double
+	// Backslash puts a backslash before the character, within quotes or not.
+	Backslash
+	// None has no such values, and a quote is an ordinary character.
+	None
+	// provedNone is a TSV file that has turned out to be None. A value in quotes
+	// still loses them, or its key would differ from that in earlier rows.
+	provedNone
+)
+
+var quotingNames = []string{Unsettled: "", Double: "double", Backslash: "backslash", None: "none"}
+
+// ParseQuoting reads the value of --quoting. The empty string gives Unsettled.
+func ParseQuoting(s string) (Quoting, error) {
+	if i := slices.Index(quotingNames, s); i >= 0 {
+		return Quoting(i), nil
+	}
+	return 0, usagef("unknown --quoting %.40q: use double, backslash or none", s)
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (q Quoting) MarshalText() ([]byte, error) { return []byte(quotingNames[min(q, None)]), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (q *Quoting) UnmarshalText(text []byte) (err error) {
+	*q, err = ParseQuoting(string(text))
+	return err
+}
+
+// ParseDelimiter reads the value of --delimiter: one ASCII character, or `\t`
+// or "tab". The empty string gives 0, which leaves the choice to the Reader.
+func ParseDelimiter(s string) (byte, error) {
+	switch {
+	case s == "":
+		return 0, nil
+	case s == `\t` || s == "tab":
+		return '\t', nil
+	case (len(s) == 1 || IsSpaced(s)) && s[0] < 0x80 && !strings.ContainsAny(s, "\x00\"\r\n"):
+		return s[0], nil
+	}
+	return 0, usagef(`%q cannot be a delimiter: give one ASCII character other than a quote or a line ending, perhaps with a space after it, or "tab"`, s)
+}
+
+// IsSpaced reports whether the value of --delimiter has a space after its character.
+func IsSpaced(delimiter string) bool {
+	return len(delimiter) == 2 && delimiter[0] != ' ' && delimiter[1] == ' '
+}
+
+// Dialect is all that is needed to tell where a record ends.
+type Dialect struct {
+	Format Format
+	// Delimiter matters because a quote opens only at the start of a field.
+	// When it is 0, any of the usual delimiters starts one.
+	Delimiter byte
+	// Spaced says that spaces at the start of a field are no part of it.
+	Spaced  bool
+	Quoting Quoting
+}
+
+// RecordLen returns the length of the first whole record in b, with its line
+// ending, or 0 if b holds only part of one. It takes a run apart again.
+func (d Dialect) RecordLen(b []byte) int {
+	s := d.scanner()
+	return s.scan(b)
+}
+
+func (d Dialect) scanner() scanner {
+	return scanner{table: d.Format.Tabular(), syntax: syntax{d.Delimiter, d.Spaced, d.Quoting}}
+}
+
+// MayBeUnquoted reports whether a Reader may yet find that the table has no
+// quoting, and return rows in which a quote stays open.
+func (d Dialect) MayBeUnquoted() bool { return d.Format == TSV && d.Quoting == Unsettled }
+
+// Of returns the dialect that takes apart a run of count whole records.
+func (d Dialect) Of(run []byte, count int) Dialect {
+	if d.MayBeUnquoted() && countLines(run) == count {
+		d.Quoting = None
+	}
+	return d
+}
