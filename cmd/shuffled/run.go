@@ -17,11 +17,13 @@ import (
 const maxNodes = 256
 
 type runFlags struct {
-	exchange config.Exchange
-	layout   job.Layout
-	keys     keying.Settings
-	retries  int
-	output   outputFlags
+	exchange    config.Exchange
+	layout      job.Layout
+	keys        keying.Settings
+	retries     int
+	key, sortBy repeatable
+	input       inputFlags
+	output      outputFlags
 }
 
 func newRunCommand() *cobra.Command {
@@ -29,7 +31,7 @@ func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [flags] [FILE...] [-- COMMAND [ARG...]]",
 		Short: "Spread records over workers on this machine",
-		Long: `Read records from the files, or standard input, and spread them over workers.
+		Long: `Read records from files, folders or standard input, and spread them over workers.
 
 Each worker is one long-lived COMMAND that gets records on standard input, and
 has SHUFFLED_SUBTASK (from 0), SHUFFLED_SUBTASKS, SHUFFLED_JOB and SHUFFLED_NODE
@@ -39,6 +41,7 @@ records pass through.
 ` + exitStatusHelp,
 		Example: `  shuffled run -j 4 --ok-exit 0,1 access.log -- grep -c ' 404 '
   shuffled run --key user_id --out-dir parts events.csv
+  shuffled run --key user_id --sort-by time:n events.csv -- uniq
   shuffled run --ack line --keep-order urls.txt -- python3 -u fetch.py`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -46,7 +49,14 @@ records pass through.
 			if err != nil {
 				return err
 			}
-			return runJob(cmd, f.output, sender.Options{Exchange: &f.exchange, Files: files}, func(ctx context.Context, o sender.Options) (sender.Counts, error) {
+			o := sender.Options{Exchange: &f.exchange}
+			if err := f.input.settle(&o, files); err != nil {
+				return err
+			}
+			return runJob(cmd, f.output, o, func(ctx context.Context, o sender.Options) (sender.Counts, error) {
+				if text := f.key.warning("key"); text != "" {
+					o.Console.Warn("warning: " + text)
+				}
 				return job.Run(ctx, f.layout, o)
 			})
 		},
@@ -63,9 +73,11 @@ func (f *runFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&e.Route, "route", "", "route by `R`: load (default), rebalance, key, broadcast, or with each file a producer forward, rescale, load-rescale")
 	flags.StringVar(&e.Format, "format", "", "read records as `F`: lines, csv, tsv or jsonl (default: by extension, else lines)")
 	flags.StringVar(&e.Delimiter, "delimiter", "", "split columns at the character `C` (default: as the header shows)")
-	flags.BoolVar(&e.NoHeader, "no-header", false, "take a table's first row for a record")
-	flags.IntVar(&e.SkipRows, "skip-rows", 0, "drop `N` lines from the top of each file")
-	flags.StringVar(&e.Key, "key", "", "route by `K`: a column's name or number, a JSON path, or a field's number")
+	f.input.add(cmd, e)
+	flags.Var(&f.key, "key", "route by `K`: a column's name or number, a JSON path or a field's number, or several with commas between")
+	flags.BoolVar(&e.Sort, "sort", false, "give each worker its records grouped by key, in the order of the keys' bytes")
+	flags.Var(&f.sortBy, "sort-by", "sort, and within a key by `K`; K:n compares numbers, K:r reverses, K:nr does both")
+	flags.StringVar(&e.Spill, "spill", "", "sort what does not fit in memory in `DIR` (default: the temporary folder)")
 	addTableFlags(cmd, &f.keys)
 	addKeyTypeFlag(cmd, &f.keys)
 	flags.StringVar(&e.Dir, "out-dir", "", "write each worker's output to `DIR`/part-00000 and so on")
@@ -77,7 +89,7 @@ func (f *runFlags) add(cmd *cobra.Command) {
 	flags.DurationVar(&e.Timeout, "timeout", 0, "take a record that its worker has been on for `D`, such as 30s, to have crashed it")
 	flags.Var(&e.OKExit, "ok-exit", "count the exit statuses in `LIST`, such as 0,1, as a worker's success")
 	f.output.add(cmd, e)
-	flags.Var(&f.layout.Memory, "memory", "give each node a pool of `SIZE`")
+	flags.Var(&f.layout.Memory, "memory", "give each node a pool of `SIZE`, and as much to sort in")
 	flags.StringVar(&e.Compress, "compress", "", "compress between nodes with `C`: none (default), s2 or zstd")
 	complete(cmd, map[string][]string{
 		"route": {
@@ -95,11 +107,15 @@ func (f *runFlags) settle(cmd *cobra.Command, args []string) ([]string, error) {
 	if err := requirePositive(cmd, "workers", "nodes", "key-groups", "prefetch"); err != nil {
 		return nil, err
 	}
-	for _, name := range []string{"key", "out-dir", "rejects", "table"} {
+	for _, name := range []string{"key", "sort-by", "spill", "out-dir", "rejects", "table"} {
 		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return nil, usageErrorf("--%s is empty", name)
 		}
 	}
+	if text := f.sortBy.warning("sort-by"); text != "" {
+		return nil, usageErrorf("%s", text)
+	}
+	e.Key, e.SortBy = f.key.String(), f.sortBy.String()
 	files := args
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 		if files, e.Exec = args[:dash], args[dash:]; len(e.Exec) == 0 {

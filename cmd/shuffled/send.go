@@ -21,6 +21,7 @@ import (
 type sendFlags struct {
 	own         config.Exchange // the settings that a sender may choose for itself
 	job, sender string
+	input       inputFlags
 	output      outputFlags
 }
 
@@ -53,7 +54,9 @@ same workers.
 			if err != nil {
 				return usageError{err}
 			}
-			o.Files = args[2:]
+			if err := f.input.settle(&o, args[2:]); err != nil {
+				return err
+			}
 			node, err := daemon.Dial(cfg)
 			if err != nil {
 				return err
@@ -71,8 +74,7 @@ same workers.
 	cmd.Flags().StringVar(&f.sender, "sender", "0/1", "be sender `I/N` of the job, counting from 0")
 	cmd.Flags().StringVar(&f.own.Format, "format", "", "read records as `F`: lines, csv, tsv or jsonl (default: the exchange's)")
 	cmd.Flags().StringVar(&f.own.Delimiter, "delimiter", "", "split columns at the character `C` (default: the exchange's)")
-	cmd.Flags().BoolVar(&f.own.NoHeader, "no-header", false, "take a table's first row for a record")
-	cmd.Flags().IntVar(&f.own.SkipRows, "skip-rows", 0, "drop `N` lines from the top of each file")
+	f.input.add(cmd, &f.own)
 	f.output.add(cmd, &f.own)
 	complete(cmd, map[string][]string{"format": {"lines", "csv", "tsv", "jsonl"}})
 	return cmd
@@ -86,6 +88,7 @@ func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange str
 	e := *shared
 	override(cmd, "format", &e.Format, f.own.Format)
 	override(cmd, "delimiter", &e.Delimiter, f.own.Delimiter)
+	override(cmd, "quoting", &e.Quoting, f.own.Quoting)
 	override(cmd, "no-header", &e.NoHeader, f.own.NoHeader)
 	override(cmd, "skip-rows", &e.SkipRows, f.own.SkipRows)
 	override(cmd, "keep-order", &e.KeepOrder, f.own.KeepOrder)

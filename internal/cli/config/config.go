@@ -113,7 +113,7 @@ func (c *Config) complete() {
 	}
 	for name, e := range c.Exchanges {
 		e.Name, e.WorkDir = name, c.Dir
-		c.resolve(&e.Table, &e.Dir, &e.Rejects)
+		c.resolve(&e.Table, &e.Dir, &e.Spill, &e.Rejects)
 	}
 }
 

@@ -38,6 +38,7 @@ type Exchange struct {
 	Route     string `yaml:"route"` // never empty after Validate
 	Format    string `yaml:"format"`
 	Delimiter string `yaml:"delimiter"`
+	Quoting   string `yaml:"quoting"`
 	NoHeader  bool   `yaml:"no-header"`
 	SkipRows  int    `yaml:"skip-rows"`
 
@@ -46,6 +47,10 @@ type Exchange struct {
 	KeyType   string `yaml:"key-type"`
 	KeyGroups int    `yaml:"key-groups"`
 	Table     string `yaml:"table"`
+
+	Sort   bool   `yaml:"sort"` // see Sorted
+	SortBy string `yaml:"sort-by"`
+	Spill  string `yaml:"spill"` // on each node
 
 	Exec      []string `yaml:"exec"`
 	Ack       string   `yaml:"ack"`
@@ -90,7 +95,7 @@ func (e *Exchange) Validate() error {
 		e.Route = cmp.Or(e.Route, RouteKey)
 	}
 	e.Route, e.Compress = cmp.Or(e.Route, RouteLoad), cmp.Or(e.Compress, "none")
-	return cmp.Or(e.checkValues(), e.checkFormat(), e.checkKey(), e.checkAck(), e.checkFailures(), e.checkOutput())
+	return cmp.Or(e.checkValues(), e.checkFormat(), e.checkKey(), e.checkSort(), e.checkAck(), e.checkFailures(), e.checkOutput())
 }
 
 func (e *Exchange) checkValues() error {
@@ -100,6 +105,7 @@ func (e *Exchange) checkValues() error {
 	}{
 		{"route", e.Route, []string{RouteLoad, RouteRebalance, RouteKey, RouteBroadcast, RouteForward, RouteRescale, RouteLoadRescale}},
 		{"format", e.Format, []string{string(format.Lines), string(format.CSV), string(format.TSV), string(format.JSONL)}},
+		{"quoting", e.Quoting, []string{"double", "backslash", "none"}},
 		{"hash", e.Hash, []string{"xxhash", "flink", "kafka"}},
 		{"key-type", e.KeyType, []string{"string", "int", "long"}},
 		{"ack", e.Ack, []string{AckLine}},
@@ -124,13 +130,17 @@ func (e *Exchange) checkFormat() error {
 	if _, err := format.ParseDelimiter(e.Delimiter); err != nil {
 		return settingError{"delimiter", err}
 	}
-	keyless := e.FormatOptions()
-	keyless.Key = ""
+	all := e.FormatOptions()
+	keyless, unsorted := all, all
+	keyless.Key, keyless.SortBy, unsorted.SortBy = "", "", ""
 	if err := keyless.Validate(); err != nil {
 		return settingError{"format", err}
 	}
-	if err := e.FormatOptions().Validate(); err != nil {
+	if err := unsorted.Validate(); err != nil {
 		return settingError{"key", err}
+	}
+	if err := all.Validate(); err != nil {
+		return settingError{"sort-by", err}
 	}
 	return nil
 }
@@ -204,7 +214,11 @@ func (e *Exchange) MaxRetries() int {
 // FormatOptions returns how to read the input of a valid exchange.
 func (e *Exchange) FormatOptions() format.Options {
 	delimiter, _ := format.ParseDelimiter(e.Delimiter) // Validate reports a bad one
-	return format.Options{Format: format.Format(e.Format), Key: e.Key, Delimiter: delimiter, NoHeader: e.NoHeader, SkipRows: e.SkipRows}
+	quoting, _ := format.ParseQuoting(e.Quoting)
+	return format.Options{
+		Format: format.Format(e.Format), Key: e.Key, SortBy: e.SortBy, NoHeader: e.NoHeader, SkipRows: e.SkipRows,
+		Delimiter: delimiter, Spaced: format.IsSpaced(e.Delimiter), Quoting: quoting,
+	}
 }
 
 // Placement returns where the key route puts keys among this many workers. It

@@ -50,6 +50,9 @@ func (c *Console) Warn(text string) { c.printf("%s: %s\n", c.command, text) }
 // Stderr implements sender.Console.
 func (c *Console) Stderr(subtask int, line []byte) { c.printf("[worker %d] %s\n", subtask, line) }
 
+// MapStderr implements sender.Console.
+func (c *Console) MapStderr(file string, line []byte) { c.printf("[map %s] %s\n", file, line) }
+
 func (c *Console) printf(format string, args ...any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -147,6 +150,9 @@ func (c *Console) Close(counts *sender.Counts, err error) {
 		fmt.Fprintf(c.w, "%s: %v\n", c.command, err)
 	}
 	if counts != nil && !c.quiet {
+		if counts.Skew != "" {
+			fmt.Fprintln(c.w, counts.Skew)
+		}
 		took := time.Since(c.began).Seconds()
 		fmt.Fprintf(c.w, "read=%d done=%d rejected=%d redelivered=%d rate=%.0f/s time=%.3fs\n",
 			counts.Read, counts.Done, counts.Rejected, counts.Redelivered, float64(counts.Done-counts.Earlier)/max(took, 1e-6), took)

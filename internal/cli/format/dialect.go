@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 )
@@ -81,6 +82,12 @@ func (d Dialect) RecordLen(b []byte) int {
 
 func (d Dialect) scanner() scanner {
 	return scanner{table: d.Format.Tabular(), syntax: syntax{d.Delimiter, d.Spaced, d.Quoting}}
+}
+
+// IsPlain reports whether it is plain to see that each of some whole lines is a record.
+func (d Dialect) IsPlain(lines []byte) bool {
+	return !d.Format.Tabular() || d.Quoting == None ||
+		bytes.IndexByte(lines, '"') < 0 && (d.Quoting != Backslash || bytes.IndexByte(lines, '\\') < 0)
 }
 
 // MayBeUnquoted reports whether a Reader may yet find that the table has no

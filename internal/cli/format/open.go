@@ -22,8 +22,10 @@ func (o Options) Validate() error {
 	switch {
 	case o.SkipRows < 0:
 		return usagef("--skip-rows cannot be negative")
-	case o.Format != "" && !o.Format.Tabular() && (o.Delimiter != 0 || o.NoHeader || o.Quoting != Unsettled):
-		return usagef("--delimiter, --quoting and --no-header are for tables, but the format is %s; set --format csv or tsv", o.Format)
+	case o.Format != "" && !o.Format.Tabular() && (o.Delimiter != 0 || o.NoHeader):
+		return usagef("--delimiter and --no-header are for tables, but the format is %s; set --format csv or tsv", o.Format)
+	case o.Format != "" && !o.Format.Tabular() && o.Quoting != Unsettled:
+		return usagef("--quoting is for tables, but the format is %s; set --format csv or tsv", o.Format)
 	case o.Delimiter == '\\' && o.Quoting == Backslash:
 		return usagef("a backslash cannot be both the --delimiter and the --quoting")
 	}

@@ -15,6 +15,7 @@ import (
 type silence struct{}
 
 func (silence) Warn(string)                   {}
+func (silence) MapStderr(string, []byte)      {}
 func (silence) Stderr(int, []byte)            {}
 func (silence) Follow(func() sender.Progress) {}
 

@@ -54,13 +54,18 @@ func Of(cfg *config.Config, node string) Need {
 	need := Need{Worst: cfg.Memory + cfg.Memory/2}
 	// Requests come in on one input, and questions on another.
 	buffers := Reserve(cfg, node) + 2*input()
+	sorts := false
 	for _, e := range cfg.Exchanges {
 		if workers := e.Workers[node]; workers > 0 {
 			need.Workers += workers
 			// Each worker has an input, and they share an output to the sender.
 			buffers += workers*input() + output(1, false)
 			need.Worst += yamlfile.Size(workers)*worstOfWorker(e) + protocol.MaxMessage
+			sorts = sorts || e.Sorted()
 		}
+	}
+	if sorts {
+		need.Worst += cfg.Memory // which all of the node's sorters share
 	}
 	need.Minimum = yamlfile.Size(buffers) * buffer.DefaultSize
 	return need
@@ -71,6 +76,9 @@ func worstOfWorker(e *config.Exchange) yamlfile.Size {
 	size := yamlfile.Size(pipeBuffers + protocol.MaxMessage) // the record that is arriving
 	if len(e.Exec) > 0 && (e.Dir == "" || e.Ack != "") {
 		size += protocol.MaxMessage // a line of its output
+	}
+	if e.Sorted() {
+		size += 2 * protocol.MaxMessage // records larger than its share, from two runs
 	}
 	if e.Ack != "" {
 		size += worker.MaxUnanswered + protocol.MaxMessage // what it has yet to answer

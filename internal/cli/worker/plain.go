@@ -17,7 +17,7 @@ func (w *Worker) passOn(ctx context.Context) error {
 			return err
 		}
 	}
-	return w.pump(ctx, w.sink.Output, nil)
+	return w.supply(ctx, w.sink.Output, nil)
 }
 
 // runPlain is a worker whose records are done once it has read them and exited 0.
@@ -38,7 +38,7 @@ func (w *Worker) runPlain(ctx context.Context) error {
 		return nil
 	}
 	if err = write(w.cfg.Header); err == nil {
-		err = w.pump(ctx, write, p)
+		err = w.supply(ctx, write, p)
 	}
 	if err != nil && !errors.Is(err, errUnread) {
 		stop() // it must not take what it has had for the whole

@@ -86,6 +86,7 @@ func (w *window) begun(unread int) int {
 // readAnswers matches a process's output to its records.
 func (a *acker) readAnswers(p *process, src io.Reader) error {
 	answers := format.NewAnswers(src, a.cfg.Dialect, 0)
+	answers.Asked = a.asked
 	for {
 		run, count, err := answers.NextRun()
 		switch {
@@ -94,7 +95,7 @@ func (a *acker) readAnswers(p *process, src io.Reader) error {
 			if last == nil {
 				return nil
 			}
-			if a.cfg.Dialect.RecordLen(last) != len(last) {
+			if a.cfg.Dialect.Of(last, 1).RecordLen(last) != len(last) {
 				return errors.New("its last answer has an unclosed quote")
 			}
 			return a.match(p, last, 1)
@@ -107,11 +108,26 @@ func (a *acker) readAnswers(p *process, src io.Reader) error {
 	}
 }
 
+// asked returns what the answer after the next i is to, or nil.
+func (a *acker) asked(i int) []byte {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.headerDue {
+		if i--; i < 0 {
+			return a.cfg.Header
+		}
+	}
+	if i >= a.given {
+		return nil
+	}
+	return a.queue[i].Data
+}
+
 func (a *acker) match(p *process, run []byte, count int) error {
 	var header []byte
 	a.mu.Lock()
 	if a.headerDue {
-		n := a.cfg.Dialect.RecordLen(run)
+		n := a.cfg.Dialect.Of(run, count).RecordLen(run)
 		header, run, a.headerDue = run[:n], run[n:], false
 		count--
 	}
@@ -146,12 +162,13 @@ func (a *acker) deliver(header []byte, done []entry, run []byte) error {
 			return err
 		}
 	}
+	dialect := a.cfg.Dialect.Of(run, len(done))
 	for len(done) > 0 {
 		span, size := firstSpan(done), len(run)
 		if span.Count < len(done) {
 			size = 0
 			for range span.Count {
-				size += a.cfg.Dialect.RecordLen(run[size:])
+				size += dialect.RecordLen(run[size:])
 			}
 		}
 		if err := a.sink.Answers(span, run[:size]); err != nil {

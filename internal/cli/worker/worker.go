@@ -31,6 +31,8 @@ type Config struct {
 	Header  []byte
 	// Raw passes output on as it comes, and not in whole records.
 	Raw bool
+	// Sorter, unless it is nil, stands between the blocks and the process.
+	Sorter Sorter
 
 	// Ack says that each message is a Record, which the process answers. Otherwise
 	// it is a block, as from AppendBlock.

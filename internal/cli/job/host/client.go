@@ -71,7 +71,7 @@ func (c *client) welcome() {
 	defer c.mu.Unlock()
 	defer close(c.welcomed)
 	j, s := c.job, c.session.Load()
-	err := s.tell(j.ctx, protocol.Notice{Op: protocol.OpStarted, Recalls: s.start.Recalls})
+	err := s.tell(j.ctx, protocol.Notice{Op: protocol.OpStarted, Recalls: s.start.Recalls, Dialect: s.start.NeedsDialect()})
 	if err == nil && c.header != nil {
 		_, err = s.send(j.ctx, []byte{protocol.KindHeader}, c.header)
 	}

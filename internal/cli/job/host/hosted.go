@@ -17,6 +17,7 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/internal/cli/parts"
+	"github.com/shuffled/shuffled/internal/cli/sorter"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -38,10 +39,11 @@ type hosted struct {
 	mu      sync.Mutex // held while admitting a sender
 	clients []*client  // by sender
 
-	spec  protocol.Start // what the senders have in common
-	tasks atomic.Pointer[[]*task]
-	parts *parts.Set
-	meter *admin.Job
+	spec    protocol.Start // what the senders have in common
+	tasks   atomic.Pointer[[]*task]
+	parts   *parts.Set
+	sorting *sorter.Budget
+	meter   *admin.Job
 }
 
 func newHosted(h *Host, e *config.Exchange, s *protocol.Start) *hosted {
@@ -107,6 +109,7 @@ func (j *hosted) run() {
 			t.in.Abort(err)
 		}
 		t.in.Close()
+		t.closeSorter()
 	}
 	j.host.release(j)
 }
@@ -195,11 +198,16 @@ func (j *hosted) agree() error {
 		if s.Format != j.spec.Format || s.Reroute != j.spec.Reroute {
 			return fmt.Errorf("sender %d reads %s and sender %d reads %s: give the exchange a format", s.Sender, s.Format, j.spec.Sender, j.spec.Format)
 		}
+		if (s.NeedsDialect() || j.spec.NeedsDialect()) && (s.Quoting != j.spec.Quoting || s.Spaced != j.spec.Spaced) {
+			return fmt.Errorf("senders %d and %d differ in --quoting, or in the space after --delimiter: set those on the exchange", s.Sender, j.spec.Sender)
+		}
+		j.spec.Quoting = min(j.spec.Quoting, s.Quoting) // one that has not settled it may send unquoted rows
 		j.spec.Rejects = j.spec.Rejects && s.Rejects
 		if len(s.Header) == 0 || len(j.clients) == 1 {
 			continue
 		}
-		r, err := format.NewReader(fmt.Sprint("sender ", s.Sender), bytes.NewReader(s.Header), format.Options{Format: s.Format, Delimiter: s.Delimiter})
+		r, err := format.NewReader(fmt.Sprint("sender ", s.Sender), bytes.NewReader(s.Header),
+			format.Options{Format: s.Format, Delimiter: s.Delimiter, Spaced: s.Spaced, Quoting: s.Quoting})
 		if err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ func (t *task) Output(data []byte) error {
 		return t.write(data)
 	}
 	return t.sendOutput([]byte{protocol.KindOutput}, data, func(rest []byte) int {
-		size, _ := firstChunk(t.dialect(), rest, 0)
+		size, _ := firstChunk(t.job.spec.Dialect(), rest, 0)
 		return size
 	})
 }
@@ -61,17 +61,13 @@ func (t *task) sendOutput(head, data []byte, measure func(rest []byte) int) erro
 	return nil
 }
 
-func (t *task) dialect() format.Dialect {
-	return format.Dialect{Format: t.job.spec.Format, Delimiter: t.job.spec.Delimiter}
-}
-
 // firstChunk measures the first message's worth of total whole records: as many
 // as fit in chunkSize, and at least one.
 func firstChunk(d format.Dialect, records []byte, total int) (size, count int) {
 	if len(records) <= protocol.ChunkSize {
 		return len(records), total
 	}
-	if size = bytes.LastIndexByte(records[:protocol.ChunkSize], '\n') + 1; size > 0 && (!d.Format.Tabular() || bytes.IndexByte(records[:size], '"') < 0) {
+	if size = bytes.LastIndexByte(records[:protocol.ChunkSize], '\n') + 1; size > 0 && d.IsPlain(records[:size]) {
 		return size, bytes.Count(records[:size], []byte{'\n'})
 	}
 	for size = 0; ; count++ {
@@ -112,8 +108,9 @@ func (t *task) Answers(s worker.Span, data []byte) error {
 		}
 		data = nil
 	}
+	dialect := t.job.spec.Dialect().Of(data, s.Count)
 	for s.Count > 0 {
-		size, count := firstChunk(t.dialect(), data, s.Count)
+		size, count := firstChunk(dialect, data, s.Count)
 		chunk := s
 		chunk.Count = count
 		t.head = protocol.AppendNumbers(append(t.head[:0], protocol.KindAnswers), uint64(s.Producer), s.First, uint64(chunk.Count))

@@ -8,9 +8,9 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/format"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/parts"
+	"github.com/shuffled/shuffled/internal/cli/sorter"
 	"github.com/shuffled/shuffled/internal/cli/worker"
 	"github.com/shuffled/shuffled/router"
 	"github.com/shuffled/shuffled/transport"
@@ -24,7 +24,8 @@ type task struct {
 	in      *transport.Input
 	worker  *worker.Worker
 	meter   *admin.Worker
-	part    *parts.Part // nil if output goes back to the senders
+	part    *parts.Part    // nil if output goes back to the senders
+	sorter  *sorter.Sorter // nil if the job does not sort
 
 	head []byte
 	done []uint64 // by sender: records that are done, and that no answer has told it of
@@ -49,6 +50,13 @@ func (j *hosted) openTasks() (err error) {
 			return err
 		}
 	}
+	if e.Spill != "" {
+		if err := sorter.CheckDir(e.Spill); err != nil {
+			return err
+		}
+	}
+	pool := j.host.node.Stats().Pool
+	j.sorting = sorter.NewBudget(int64(pool.Total) * int64(pool.Size))
 	var tasks []*task
 	defer func() { j.tasks.Store(&tasks) }()
 	first, count := e.SubtasksOn(j.host.node.Name())
@@ -88,14 +96,25 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 		return nil, err
 	}
 	t.attachMeter()
-	t.worker = worker.New(worker.Config{
+	settings := worker.Config{
 		Job: j.name, Node: j.host.node.Name(), Subtask: subtask, Subtasks: subtasks, Exec: e.Exec, WorkDir: e.WorkDir, OKExit: e.OKExit,
-		Dialect: format.Dialect{Format: spec.Format, Delimiter: spec.Delimiter}, Header: spec.Header,
+		Dialect: spec.Dialect(), Header: spec.Header,
 		Raw: t.part != nil,
 		Ack: e.Ack == config.AckLine, Prefetch: e.Prefetch, Unbound: e.ByLoad(), FirstProducer: first, Producers: end - first,
 		Restart: e.ByLoad() && (e.MaxRetries() > 0 || spec.Rejects), Retries: e.MaxRetries(), RetryDelay: e.RetryDelay, Timeout: e.Timeout,
-	}, t.in, ready, t, t.meter)
+	}
+	if e.Sorted() {
+		t.sorter = sorter.New(j.sorting, e.Spill)
+		settings.Sorter = t.sorter
+	}
+	t.worker = worker.New(settings, t.in, ready, t, t.meter)
 	return t, nil
+}
+
+func (t *task) closeSorter() {
+	if t.sorter != nil {
+		t.sorter.Close()
+	}
 }
 
 // attachMeter shows the meter the senders that have come. Any goroutine may call it.
@@ -111,6 +130,7 @@ func (t *task) attachMeter() {
 
 func (t *task) run() error {
 	err := t.worker.Run(t.job.ctx)
+	t.closeSorter()
 	if err == nil && t.part != nil {
 		t.meter.Wait()
 		err = t.part.Finish()

@@ -87,15 +87,27 @@ type Start struct {
 	Senders  int    `json:"senders"`
 	// Producers is the job's number of them: one for each sender, or for a lone
 	// sender on a pointwise route, one for each file.
-	Producers int           `json:"producers"`
-	Format    format.Format `json:"format"`
-	Delimiter byte          `json:"delimiter,omitempty"`
-	Header    []byte        `json:"header,omitempty"`
-	Reroute   bool          `json:"reroute,omitempty"` // it keeps records until they are confirmed
-	Rejects   bool          `json:"rejects,omitempty"` // it goes on after a rejected record
-	Recalls   bool          `json:"recalls,omitempty"` // it may send OpRecall, and with parts wants KindAnswers without the answers
-	Binary    bool          `json:"binary,omitempty"`  // it knows KindBinary
-	Records   uint64        `json:"records,omitempty"` // how many it has read, if the node is joining late
+	Producers int            `json:"producers"`
+	Format    format.Format  `json:"format"`
+	Delimiter byte           `json:"delimiter,omitempty"`
+	Spaced    bool           `json:"spaced,omitempty"`
+	Quoting   format.Quoting `json:"quoting,omitempty"`
+	Header    []byte         `json:"header,omitempty"`
+	Reroute   bool           `json:"reroute,omitempty"` // it keeps records until they are confirmed
+	Rejects   bool           `json:"rejects,omitempty"` // it goes on after a rejected record
+	Recalls   bool           `json:"recalls,omitempty"` // it may send OpRecall, and with parts wants KindAnswers without the answers
+	Binary    bool           `json:"binary,omitempty"`  // it knows KindBinary
+	Records   uint64         `json:"records,omitempty"` // how many it has read, if the node is joining late
+}
+
+// Dialect returns how the sender's records end.
+func (s *Start) Dialect() format.Dialect {
+	return format.Dialect{Format: s.Format, Delimiter: s.Delimiter, Spaced: s.Spaced, Quoting: s.Quoting}
+}
+
+// NeedsDialect reports whether a node that passes over Spaced and Quoting would find other records.
+func (s *Start) NeedsDialect() bool {
+	return s.Spaced || s.Quoting == format.Backslash || s.Quoting == format.None
 }
 
 // Check refuses what no sender may ask for.
@@ -127,8 +139,12 @@ func ParseRequest(b []byte) (r Request, err error) {
 // Shape describes the settings on which the configs of senders and nodes must agree.
 func Shape(e *config.Exchange) string {
 	layout := xxhash.Sum64String(fmt.Sprintf("%q", e.Subtasks()))
-	return fmt.Sprintf("route=%s key=%.100q ack=%q exec=%t dir=%t workers=%d placed=%016x",
+	shape := fmt.Sprintf("route=%s key=%.100q ack=%q exec=%t dir=%t workers=%d placed=%016x",
 		e.Route, e.Key, e.Ack, len(e.Exec) > 0, e.Dir != "", len(e.Subtasks()), layout)
+	if e.Sorted() { // its blocks hold a sorter's entries, so a node that knows of no sorting must refuse
+		shape += fmt.Sprintf(" sort=%.100q", e.SortBy)
+	}
+	return shape
 }
 
 // Elastic reports whether nodes may join and leave a job while it runs.
@@ -173,6 +189,8 @@ type Notice struct {
 	Left bool `json:"left,omitempty"`
 	// Recalls says, with OpStarted, that the node knows Start.Recalls.
 	Recalls bool `json:"recalls,omitempty"`
+	// Dialect says, with OpStarted, that the node has heeded Start.Spaced and Start.Quoting.
+	Dialect bool `json:"dialect,omitempty"`
 	// Warn says that the reason for OpLater is worth telling the user at once.
 	Warn bool `json:"warn,omitempty"`
 }

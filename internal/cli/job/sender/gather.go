@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/mapper"
 )
 
 // gatherBudget bounds the blocks that a sender is filling.
@@ -17,6 +18,9 @@ type gatherer struct {
 	*producer
 	size   int
 	blocks []block // by channel
+
+	mapped         *mapper.Reader // the producer's reader, if it is one
+	sortKey, entry []byte
 }
 
 type block struct {
@@ -29,8 +33,9 @@ func (p *producer) gatheringSender() func() error {
 	channels := len(p.out.Consumers())
 	fits := p.sender.node.Stats().Pool.Size - protocol.Envelope
 	s := &gatherer{producer: p, size: min(gatherBudget/len(p.sender.producers)/channels, fits), blocks: make([]block, channels)}
+	s.mapped, _ = p.reader.(*mapper.Reader)
 	_, size := p.reader.Progress()
-	mayWait := size < 0
+	mayWait, sorted := size < 0 || s.mapped != nil, p.sender.Exchange.Sorted()
 	channel, place := p.out.Subtask()%channels-1, p.sender.placement
 	var owners []int
 	if p.keyed != nil {
@@ -38,7 +43,7 @@ func (p *producer) gatheringSender() func() error {
 	}
 	return func() error {
 		for {
-			if mayWait && !p.reader.Ready() {
+			if mayWait && !sorted && !p.reader.Ready() {
 				if err := s.flush(); err != nil {
 					return err
 				}
@@ -53,7 +58,11 @@ func (p *producer) gatheringSender() func() error {
 				return err
 			}
 			if owners != nil {
-				group, err := place.Hash.Group(p.key(), len(owners))
+				key := p.key()
+				group, err := place.Hash.Group(key, len(owners))
+				if err == nil && sorted {
+					record, err = s.sortEntry(key, record)
+				}
 				if err != nil {
 					return err
 				}

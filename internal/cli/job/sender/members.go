@@ -189,6 +189,9 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 	case protocol.OpRedelivered:
 		s.redelivered.Add(n.Count)
 	case protocol.OpStarted:
+		if s.spec.NeedsDialect() && s.Exchange.Ack != "" && !n.Dialect {
+			return true, fatal{errors.New("its release knows no --quoting and no space after --delimiter, and would miscount answers: upgrade it")}
+		}
 		var asked protocol.Step
 		s.update(func() { m.working, m.recalls, m.warned, s.began, asked = true, n.Recalls, 0, true, s.asked })
 		if asked > 0 {

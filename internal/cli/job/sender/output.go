@@ -101,8 +101,9 @@ func (o *output) takeAnswers(body []byte) error {
 	if o.settled == nil || o.settled[p.index].settleAll(first, count) {
 		return o.emit(p, first, count, answers)
 	}
+	dialect := o.dialect.Of(answers, int(count))
 	for id := first; id < first+count; id++ {
-		n := o.dialect.RecordLen(answers)
+		n := dialect.RecordLen(answers)
 		if n == 0 {
 			return protocol.ErrMalformed
 		}

@@ -2,9 +2,7 @@ package sender
 
 import (
 	"errors"
-	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +10,7 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/format"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/job/wait"
+	"github.com/shuffled/shuffled/internal/cli/skew"
 	"github.com/shuffled/shuffled/router"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -27,12 +26,13 @@ var compressions = map[string]transport.Compression{"s2": transport.S2, "zstd": 
 type producer struct {
 	sender *sender
 	index  int // among the sender's
-	reader *format.Reader
+	reader source
 	out    *transport.Output
 	route  *router.Writer
 	keyed  *router.KeyWriter // in place of route
 
 	unsampled int // keys until the next sample
+	shares    skew.Sample
 
 	sent, refused atomic.Uint64
 	// Of the refused records, so many are in the rejects, under its lock, and so many
@@ -43,55 +43,6 @@ type producer struct {
 
 	mu    sync.Mutex
 	files []string // as numbered in records
-}
-
-// openProducers opens the input, which may mean waiting for a header.
-func (s *sender) openProducers() (producers []*producer, err error) {
-	defer func() {
-		if errors.As(err, new(*format.UsageError)) {
-			err = UsageError{err}
-		}
-		if err != nil {
-			closeReaders(producers)
-		}
-	}()
-	options, groups := s.Exchange.FormatOptions(), [][]string{s.Files}
-	if protocol.Pointwise(s.Exchange) && s.Senders == 1 && len(s.Files) > 1 {
-		if i := slices.Index(s.Files, format.Stdin); slices.Contains(s.Files[i+1:], format.Stdin) {
-			return nil, UsageError{errors.New("standard input can be only one of the producers")}
-		}
-		groups = slices.Collect(slices.Chunk(s.Files, 1))
-		if options.Format == "" {
-			if options.Format, err = format.OfFiles(s.Files); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if count := max(len(groups), s.Senders); s.Exchange.Route == config.RouteForward && count != len(s.workers) {
-		return nil, UsageError{fmt.Errorf("the forward route needs one worker for each file or sender, and there are %d of those and %d workers", count, len(s.workers))}
-	}
-	var headed *format.Reader
-	for i, files := range groups {
-		r, err := format.Open(files, options)
-		if err != nil {
-			return producers, err
-		}
-		producers = append(producers, &producer{sender: s, index: i, reader: r, numbering: newNumbering()})
-		if headed != nil {
-			if err := headed.SameHeader(r); err != nil {
-				return producers, err
-			}
-		} else if len(r.Header()) > 0 {
-			headed = r
-		}
-	}
-	return producers, nil
-}
-
-func closeReaders(producers []*producer) {
-	for _, p := range producers {
-		p.reader.Close()
-	}
 }
 
 // open opens the output, which ends with the job if run has not closed it.

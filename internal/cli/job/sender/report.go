@@ -27,11 +27,16 @@ func (s *sender) tally() (read, rejected uint64) {
 	return read, s.rejects.count.Load()
 }
 
-// key returns the current record's key, and samples it for status.
+// key returns the current record's key, and samples it for status and for the summary.
 func (p *producer) key() []byte {
 	key := p.reader.Key()
 	if p.unsampled--; p.unsampled < 0 {
 		p.unsampled = p.sender.keys.Sample(key)
+	}
+	if p.shares.Wants() {
+		if _, subtask, err := p.sender.placement.Locate(key); err == nil {
+			p.shares.Add(key, subtask)
+		}
 	}
 	return key
 }

@@ -77,7 +77,7 @@ func (s *sender) settings() map[string]string {
 	e, set := s.Exchange, map[string]string{}
 	for name, value := range map[string]any{
 		"the command": fmt.Sprintf("%q", e.Exec), "--route": e.Route, "--keep-order": e.KeepOrder,
-		"--format": s.spec.Format, "--delimiter": e.Delimiter, "--no-header": e.NoHeader, "--skip-rows": e.SkipRows,
+		"--format": s.spec.Format, "--delimiter": e.Delimiter, "--quoting": e.Quoting, "--no-header": e.NoHeader, "--skip-rows": e.SkipRows,
 	} {
 		if text := fmt.Sprint(value); text != "" && value != false && value != 0 {
 			set[name] = text

@@ -18,6 +18,7 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/internal/cli/keying"
+	"github.com/shuffled/shuffled/internal/cli/mapper"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -26,6 +27,8 @@ type Options struct {
 	// Exchange has passed its Validate.
 	Exchange *config.Exchange
 	Files    []string
+	// Map, unless it is empty, is the shell text whose output stands for each file.
+	Map string
 	// Stdout takes the output, unless Output names a file for it. Stderr is where
 	// Console writes, and is only checked against the inputs.
 	Stdout, Stderr io.Writer
@@ -51,6 +54,8 @@ type Console interface {
 	Warn(text string)
 	// Stderr shows a line of a worker's standard error.
 	Stderr(subtask int, line []byte)
+	// MapStderr shows a line of the standard error of a file's mapper.
+	MapStderr(file string, line []byte)
 	// Follow shows the job's progress, which it may read at any time.
 	Follow(progress func() Progress)
 }
@@ -61,6 +66,8 @@ type Counts struct {
 	Read, Done, Rejected, Redelivered uint64
 	// Earlier is how many of Done a run before this one did.
 	Earlier uint64
+	// Skew names a worker that had far more than its share of a job that has succeeded.
+	Skew string
 }
 
 // Progress is how far a sender has read.
@@ -83,6 +90,7 @@ type sender struct {
 	placement keying.Placement
 	keys      *admin.KeySampler // nil if there is no status to tell
 	spec      protocol.Start
+	mappers   *mapper.Set
 	producers []*producer
 	output    *output
 	rejects   *rejects
@@ -106,6 +114,8 @@ func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) 
 	s := &sender{Options: o, node: node, workers: o.Exchange.Subtasks()}
 	s.ctx, s.fail = context.WithCancelCause(ctx)
 	defer s.fail(nil)
+	s.mappers = mapper.New(s.ctx, o.Map, func(file string, line []byte) { o.Console.MapStderr(admin.Printable(file), line) })
+	defer s.mappers.Stop()
 	prepared := make(chan error, 1)
 	go func() { prepared <- s.prepare() }()
 	select {
@@ -131,6 +141,9 @@ func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) 
 	kept, err := s.closeTarget(err)
 	reportEnd(err)
 	counts := s.counts()
+	if err == nil {
+		counts.Skew = s.producers[0].shares.Remark(len(s.workers)) // the key route has one producer
+	}
 	if !kept {
 		counts.Done = 0
 	}
@@ -151,7 +164,7 @@ func (s *sender) prepare() (err error) {
 	if err := cmp.Or(s.checkOptions(), s.checkFiles()); err != nil {
 		return UsageError{err}
 	}
-	producers, err := s.openProducers()
+	producers, head, err := s.openProducers()
 	if err != nil {
 		return err
 	}
@@ -161,14 +174,9 @@ func (s *sender) prepare() (err error) {
 		Reroute: e.Ack != "" && protocol.Elastic(e, s.Embedded),
 		Rejects: e.Rejects != "", Recalls: e.Ack != "" && e.ByLoad(), Binary: true,
 	}
-	dialect := producers[0].reader.Dialect()
-	for _, p := range producers {
-		if s.spec.Header = p.reader.Header(); len(s.spec.Header) > 0 {
-			dialect = p.reader.Dialect()
-			break
-		}
-	}
-	s.spec.Format, s.spec.Delimiter = dialect.Format, dialect.Delimiter
+	dialect := head.Dialect()
+	s.spec.Header, s.spec.Format, s.spec.Delimiter = head.Header(), dialect.Format, dialect.Delimiter
+	s.spec.Spaced, s.spec.Quoting = dialect.Spaced, dialect.Quoting
 	if err = s.spec.Check(); err != nil {
 		err = UsageError{err}
 	} else if err = s.openTarget(); err == nil {
@@ -199,6 +207,8 @@ func (s *sender) checkOptions() error {
 		needs = "--ack line, which tells when a record is done"
 	case !e.ByLoad():
 		needs = fmt.Sprintf("a load route: on route %s a worker's answers may depend on the records that it has had before", e.Route)
+	case s.Map != "":
+		needs = "a job without --map, since mappers need not print the same records in the same order again"
 	case s.Senders > 1:
 		needs = "a job of one sender, since the others would start again"
 	default:

@@ -11,8 +11,10 @@ import (
 // suspendWait is how long the nodes have to hear that the sender is about to stop.
 const suspendWait = time.Second
 
-// suspend has the nodes stop the job's workers, or let them go on.
+// suspend has the nodes stop the job's workers, or let them go on, and does the
+// same to the mappers.
 func (s *sender) suspend(suspend bool) {
+	s.mappers.Suspend(suspend)
 	request := protocol.Request{Op: protocol.OpContinue}
 	if suspend {
 		request.Op = protocol.OpSuspend
