@@ -39,10 +39,11 @@ type attempt struct {
 	wroteAt time.Time
 	quit    bool // it exited before its input was closed
 
-	behind  bool      // at the last look, it had not read its oldest record
-	beganAt time.Time // when it was first seen to have
-	overdue error     // why it was killed, if for taking too long
-	charged uint64    // the place in the input of the record that it was on then
+	lookedAt time.Time
+	behind   bool      // at the last look, it had not read its oldest record
+	beganAt  time.Time // when it was first seen to have
+	overdue  error     // why it was killed, if for taking too long
+	charged  uint64    // the place in the input of the record that it was on then
 }
 
 func newAcker(w *Worker) *acker {

@@ -49,6 +49,12 @@ func (a *acker) watch(t *attempt, short shortage) (plan, error) {
 		a.mu.Unlock()
 		return plan{look: forever}, nil // an answer that came just now has left a signal
 	}
+	// A look that is very late means that this process was stopped or starved, and
+	// an answer may be waiting unread. That time is not held against the worker.
+	if late := now.Sub(later(t.lookedAt, a.heardAt)) - 2*maxTick; late > 0 {
+		a.heardAt = a.heardAt.Add(late + maxTick)
+	}
+	t.lookedAt = now
 	var silent time.Duration
 	if !a.delivering && !t.gone() && t.overdue == nil {
 		silent = now.Sub(later(a.heardAt, free))
