@@ -111,7 +111,7 @@ func TestRetriesWaitTwiceAsLongEachTime(t *testing.T) {
 }
 
 func TestMaxRejects(t *testing.T) {
-	eachWay(t, "ack=line retries=0 format=jsonl max-rejects=2", echoUnless(`13) exit 1`), func(t *testing.T, w *way) {
+	eachWay(t, "ack=line retries=0 format=jsonl max-rejects=2", echoUnless(`13) exit 1`), func(_ *testing.T, w *way) {
 		const input = "1\n{oops\n13\n2\n"
 		w.start("--rejects bad").feed(input).exits(3).balances(2, 2)
 		w.start("--rejects bad").feed(input+"13\n").exits(1, "one more than --max-rejects 2")
