@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/shuffled/shuffled/internal/cli/stdio"
 )
 
 // Stdin is the path that stands for standard input.
@@ -160,7 +162,7 @@ func (r *Reader) openNext() error {
 	path := r.paths[0]
 	r.paths = r.paths[1:]
 	if path == Stdin {
-		return r.begin("standard input", os.Stdin)
+		return r.begin("standard input", stdio.Of(os.Stdin))
 	}
 	f, err := os.Open(path)
 	if err != nil {
