@@ -181,6 +181,9 @@ func (h *Host) attendSender(s *session, start *protocol.Start) error {
 	s.start = start
 	c, err := h.join(s)
 	if err != nil {
+		if errors.Is(err, errDraining) {
+			h.holdIfDrained(s)
+		}
 		return err
 	}
 	select {

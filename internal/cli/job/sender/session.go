@@ -17,6 +17,7 @@ import (
 type session struct {
 	replies  *transport.Input
 	requests *transport.Output
+	answered bool // belongs to the reader
 
 	mu     sync.Mutex // held while writing to requests
 	closed bool
@@ -70,8 +71,15 @@ func (s *session) ask(r protocol.Request) {
 
 // next returns the next reply, which is valid until the next call.
 func (s *session) next() (kind byte, body []byte, err error) {
+	if !s.answered {
+		s.answered = true
+		defer s.watchRequests()()
+	}
 	if !s.replies.Next() {
 		if e, ok := errors.AsType[*transport.Error](s.replies.Err()); ok {
+			if inner, ok := errors.AsType[*transport.Error](e.Err); ok {
+				e = inner // that of the requests
+			}
 			return 0, nil, e.Err
 		}
 		return 0, nil, errors.New("it ended the session")
@@ -81,6 +89,25 @@ func (s *session) next() (kind byte, body []byte, err error) {
 		return 0, nil, protocol.ErrMalformed
 	}
 	return reply[0], reply[1:], nil
+}
+
+// watchRequests passes a failure of the requests on to the reader, until stop is called.
+// If a node goes before it has opened its replies, nothing else ends the wait for them.
+func (s *session) watchRequests() (stop func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		for wait.Sleep(ctx, redial) {
+			s.mu.Lock()
+			if s.closed {
+				stop()
+			} else if err := s.requests.Err(); err != nil {
+				s.replies.Abort(err)
+				stop()
+			}
+			s.mu.Unlock()
+		}
+	}()
+	return stop
 }
 
 // abort fails the session at both ends. Any goroutine may call it.
