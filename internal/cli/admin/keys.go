@@ -14,7 +14,9 @@ import (
 
 const (
 	// keyWindow is how much of its sending a sender's frequent keys are drawn from.
+	// One that a slow worker holds to a trickle goes further back, for leastSample keys.
 	keyWindow = 5 * time.Second
+	leastSample = 100
 	// A batch is thinned to half when it has fullBatch keys.
 	fullBatch = 512
 	// maxGap is the mean number of records between two calls of Sample, at the most.
@@ -81,8 +83,8 @@ func (s *KeySampler) frequent(now time.Time, records uint64) ([]HotKey, Sample) 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.filling.at = now; len(s.filling.keys) > 0 {
-		s.batches = slices.DeleteFunc(s.batches, func(b batch) bool { return now.Sub(b.at) >= keyWindow })
 		s.batches, s.filling = append(s.batches, s.filling), batch{gap: 1}
+		s.forget(now.Add(-keyWindow))
 	}
 	if len(s.batches) == 0 {
 		return nil, Sample{}
@@ -102,6 +104,19 @@ func (s *KeySampler) frequent(now time.Time, records uint64) ([]HotKey, Sample) 
 		keys[i].Records = uint64(keys[i].Share * float64(records))
 	}
 	return keys, Sample{Records: total, Size: total * total / squares, Age: now.Sub(s.batches[len(s.batches)-1].at).Seconds()}
+}
+
+// forget drops the keys from before a time, but for those that make up leastSample.
+func (s *KeySampler) forget(before time.Time) {
+	wanted := leastSample
+	for i := len(s.batches) - 1; i >= 0; i-- {
+		b := &s.batches[i]
+		if !b.at.After(before) {
+			b.keys, b.gap = b.keys[max(len(b.keys)-wanted, 0):], 1
+		}
+		wanted = max(wanted-len(b.keys), 0)
+	}
+	s.batches = slices.DeleteFunc(s.batches, func(b batch) bool { return len(b.keys) == 0 })
 }
 
 func byShare[K comparable](keys map[K]HotKey) []HotKey {

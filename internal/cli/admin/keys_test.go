@@ -78,6 +78,13 @@ func TestAHotKeyIsFoundAtAnyRate(t *testing.T) {
 	}
 }
 
+func TestAHotKeyIsFoundInATrickle(t *testing.T) {
+	s := newStream().send(1, 200_000, mixed("old", 1)).send(leastSample, 1, mixed("whale", 1))
+	if k := hottest(make([]WorkerStatus, 2), s); k.Key != "whale" || k.Share != 1 {
+		t.Errorf("got %+v", k)
+	}
+}
+
 func TestOnlyRecentKeysAreHot(t *testing.T) {
 	idle, busy := make([]WorkerStatus, 4), []WorkerStatus{{Busy: 1}, {Subtask: 1}}
 	s := newStream().send(1, 200_000, mixed("old", 1)).send(10, 200, mixed("new", 0.6))

@@ -119,10 +119,10 @@ func summarizeRun(run []trace, now time.Time) Summary {
 		j.Records, j.Rejected = max(j.Records, taken), max(j.Rejected, setAside)
 	}
 
-	ago := func(seconds float64) time.Time { return now.Add(-time.Duration(seconds * float64(time.Second))) }
-	j.Began, j.Seconds = ago(began), began
+	ago := func(seconds float64) time.Time { return now.Add(-time.Duration(seconds*1000) * time.Millisecond) }
+	j.Began, j.Seconds = ago(began), now.Sub(ago(began)).Seconds()
 	if j.Outcome != Running {
-		j.Ended, j.Seconds = ago(ended), began-ended
+		j.Ended, j.Seconds = ago(ended), ago(ended).Sub(j.Began).Seconds()
 	}
 	if j.Outcome == Failed {
 		j.blame(run)

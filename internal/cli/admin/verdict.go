@@ -129,7 +129,7 @@ func judgeWorkers(j *JobStatus) (Verdict, bool) {
 		}
 		return blame(w, w.Stuck, reason)
 	}
-	busy := slices.DeleteFunc(suspects, func(w WorkerStatus) bool { return w.Busy < mostly })
+	busy := slices.DeleteFunc(suspects, func(w WorkerStatus) bool { return w.Busy-w.Held < mostly })
 	if len(busy) == 0 {
 		return Verdict{}, false
 	}
@@ -198,7 +198,7 @@ func judgeSenders(j *JobStatus, missing []string) Verdict {
 		return Verdict{Limit: LimitSender, Reason: "no records are being sent, and the workers have room"}
 	}
 	reason := "the workers take records as fast as they are sent"
-	if w := most(j.Workers, func(w WorkerStatus) float64 { return w.Busy }); w.Busy >= mostly {
+	if w := most(j.Workers, func(w WorkerStatus) float64 { return w.Busy - w.Held }); w.Busy-w.Held >= mostly {
 		reason += fmt.Sprintf("; they go round %s, which is slow", w.name())
 	}
 	return Verdict{Limit: LimitSender, Reason: reason}
@@ -238,11 +238,13 @@ func notableWorkers(j *JobStatus) (subtasks []int) {
 		case w.Stuck >= stuckAfter:
 			return 2
 		}
-		return math.Round(4*w.Busy) / 4 // coarse, so that rows do not trade places each second
+		return math.Round(4*w.Busy) / 4
 	}
+	// Both measures are coarse, so that rows do not trade places each second.
+	load := func(w WorkerStatus) float64 { return math.Round(w.Share * float64(len(j.Workers))) }
 	workers := slices.Clone(j.Workers)
 	slices.SortStableFunc(workers, func(a, b WorkerStatus) int {
-		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(b.Records, a.Records))
+		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(load(b), load(a)))
 	})
 	for _, w := range workers[:notable] {
 		subtasks = append(subtasks, w.Subtask)

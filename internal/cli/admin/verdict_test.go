@@ -38,6 +38,7 @@ func TestJudge(t *testing.T) {
 		"a link too full for any report":    {"load", workers{{Rate: 5, Fed: true}}, nil, nil, LimitNetwork, "no report from the sender"},
 		"a sender that has ended":           {"load", workers{{Rate: 5}}, nil, nil, LimitSender, "as fast as"},
 		"output that is confirmed late":     {"load", workers{{}}, senders{{Blocked: 1, Writing: 1}}, nil, LimitSender, "standard output"},
+		"a narrow link that holds output too": {"key", workers{{Busy: 0.6, Held: 0.45}}, senders{{Blocked: 0.9}}, nil, LimitNetwork, "waits to send"},
 		"a job that has just begun":         {"key", nil, nil, nil, LimitSender, "no records"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -68,6 +69,7 @@ func TestTheWorkersThatMatterComeFirst(t *testing.T) {
 		j.Workers[i].Subtask = i
 	}
 	j.Workers[4000].Stuck, j.Workers[3000].Stuck, j.Workers[2000].Busy, j.Workers[1000].Records = 9, 5, 0.6, 50
+	j.addUp()
 	j.Verdict = judge(&j, nil)
 	j.Notable = notableWorkers(&j)
 	for brief, rows := range map[bool]int{true: notable, false: len(j.Workers)} {
