@@ -76,7 +76,8 @@ func (w *Worker) Add(records int) {
 	}
 }
 
-// Pipe gives a way to ask how many bytes lie unread in the pipe of a new process.
+// Pipe gives a way to ask how many bytes a new process has yet to read, in its pipe
+// or on their way there.
 func (w *Worker) Pipe(unread func() int) {
 	if w == nil {
 		return
@@ -86,7 +87,7 @@ func (w *Worker) Pipe(unread func() int) {
 	w.pipe.level = unread
 }
 
-// Wrote counts bytes that the pipe has taken.
+// Wrote counts bytes that are put on that way.
 func (w *Worker) Wrote(bytes int) {
 	if w != nil {
 		w.written.Add(int64(bytes))

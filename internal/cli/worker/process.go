@@ -49,7 +49,8 @@ type process struct {
 	written int
 	meter   Meter
 
-	closed      atomic.Bool // its input is
+	unwritten   atomic.Int64 // bytes of a write that waits for room
+	closed      atomic.Bool  // its input is
 	lingered    atomic.Bool
 	wantsTTY    atomic.Bool
 	stderrSince atomic.Pointer[time.Time] // while the sink has a line of it
@@ -69,7 +70,7 @@ func (w *Worker) start(ctx context.Context, consume func(*process, io.Reader) er
 		p.closePipes()
 		return nil, fmt.Errorf("cannot start: %w", err)
 	}
-	p.meter.Pipe(p.unread)
+	p.meter.Pipe(func() int { return int(p.unwritten.Load()) + p.unread() })
 	ctx, refuse := context.WithCancel(ctx)
 	stopped := make(chan struct{})
 	disarm := context.AfterFunc(ctx, func() {
@@ -193,14 +194,15 @@ func (p *process) write(b []byte, limit time.Duration) (written int) {
 	if err != nil || len(b) == 0 || p.gone() {
 		return 0
 	}
+	p.unwritten.Store(int64(len(b)))
+	defer p.unwritten.Store(0)
+	p.meter.Wrote(len(b))
 	p.meter.Wait()
 	defer p.meter.Resume()
 	// This is File.Write, but it tells a slow process from one that has stopped.
 	_ = pipe.Write(func(fd uintptr) (done bool) {
 		n, err := writeSome(fd, b[written:])
-		if n > 0 {
-			p.meter.Wrote(n)
-		}
+		p.unwritten.Add(-int64(max(n, 0)))
 		if written += n; n > 0 && written < len(b) {
 			p.meter.Resume()
 			p.meter.Wait()

@@ -56,9 +56,16 @@ func awaitExit(pid int, ok []int, wantsTerminal func()) error {
 
 // pipeBytes returns the bytes in a pipe, given its open reading end, on which the
 // request cannot fail.
-func pipeBytes(pipe *os.File) int {
-	n, _ := unix.IoctlGetInt(int(pipe.Fd()), bytesToRead)
-	return n
+func pipeBytes(f *os.File) (bytes int) {
+	if pipe, err := f.SyscallConn(); err == nil {
+		// Unlike Fd, this is safe while the pipe is being closed, after which it holds nothing.
+		_ = pipe.Control(func(fd uintptr) {
+			if n, err := unix.IoctlGetInt(int(fd), bytesToRead); err == nil {
+				bytes = n
+			}
+		})
+	}
+	return bytes
 }
 
 // writeSome writes to a non-blocking pipe until it is full.
