@@ -106,10 +106,11 @@ func (f *fleet) answers(node, path string, status int, text string) {
 			return err
 		}
 		defer resp.Body.Close()
-		if body, err := io.ReadAll(resp.Body); err != nil || resp.StatusCode != status || !strings.Contains(string(body), text) {
-			return fmt.Errorf("%s gives %d and %.2000q (%v), want %d and %q", path, resp.StatusCode, body, err, status, text)
+		body, err := io.ReadAll(resp.Body)
+		if resp.StatusCode != status || !strings.Contains(string(body), text) {
+			return fmt.Errorf("%s gives %d and %.2000q, want %d and %q", path, resp.StatusCode, body, status, text)
 		}
-		return nil
+		return err
 	})
 }
 

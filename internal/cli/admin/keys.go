@@ -15,7 +15,7 @@ import (
 const (
 	// keyWindow is how much of its sending a sender's frequent keys are drawn from.
 	// One that a slow worker holds to a trickle goes further back, for leastSample keys.
-	keyWindow = 5 * time.Second
+	keyWindow   = 5 * time.Second
 	leastSample = 100
 	// A batch is thinned to half when it has fullBatch keys.
 	fullBatch = 512

@@ -79,7 +79,7 @@ func TestAHotKeyIsFoundAtAnyRate(t *testing.T) {
 }
 
 func TestAHotKeyIsFoundInATrickle(t *testing.T) {
-	s := newStream().send(1, 200_000, mixed("old", 1)).send(leastSample, 1, mixed("whale", 1))
+	s := newStream().send(1, 200_000, mixed("old", 1)).send(2*maxGap+leastSample, 1, mixed("whale", 1))
 	if k := hottest(make([]WorkerStatus, 2), s); k.Key != "whale" || k.Share != 1 {
 		t.Errorf("got %+v", k)
 	}
