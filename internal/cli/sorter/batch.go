@@ -1,6 +1,10 @@
 package sorter
 
-import "unsafe"
+import (
+	"bytes"
+	"slices"
+	"unsafe"
+)
 
 // An item stands for an entry while it is sorted.
 type item struct {
@@ -13,6 +17,8 @@ const (
 	itemSize = int(unsafe.Sizeof(item{}))
 	// indexCost is what sorting needs for each entry: an item, and room to move it.
 	indexCost = 2 * itemSize
+	// touchAhead is how many entries are fetched from memory at once.
+	touchAhead = 64
 )
 
 // A batch is the entries that are in memory. They fill one block from its start,
@@ -20,7 +26,8 @@ const (
 type batch struct {
 	memory      []byte
 	used, count int
-	largest     int // entry
+	largest     int  // entry
+	touched     byte // keeps the loads of touch from being optimised away
 }
 
 // fill takes as many entries as fit in size bytes, and at least one if it is
@@ -69,14 +76,74 @@ func (b *batch) sort() []item {
 	}
 	// The memory starts on a page and is a whole number of items long, so its end is aligned.
 	index := unsafe.Slice((*item)(unsafe.Pointer(&b.memory[len(b.memory)-b.count*indexCost])), 2*b.count)
-	items, offset := index[:b.count], 0
+	items := index[:b.count]
+	depth := b.index(items, b.guessCommon())
+	b.sortItems(items, index[b.count:], depth)
+	return items
+}
+
+// guessCommon returns the start that the first few keys share.
+func (b *batch) guessCommon() (common []byte) {
+	for i, rest := 0, b.memory; i < min(b.count, 64); i++ {
+		key, record, end := parseEntry(rest)
+		if i == 0 {
+			common = rest[key:record]
+		}
+		common, rest = commonStart(common, rest[key:record]), rest[end:]
+	}
+	return common
+}
+
+func commonStart(a, b []byte) []byte {
+	n := 0
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return a[:n]
+}
+
+// index fills in the items, and returns the depth of their prefixes. Those start
+// after what all keys have in common, such as "user-", if the guess at that holds.
+func (b *batch) index(items []item, common []byte) (depth int) {
+	offset := 0
 	for i := range items {
-		key, record, end := parseEntry(b.memory[offset:])
-		items[i] = item{prefixAt(b.memory[offset+key:offset+record], 0), uint32(offset), uint32(end)}
+		start, record, end := parseEntry(b.memory[offset:])
+		key := b.memory[offset+start : offset+record]
+		if !bytes.HasPrefix(key, common) {
+			return b.index(items, nil)
+		}
+		items[i] = item{prefixAt(key, len(common)), uint32(offset), uint32(end)}
 		offset += end
 	}
-	b.sortItems(items, index[b.count:], 0)
-	return items
+	return len(common)
+}
+
+// touch loads the ends of the entries. Sorted items point all over the memory,
+// and only in a loop as short as this do the waits for it overlap.
+func (b *batch) touch(items []item) {
+	var sum byte
+	for _, it := range items {
+		sum += b.memory[it.offset] + b.memory[it.offset+it.size/2] + b.memory[it.offset+it.size-1]
+	}
+	b.touched = sum
+}
+
+// write passes on the entries in order, or only their records.
+func (b *batch) write(w *pieceWriter, withKeys bool) error {
+	for items := range slices.Chunk(b.sort(), touchAhead) {
+		b.touch(items)
+		for _, it := range items {
+			out := b.entry(it)
+			if !withKeys {
+				_, record, _ := parseEntry(out)
+				out = out[record:]
+			}
+			if err := w.add(out); err != nil {
+				return err
+			}
+		}
+	}
+	return w.flush()
 }
 
 func (b *batch) entry(it item) []byte { return b.memory[it.offset : it.offset+it.size] }
@@ -85,10 +152,4 @@ func (b *batch) key(it item) []byte {
 	e := b.entry(it)
 	key, record, _ := parseEntry(e)
 	return e[key:record]
-}
-
-func (b *batch) record(it item) []byte {
-	e := b.entry(it)
-	_, record, _ := parseEntry(e)
-	return e[record:]
 }

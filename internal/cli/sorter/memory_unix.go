@@ -16,6 +16,7 @@ func allocate(size int) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot have %d bytes of memory to sort in: %w", size, err)
 	}
+	preferHugePages(memory)
 	return memory, nil
 }
 

@@ -3,6 +3,7 @@ package sorter
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 const (
@@ -42,10 +43,7 @@ func (b *batch) sortItems(items, spare []item, depth int) {
 			return
 		case differ == 0:
 			depth += prefixLen
-			for i := range items {
-				items[i].prefix = prefixAt(b.key(items[i]), depth)
-			}
-			continue
+			b.deepen(items, depth)
 		case len(items) <= fewItems:
 			insertionSort(items)
 			items = b.sortGroups(items, spare, depth, 0)
@@ -53,6 +51,16 @@ func (b *batch) sortItems(items, spare []item, depth int) {
 			shift := uint(max(bits.Len64(differ)-8, 0))
 			distribute(items, spare, shift)
 			items = b.sortGroups(items, spare, depth, shift)
+		}
+	}
+}
+
+// deepen gives items the prefixes at depth.
+func (b *batch) deepen(items []item, depth int) {
+	for items := range slices.Chunk(items, touchAhead) {
+		b.touch(items)
+		for i := range items {
+			items[i].prefix = prefixAt(b.key(items[i]), depth)
 		}
 	}
 }

@@ -93,13 +93,7 @@ func (s *Sorter) spill() (err error) {
 			return err
 		}
 	}
-	w := s.writer(context.Background(), s.file.write)
-	for _, it := range s.batch.sort() {
-		if err := w.add(s.batch.entry(it)); err != nil {
-			return err
-		}
-	}
-	err = w.flush()
+	err = s.batch.write(s.writer(context.Background(), s.file.write), true)
 	s.file.endRun(s.batch.largest)
 	s.batch.reset()
 	return err
@@ -110,12 +104,7 @@ func (s *Sorter) spill() (err error) {
 func (s *Sorter) Emit(ctx context.Context, write func(records []byte) error) error {
 	w := s.writer(ctx, write)
 	if s.file == nil {
-		for _, it := range s.batch.sort() {
-			if err := w.add(s.batch.record(it)); err != nil {
-				return err
-			}
-		}
-		return w.flush()
+		return s.batch.write(w, false)
 	}
 	if err := s.spill(); err != nil {
 		return err
