@@ -55,8 +55,8 @@ func (a *Answers) NextRun() (run []byte, count int, err error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	if !w.table {
-		run = w.take(w.wholeLines(w.limit))
+	if size := w.wholeLines(w.limit); a.dialect.IsPlain(w.unread()[:size]) {
+		run = w.take(size)
 		return run, countLines(run), nil
 	}
 	// An answer with an open quote is a run of its own, so that Dialect.Of fits each.

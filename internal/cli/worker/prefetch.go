@@ -15,6 +15,8 @@ const (
 
 	firstPatience  = 400 * time.Millisecond
 	promptPatience = 2 * time.Second
+	// No usual output buffer is flushed below smallestFlush.
+	smallestFlush = 512
 )
 
 // prefetch decides how many unanswered records a process may have: about twice as
@@ -53,8 +55,8 @@ func (p *prefetch) room(owed int) int {
 }
 
 // answered notes that a process whose input is open answered count of the records
-// that it owed, after a silence.
-func (p *prefetch) answered(count, owed int, silence time.Duration, now time.Time) {
+// that it owed, in size bytes, after a silence.
+func (p *prefetch) answered(count, owed, size int, silence time.Duration, now time.Time) {
 	if now.Sub(p.burstAt) > burstSpan {
 		p.burst, p.burstAt = 0, now
 		p.limit -= (p.limit + 3) / 4
@@ -64,7 +66,7 @@ func (p *prefetch) answered(count, owed int, silence time.Duration, now time.Tim
 	}
 	p.burst += count
 	p.limit = min(max(p.limit, 2*p.burst-1), maxPrefetch)
-	if p.prompt = p.prompt || owed <= 2; p.prompt {
+	if p.prompt = p.prompt || owed <= 2 || size < smallestFlush; p.prompt {
 		p.patience = promptPatience + 4*silence
 	}
 }

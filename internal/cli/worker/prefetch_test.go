@@ -17,7 +17,7 @@ func play(p *prefetch, m model, records int) (calls, most int) {
 		most = max(most, owed)
 		count, took := m(owed)
 		now = now.Add(took)
-		p.answered(count, owed, took, now)
+		p.answered(count, owed, 10*count, took, now)
 		owed, records = owed-count, records-count
 	}
 	return calls, most
@@ -60,7 +60,7 @@ func TestPrefetchSoonFillsABuffer(t *testing.T) {
 	if waited > time.Second || !p.hoards() {
 		t.Errorf("filling a buffer took %v, and hoards is %v", waited, p.hoards())
 	}
-	if p.answered(3000, owed, 0, time.Now()); p.room(owed-3000)+owed-3000 < 3000 || p.flushAfter() > time.Second {
+	if p.answered(3000, owed, 8192, 0, time.Now()); p.room(owed-3000)+owed-3000 < 3000 || p.flushAfter() > time.Second {
 		t.Errorf("after a flush, the limit is %d, and the input is closed after %v", p.limit, p.flushAfter())
 	}
 }
@@ -68,8 +68,9 @@ func TestPrefetchSoonFillsABuffer(t *testing.T) {
 func TestALongRecordEarnsNoPrefetch(t *testing.T) {
 	p := newPrefetch(0)
 	p.grow(1)
-	p.answered(1, 2, 30*time.Second, time.Now())
-	if p.flushed(0); p.limit != 1 || p.patience < time.Minute || p.flushAfter() < 30*time.Minute {
+	p.grow(2)
+	p.answered(1, 4, 10, 30*time.Second, time.Now())
+	if p.flushed(0); p.room(3) > 0 || p.patience < time.Minute || p.flushAfter() < 30*time.Minute {
 		t.Errorf("the limit is %d, patience %v, and the input is closed after %v", p.limit, p.patience, p.flushAfter())
 	}
 }

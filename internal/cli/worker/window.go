@@ -137,7 +137,7 @@ func (a *acker) match(p *process, run []byte, count int) error {
 	}
 	if now := time.Now(); count > 0 {
 		if a.usual, a.productive = now.Sub(a.heardAt), true; !p.closed.Load() {
-			a.prefetch.answered(count, a.given, a.usual, now)
+			a.prefetch.answered(count, a.given, len(run), a.usual, now)
 		}
 	}
 	done := a.take(count)

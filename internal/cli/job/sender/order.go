@@ -197,7 +197,7 @@ func (o *output) widen() bool {
 	defer o.mu.Unlock()
 	could := o.order.answers == 0 && o.order.blind < orderBudget/heldOverhead
 	if could {
-		o.order.blind *= 4
+		o.order.blind *= 8
 	}
 	return could
 }
