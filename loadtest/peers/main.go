@@ -1,5 +1,5 @@
 // Command peers measures shuffled beside gRPC, yamux, smux, NATS, Apache Flink,
-// GNU parallel and split, in one run. Its manual is README.md.
+// Timely Dataflow, GNU parallel and split, in one run. Its manual is README.md.
 package main
 
 import (
@@ -35,12 +35,13 @@ func newCommand() *cobra.Command {
 Workloads: ` + strings.Join(workloadNames(), ", ") + `
 Peers:     ` + strings.Join(peerNames(), ", ") + `
 
-The default is all of both. Flink needs a JDK and Maven.
+The default is all of both. Flink needs a JDK and Maven, and Timely needs Rust.
 
 Exit status: 0; 1 if a run failed or, with --check, a target was missed; 2 for
 bad usage or a missing program; 130 if interrupted.`,
 		Example: `  peers --check --report peers.html
   peers throughput --peers grpc,nats --repeats 1
+  peers keyed-64x64 --peers flink,grpc-nodes
   peers shell --scale 0.1`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -60,7 +61,8 @@ bad usage or a missing program; 130 if interrupted.`,
 	flags.BoolVar(&p.json, "json", false, "print one JSON object for each workload, not a table")
 	flags.BoolVar(&p.check, "check", false, "exit 1 if a target is missed")
 	flags.StringVar(&p.report, "report", "", "write an HTML page with plots to this `file`")
-	flags.StringVar(&p.svg, "svg", "", "write a plot of the throughput workloads to this `file`")
+	flags.StringVar(&p.svg, "svg", "", "write a plot of the keyed and throughput workloads to this `file`")
 	flags.BoolVarP(&p.quiet, "quiet", "q", false, "show no progress")
+	cmd.AddCommand(newPlotCommand())
 	return cmd
 }

@@ -12,10 +12,8 @@ import (
 	"github.com/shuffled/shuffled/loadtest/peers/internal/compare"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/flink"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/shell"
+	"github.com/shuffled/shuffled/loadtest/peers/internal/timely"
 )
-
-// allSizes stands for the throughput workload of every record size.
-const allSizes = "throughput"
 
 // A plan is what the command line asks for.
 type plan struct {
@@ -34,7 +32,7 @@ func peerNames() []string {
 }
 
 func workloadNames() []string {
-	names := []string{allSizes}
+	names := []string{compare.Throughput, compare.Keyed}
 	for _, w := range compare.Workloads() {
 		names = append(names, w.Name)
 	}
@@ -51,7 +49,7 @@ func (p *plan) complete(names []string) (err error) {
 	}
 	p.shell = slices.Contains(names, shell.Name)
 	for _, w := range compare.Workloads() {
-		if slices.Contains(names, w.Name) || w.Size != "" && slices.Contains(names, allSizes) {
+		if slices.Contains(names, w.Name) || slices.Contains(names, w.Family) {
 			p.workloads = append(p.workloads, w)
 		}
 	}
@@ -60,8 +58,8 @@ func (p *plan) complete(names []string) (err error) {
 		return errors.New("--scale must be from 0.001 to 10")
 	case p.repeats < 0 || p.repeats > scenario.MaxRepeats:
 		return fmt.Errorf("--repeats must be from 1 to %d", scenario.MaxRepeats)
-	case p.svg != "" && !slices.ContainsFunc(p.workloads, func(w compare.Workload) bool { return w.Size != "" }):
-		return errors.New("--svg needs a throughput workload")
+	case p.svg != "" && !slices.ContainsFunc(p.workloads, func(w compare.Workload) bool { return w.Family != "" }):
+		return errors.New("--svg needs a throughput or keyed workload")
 	}
 	return errors.Join(p.findPrograms(), cli.CanWrite(p.report), cli.CanWrite(p.svg))
 }
@@ -82,15 +80,21 @@ func choose(what string, given, all []string) ([]string, error) {
 func (p *plan) findPrograms() error {
 	for _, peer := range p.peers {
 		var programs []string
-		runs := func(w compare.Workload) bool { return slices.Contains(w.Stacks(p.peers), peer) }
-		if compare.IsFlink(peer) && slices.ContainsFunc(p.workloads, runs) {
-			programs = flink.Tools()
-		} else if p.shell && !slices.Contains(compare.Peers, peer) {
-			programs = []string{peer}
+		var install string
+		runs := slices.ContainsFunc(p.workloads, func(w compare.Workload) bool { return slices.Contains(w.Stacks(p.peers), peer) })
+		switch {
+		case runs && compare.IsFlink(peer):
+			programs, install = flink.Tools(), "a JDK, 17 or later, and Maven"
+		case runs && peer == compare.Timely:
+			programs, install = []string{timely.Tool}, "a current Rust toolchain"
+		case p.shell && peer == shell.Parallel:
+			programs, install = []string{peer}, "GNU parallel"
+		case p.shell && peer == shell.Split:
+			programs, install = []string{peer}, "GNU coreutils"
 		}
 		for _, program := range programs {
 			if _, err := exec.LookPath(program); err != nil {
-				return fmt.Errorf("peer %s needs %s; install it, or name the other peers with --peers", peer, program)
+				return fmt.Errorf("peer %s needs %s; install %s, or name the other peers with --peers", peer, program, install)
 			}
 		}
 	}

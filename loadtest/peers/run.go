@@ -27,7 +27,7 @@ func (p *plan) run(ctx context.Context, stdout, stderr io.Writer) error {
 			fmt.Fprintln(stderr, run)
 		}
 	}
-	page, plot := newPage(), newPlot()
+	page, found := newPage(), figures{}
 	var failures []error
 	missed := 0
 	finish := func(name string, r *result.Result, err error) {
@@ -41,6 +41,7 @@ func (p *plan) run(ctx context.Context, stdout, stderr io.Writer) error {
 		}
 		failures = append(failures, write(stdout))
 		missed += r.Missed()
+		found[name] = r.Runs
 		page.Sections = append(page.Sections, driver.Section(r))
 	}
 
@@ -52,9 +53,6 @@ func (p *plan) run(ctx context.Context, stdout, stderr io.Writer) error {
 			return ctx.Err()
 		}
 		finish(w.Name, r, err)
-		if err == nil && w.Size != "" {
-			addGroup(&plot, w.Size, r.Runs)
-		}
 	}
 	bench.Close()
 	if p.shell {
@@ -67,12 +65,13 @@ func (p *plan) run(ctx context.Context, stdout, stderr io.Writer) error {
 		finish(shell.Name, r, err)
 	}
 
-	if len(plot.Groups) > 1 {
-		page.Sections = slices.Insert(page.Sections, 0, report.Section{Title: allSizes, Plots: []report.Plot{plot}})
+	plots := found.plots()
+	if len(plots) > 0 && len(page.Sections) > 1 {
+		page.Sections = slices.Insert(page.Sections, 0, report.Section{Title: "rates", Plots: plots})
 	}
 	failures = append(failures,
 		save(p.report, func(w io.Writer) error { return report.Write(w, page) }),
-		save(p.svg, func(w io.Writer) error { return report.WriteSVG(w, plot) }))
+		save(p.svg, func(w io.Writer) error { return report.WriteSVG(w, plots...) }))
 	if p.check && missed > 0 {
 		failures = append(failures, fmt.Errorf("targets missed: %d", missed))
 	}
@@ -85,21 +84,6 @@ func newPage() report.Page {
 		{Name: "Date", Value: time.Now().Format(time.RFC1123)},
 		{Name: "Host", Value: fmt.Sprintf("%d cores, %s/%s, %s", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())},
 	}}
-}
-
-func newPlot() report.Bars {
-	return report.Bars{Title: "One channel over loopback TCP", Unit: "million records/s, each size on its own scale", Relative: true}
-}
-
-// addGroup adds one record size to the plot. Every size has the same runs.
-func addGroup(plot *report.Bars, size string, runs []result.Run) {
-	plot.Groups = append(plot.Groups, size)
-	for i, run := range runs {
-		if i == len(plot.Series) {
-			plot.Series = append(plot.Series, report.Series{Name: run.Name})
-		}
-		plot.Series[i].Values = append(plot.Series[i].Values, run.Metrics["rate"]/1e6)
-	}
 }
 
 // save leaves an earlier file alone unless write succeeds.

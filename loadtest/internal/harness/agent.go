@@ -79,7 +79,7 @@ func relay(ctx context.Context, c net.Conn, args []string) error {
 	if err := c.SetReadDeadline(time.Time{}); err != nil {
 		return err
 	}
-	p, err := spawn(ctx, args)
+	p, err := spawn(ctx, "", args)
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,13 @@ func (c *Child) Close() { c.close() }
 // Start runs this program again with the given arguments, which must lead it to
 // call Serve. The child ends with ctx, and Receive then fails.
 func Start(ctx context.Context, args ...string) (*Child, error) {
-	p, err := spawn(ctx, args)
+	return StartProgram(ctx, "", args...)
+}
+
+// StartProgram is Start for another program, which must end when its standard
+// input does. An empty name is this one.
+func StartProgram(ctx context.Context, program string, args ...string) (*Child, error) {
+	p, err := spawn(ctx, program, args)
 	if err != nil {
 		return nil, err
 	}
@@ -37,13 +43,14 @@ type process struct {
 	stop   func()
 }
 
-func spawn(ctx context.Context, args []string) (*process, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
+func spawn(ctx context.Context, program string, args []string) (_ *process, err error) {
+	if program == "" {
+		if program, err = os.Executable(); err != nil {
+			return nil, err
+		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	cmd := exec.CommandContext(ctx, self, args...)
+	cmd := exec.CommandContext(ctx, program, args...)
 	p := &process{stop: func() {
 		cancel()
 		_ = cmd.Wait() // a failure has come as a message, or as ErrGone

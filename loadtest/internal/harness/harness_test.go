@@ -59,7 +59,7 @@ func TestChildsErrorReachesItsParent(t *testing.T) {
 
 func TestStuckChildEndsByItself(t *testing.T) {
 	for _, mode := range []string{"stuck", "brief"} {
-		p, err := spawn(t.Context(), []string{"child", mode})
+		p, err := spawn(t.Context(), "", []string{"child", mode})
 		if err != nil {
 			t.Fatal(err)
 		}

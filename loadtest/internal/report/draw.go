@@ -15,6 +15,7 @@ const (
 	plotHeight     = 290
 	wideWidth      = 1140
 	imageWidth     = 980
+	imageHeight    = plotHeight + 60
 	legendWidth    = 190
 	fontSize       = 9.5
 	maxTicks       = 11
@@ -24,6 +25,7 @@ const (
 // seriesColors start with Okabe and Ito's, which colour-blind readers can tell apart.
 var seriesColors = []string{
 	"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c8c8c", "#7b5ea7", "#b5a800", "#3d3d3d",
+	"#8c564b",
 }
 
 // palette remembers which colour each series name was given.
@@ -70,7 +72,7 @@ func (f figure) draw(colors palette, standalone bool) ([]byte, error) {
 	size := charts.PainterOptions{OutputFormat: charts.ChartOutputSVG, Width: plotWidth, Height: plotHeight}
 	switch {
 	case standalone:
-		size.Width, size.Height = imageWidth, plotHeight+60
+		size.Width, size.Height = imageWidth, imageHeight
 		fr.padding = charts.NewBox(16, 16, legendWidth+16, 16)
 		fr.title = charts.TitleOption{Text: f.Title + " (" + f.Unit + ")", FontStyle: charts.FontStyle{FontSize: 12}}
 		fr.legend = charts.LegendOption{

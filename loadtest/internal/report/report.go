@@ -8,6 +8,7 @@ package report
 import (
 	"bytes"
 	_ "embed"
+	"errors"
 	"fmt"
 	"html/template"
 	"io"
@@ -122,16 +123,26 @@ func viewOf(s Section) (sectionView, error) {
 	return view, nil
 }
 
-// WriteSVG writes one plot, with its title, as an image file.
-func WriteSVG(w io.Writer, p Plot) error {
-	f := p.figure()
-	if f.empty() {
-		return fmt.Errorf("report: plot %q has no values", f.Title)
+// WriteSVG writes plots, with their titles and one below the other, as an image file.
+func WriteSVG(w io.Writer, plots ...Plot) error {
+	if len(plots) == 0 {
+		return errors.New("report: there is nothing to plot")
 	}
-	svg, err := f.draw(palette{}, true)
-	if err != nil {
-		return fmt.Errorf("report: %w", err)
+	var image bytes.Buffer
+	fmt.Fprintf(&image, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d">`, imageWidth, len(plots)*imageHeight)
+	colors := palette{}
+	for i, p := range plots {
+		f := p.figure()
+		if f.empty() {
+			return fmt.Errorf("report: plot %q has no values", f.Title)
+		}
+		svg, err := f.draw(colors, true)
+		if err != nil {
+			return fmt.Errorf("report: %w", err)
+		}
+		fmt.Fprintf(&image, `<svg y="%d" height="%d">%s</svg>`, i*imageHeight, imageHeight, svg)
 	}
-	_, err = w.Write(svg)
+	image.WriteString("</svg>\n")
+	_, err := image.WriteTo(w)
 	return err
 }

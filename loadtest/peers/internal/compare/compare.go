@@ -15,6 +15,7 @@ import (
 	"github.com/shuffled/shuffled/loadtest/internal/result"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/flink"
+	"github.com/shuffled/shuffled/loadtest/peers/internal/timely"
 )
 
 // A Bench runs workloads one at a time. It must be closed.
@@ -24,7 +25,10 @@ type Bench struct {
 	Repeats  int     // zero leaves it to the workload
 	Progress func(run string)
 
-	jvm *flink.JVM // started when first needed
+	// These are started and built when first needed.
+	jvm    *flink.JVM
+	keyed  bool // the JVM is warm for keyed jobs
+	timely timely.Program
 }
 
 // Close ends the JVM, if there is one.
@@ -40,7 +44,14 @@ func (b *Bench) Close() {
 func (b *Bench) Run(ctx context.Context, w Workload) (*result.Result, error) {
 	stacks, repeats := w.Stacks(b.Peers), cmp.Or(b.Repeats, w.repeats)
 	if slices.ContainsFunc(stacks, IsFlink) {
-		if err := b.startFlink(ctx); err != nil {
+		if err := b.startFlink(ctx, w.width > 0); err != nil {
+			return nil, err
+		}
+	}
+	if slices.Contains(stacks, Timely) && b.timely == "" {
+		b.Progress("fetching and building Timely")
+		var err error
+		if b.timely, err = timely.Build(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -74,8 +85,15 @@ func (b *Bench) once(ctx context.Context, w Workload, stack string) (result.Run,
 	if err != nil {
 		return result.Run{}, err
 	}
-	if IsFlink(stack) {
-		return b.runFlink(flinkJob(&s.Runs[0].Workload))
+	switch run := &s.Runs[0].Workload; {
+	case IsFlink(stack):
+		return b.runFlink(run)
+	case stack == Timely:
+		d, err := b.timely.Run(ctx, run)
+		if err != nil {
+			return result.Run{}, fmt.Errorf("%s: %w", stack, err)
+		}
+		return d.Measure(run), nil
 	}
 	r, astray, err := driver.Run(ctx, s, driver.Options{})
 	if err != nil {

@@ -1,16 +1,13 @@
 package compare
 
 import (
-	"maps"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/shuffled/shuffled/loadtest/internal/measure"
 	"github.com/shuffled/shuffled/loadtest/internal/result"
-	"github.com/shuffled/shuffled/loadtest/peers/internal/flink"
 )
 
 func straggler() Workload {
@@ -27,8 +24,10 @@ func TestWorkloadsMatchTheBuiltInScenarios(t *testing.T) {
 			}
 		}
 		for _, target := range w.targets {
-			if !slices.Contains(stacks, target.peer) {
-				t.Errorf("%s has a target for %s, which never runs it", w.Name, target.peer)
+			for _, peer := range target.peers {
+				if !slices.Contains(stacks, peer) {
+					t.Errorf("%s has a target for %s, which never runs it", w.Name, peer)
+				}
 			}
 		}
 	}
@@ -51,23 +50,11 @@ func TestFlinkGetsTheSameStraggler(t *testing.T) {
 	}
 }
 
-func TestFlinkIsMeasuredAfterItsWarmup(t *testing.T) {
-	job := flink.Job{Size: 10, Warmup: measure.Bin, End: 3 * measure.Bin}
-	run := measureFlink(job, &flink.Outcome{RemoteBytes: 1, Compiling: measure.Bin, Received: []flink.Received{
-		{Timeline: measure.Timeline{999, 10, 20}, Latencies: []time.Duration{time.Millisecond}},
-		{Timeline: measure.Timeline{999, 5, 5}},
-	}})
-	want := map[string]float64{"rate": 2000, "bytes": 20000, "remote": 1, "jit": 0.5, "p50": 0.001, "p98": 0.001, "p99": 0.001, "p99.9": 0.001}
-	if !maps.Equal(run.Metrics, want) || !slices.Equal(run.Shares, []float64{0.75, 0.25}) {
-		t.Errorf("%v, shares %v", run.Metrics, run.Shares)
-	}
-}
-
 func TestChecks(t *testing.T) {
 	got := map[string]bool{}
 	for _, c := range straggler().checks([]result.Run{
 		{Name: "shuffled", Metrics: map[string]float64{"rate": 100, "p99": 0.05}},
-		{Name: FlinkAdaptive, Metrics: map[string]float64{"rate": 101, "jit": 0.5}},
+		{Name: FlinkAdaptive, Metrics: map[string]float64{"rate": 102, "jit": 0.5}},
 		{Name: FlinkStock, Metrics: map[string]float64{"rate": 99, "p99": 1, "jit": 0}},
 	}) {
 		got[c.Name] = c.OK()

@@ -11,6 +11,7 @@ import (
 	"github.com/shuffled/shuffled/loadtest/internal/result"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/flink"
+	"github.com/shuffled/shuffled/router"
 )
 
 // Flink runs as three peers. With one consumer it ignores the adaptive
@@ -28,7 +29,9 @@ const (
 	maxAttempts = 6
 
 	warmupJob = 2500 * time.Millisecond
-	plotStep  = 50 * time.Millisecond
+
+	// flinkOutputMemory is one buffer for each of a keyed producer's consumers, in all.
+	flinkOutputMemory = 4 << 20
 )
 
 // IsFlink reports whether a peer needs Java.
@@ -43,6 +46,13 @@ func flinkSettings(w *scenario.Workload) map[string]string {
 	}
 	switch {
 	case w.Stack == FlinkStock:
+	case w.Route == scenario.Key:
+		pairs, segment := w.Producers.Count()*w.Consumers.Count(), min(flinkOutputMemory/w.Consumers.Count(), 256<<10)
+		// Each TaskManager's half of the pairs needs buffers at both ends.
+		network := fmt.Sprint(max(pairs*segment*5/2, 64<<20), "b")
+		s["taskmanager.memory.segment-size"], s["execution.buffer-timeout.enabled"] = fmt.Sprint(segment, "b"), "false"
+		s["taskmanager.memory.network.min"], s["taskmanager.memory.network.max"] = network, network
+		s["pipeline.max-parallelism"] = strconv.Itoa(router.DefaultGroups)
 	case len(w.Pace) > 0:
 		s[flushEvery], s[debloat+"enabled"], s[debloat+"target"] = "5ms", "true", "10ms"
 	case w.Offered() > 0:
@@ -58,6 +68,9 @@ func flinkJob(w *scenario.Workload) flink.Job {
 		Producers: w.Producers.Count(), Size: int(w.Size), Rate: w.Offered(), Costs: make([]time.Duration, w.Consumers.Count()),
 		Warmup: w.Warmup, End: w.End(), Bin: measure.Bin, Settings: flinkSettings(w),
 	}
+	if w.Route == scenario.Key {
+		job.Keys = w.Keys
+	}
 	for i := range job.Costs {
 		if rate := w.Steps(i)[0].Rate; rate > 0 {
 			job.Costs[i] = time.Duration(1e9 / rate)
@@ -66,18 +79,27 @@ func flinkJob(w *scenario.Workload) flink.Job {
 	return job
 }
 
-// startFlink also has the JVM compile the path of a record, at every size.
-func (b *Bench) startFlink(ctx context.Context) (err error) {
-	if b.jvm != nil {
+// startFlink also has the JVM compile the path of a record. Keyed jobs get a JVM
+// of their own, so that neither kind runs on code that was compiled for both.
+func (b *Bench) startFlink(ctx context.Context, keyed bool) (err error) {
+	if b.jvm != nil && b.keyed == keyed {
 		return nil
 	}
+	b.Close()
 	b.Progress("fetching, building and warming Flink")
-	if b.jvm, err = flink.Start(ctx); err != nil {
+	if b.jvm, err = flink.Start(ctx, keyed); err != nil {
 		return err
 	}
-	for _, size := range []scenario.Size{100, 16, 1024, 100} {
-		one := scenario.Placement{"": 1}
-		w := scenario.Workload{Stack: Flink, Producers: one, Consumers: one, Active: 1, Size: size, Duration: warmupJob}
+	b.keyed = keyed
+	for _, job := range []struct {
+		size  scenario.Size // of one channel's records
+		width int           // of a keyed exchange
+	}{{100, 2}, {16, 8}, {1024, 8}, {100, 2}} {
+		w := scenario.Workload{Stack: Flink, Producers: scenario.Placement{"": 1}, Size: job.size, Duration: warmupJob}
+		if keyed {
+			w.Route, w.Keys, w.Size, w.Producers = scenario.Key, 100_000, 100, onTwoNodes(job.width)
+		}
+		w.Consumers, w.Active = w.Producers, w.Producers.Count()
 		if _, err := b.jvm.Run(flinkJob(&w)); err != nil {
 			b.Close()
 			return err
@@ -86,51 +108,19 @@ func (b *Bench) startFlink(ctx context.Context) (err error) {
 	return nil
 }
 
-func (b *Bench) runFlink(job flink.Job) (result.Run, error) {
+func (b *Bench) runFlink(w *scenario.Workload) (result.Run, error) {
 	for attempt := 1; ; attempt++ {
-		o, err := b.jvm.Run(job)
+		o, err := b.jvm.Run(flinkJob(w))
 		if err != nil {
 			b.Close() // the next workload gets a new one
 			return result.Run{}, err
 		}
-		run := measureFlink(job, o)
+		run := o.Measure(w)
+		run.Metrics["remote"] = float64(o.RemoteBytes) / float64(o.RemoteBytes+o.LocalBytes)
+		run.Metrics["jit"] = o.Compiling.Seconds() / w.Duration.Seconds()
 		if run.Metrics["jit"] <= warmJIT || attempt == maxAttempts {
 			return run, nil
 		}
 		b.Progress("again, since the JVM was still compiling")
 	}
-}
-
-// measureFlink works out the metrics as package driver does for the other stacks.
-func measureFlink(job flink.Job, o *flink.Outcome) result.Run {
-	var read measure.Timeline
-	latencies := measure.NewLatencies()
-	for _, r := range o.Received {
-		read = read.Plus(r.Timeline)
-		latencies.Add(r.Latencies...)
-	}
-	rate := read.Rate(job.Warmup, job.End)
-	run := result.Run{Metrics: map[string]float64{
-		"rate": rate, "bytes": rate * float64(job.Size),
-		"remote": float64(o.RemoteBytes) / float64(o.RemoteBytes+o.LocalBytes),
-		"jit":    o.Compiling.Seconds() / (job.End - job.Warmup).Seconds(),
-	}}
-	if rate > 0 {
-		for _, r := range o.Received {
-			run.Shares = append(run.Shares, r.Timeline.Rate(job.Warmup, job.End)/rate)
-		}
-	}
-	if latencies.Count() > 0 {
-		for _, p := range []float64{50, 75, 90, 98, 99, 99.9, 100} {
-			seconds := latencies.Percentile(p).Seconds()
-			run.Percentiles = append(run.Percentiles, result.Point{X: p, Y: seconds})
-			if name := fmt.Sprint("p", p); scenario.Metrics[name] == result.Seconds {
-				run.Metrics[name] = seconds
-			}
-		}
-	}
-	for at := time.Duration(0); at+plotStep <= job.End; at += plotStep {
-		run.Timeline = append(run.Timeline, result.Point{X: at.Seconds(), Y: read.Rate(at, at+plotStep)})
-	}
-	return run
 }

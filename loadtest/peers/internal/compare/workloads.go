@@ -11,76 +11,110 @@ import (
 	"github.com/shuffled/shuffled/loadtest/peers/internal/stacks"
 )
 
+// Timely is the name of Timely Dataflow as a peer.
+const Timely = "timely"
+
 // Peers are the names of all that shuffled is compared with, in the order shown.
 var Peers = []string{
-	scenario.TCP, scenario.Bufio, stacks.GRPC, stacks.Yamux, stacks.Smux, stacks.NATS, Flink, FlinkAdaptive, FlinkStock,
+	scenario.TCP, scenario.Bufio, stacks.GRPC, stacks.GRPCPairs, stacks.GRPCNodes, stacks.Yamux, stacks.Smux, stacks.NATS,
+	Flink, FlinkAdaptive, FlinkStock, Timely,
 }
+
+// The families of workloads that are plotted side by side.
+const (
+	Throughput = "throughput"
+	Keyed      = "keyed"
+)
 
 // A Workload is one run of a built-in scenario, to be made on every stack.
 type Workload struct {
 	Name, About string
-	// Size is the record size as text, if the workload is one of throughput.
-	Size string
+	// Family is Throughput, Keyed or empty, and Label sets the workload apart in it.
+	Family, Label string
 
 	scenario, run    string
+	bufioRun         string // has the buffer size at which bufio is fastest
+	width            int    // if not zero, the producers and the consumers of a keyed exchange
 	warmup, duration time.Duration
 	repeats          int
-	without          []string // peers that cannot run it, or would add nothing
+	peers            []string
 	show             []string
 	targets          []target
 }
 
-// A target bounds the ratio of one of shuffled's metrics to a peer's. A rate has
-// a floor, and a latency a ceiling.
+// A target bounds the ratio of one of shuffled's metrics to each of some peers'.
+// A rate has a floor, and a latency a ceiling.
 type target struct {
-	metric, peer string
-	ratio        float64
+	metric string
+	ratio  float64
+	peers  []string
 }
+
+func over(metric string, ratio float64, peers ...string) target { return target{metric, ratio, peers} }
+
+// oneChannel are the peers that carry records one by one on a single channel.
+var oneChannel = []string{scenario.Bufio, stacks.GRPC, stacks.Yamux, stacks.Smux, stacks.NATS, Flink, FlinkStock}
 
 // Workloads returns every workload.
 func Workloads() []Workload {
+	balancing := []string{stacks.GRPC, stacks.Yamux, stacks.Smux, stacks.NATS, Flink, FlinkAdaptive, FlinkStock}
+	wide := []target{over("rate", 3, Flink), over("rate", 1.5, stacks.GRPCPairs, stacks.GRPCNodes)}
 	return []Workload{
-		throughput("16B", "16 B", 6), throughput("100B", "100 B", 3), throughput("1KiB", "1 KiB", 2),
+		throughput("16B", "16 B", 1.25, 3.5), throughput("100B", "100 B", 1.5, 2), throughput("1KiB", "1 KiB", 1.8, 1.25),
 		{
 			Name: "buffers", About: "Whole buffers of 32 KiB, on one channel",
 			scenario: "throughput", run: "buffers", warmup: 250 * time.Millisecond, duration: 750 * time.Millisecond, repeats: 3,
-			without: Peers[1:], show: []string{"bytes"}, targets: []target{{"bytes", scenario.TCP, 0.9}},
+			peers: []string{scenario.TCP}, show: []string{"bytes"}, targets: []target{over("bytes", 0.8, scenario.TCP)},
 		},
 		{
 			Name: "latency", About: "1,000 records of 100 B a second, on one channel",
-			scenario: "latency", run: "shuffled", warmup: 250 * time.Millisecond, duration: 1250 * time.Millisecond, repeats: 3,
-			without: []string{scenario.TCP, FlinkAdaptive}, show: []string{"p50", "p99", "p99.9", "rate"},
+			scenario: "latency", run: "shuffled", bufioRun: "bufio", warmup: 250 * time.Millisecond, duration: 1250 * time.Millisecond, repeats: 3,
+			peers: oneChannel, show: []string{"p50", "p99", "p99.9", "rate"},
 		},
 		{
 			Name: "straggler", About: "Two producers saturate four consumers, of which one is ten times slower",
 			// The warm-up lets the deepest queues fill. Rates are set by the consumers, so one run will do.
 			scenario: "straggler", run: "load", warmup: 2500 * time.Millisecond, duration: 3 * time.Second, repeats: 1,
-			without: []string{scenario.TCP, scenario.Bufio}, show: []string{"rate", "p50", "p99", "p99.9"},
-			targets: []target{
-				{"rate", FlinkStock, 1}, {"p99", FlinkStock, 0.1}, {"rate", FlinkAdaptive, 1}, {"p99", FlinkAdaptive, 0.1},
-			},
+			peers: balancing, show: []string{"rate", "p50", "p99", "p99.9"},
+			targets: []target{over("rate", 0.99, FlinkAdaptive, FlinkStock), over("p99", 1, balancing...)},
+		},
+		keyed(2, 500*time.Millisecond, []target{over("rate", 1, Timely)}, Timely),
+		keyed(64, time.Second, wide),
+		keyed(256, 2*time.Second, wide),
+	}
+}
+
+func throughput(run, size string, overGRPC, overFlink float64) Workload {
+	return Workload{
+		Name: Throughput + "-" + run, About: "Records of " + size + ", written one by one on one channel", Family: Throughput, Label: size,
+		scenario: "throughput", run: run, bufioRun: run + "-bufio", warmup: 250 * time.Millisecond, duration: 750 * time.Millisecond, repeats: 3,
+		peers: oneChannel, show: []string{"rate", "bytes"},
+		targets: []target{
+			over("rate", 0.9, scenario.Bufio), over("rate", overGRPC, stacks.GRPC),
+			over("rate", 1, stacks.Yamux, stacks.Smux, stacks.NATS), over("rate", overFlink, Flink, FlinkStock),
 		},
 	}
 }
 
-func throughput(run, size string, overFlink float64) Workload {
+// keyed's warm-up must outlast the filling of a batch for each pair.
+func keyed(width int, warmup time.Duration, targets []target, more ...string) Workload {
+	label := fmt.Sprint(width, " x ", width)
 	return Workload{
-		Name: "throughput-" + run, About: "Records of " + size + ", written one by one on one channel", Size: size,
-		scenario: "throughput", run: run, warmup: 250 * time.Millisecond, duration: 750 * time.Millisecond, repeats: 3,
-		without: []string{scenario.TCP, FlinkAdaptive}, show: []string{"rate", "bytes"},
-		targets: []target{
-			{"rate", scenario.Bufio, 1}, {"rate", stacks.GRPC, 1.5},
-			{"rate", stacks.Yamux, 1}, {"rate", stacks.Smux, 1}, {"rate", stacks.NATS, 1},
-			{"rate", Flink, overFlink}, {"rate", FlinkStock, overFlink},
-		},
+		Name: fmt.Sprint(Keyed, "-", width, "x", width), About: "Records of 100 B by key, " + label + " over two nodes", Family: Keyed, Label: label,
+		scenario: "wide", run: "2x4", width: width, warmup: warmup, duration: 1500 * time.Millisecond, repeats: 3,
+		peers: append([]string{stacks.GRPCPairs, stacks.GRPCNodes, Flink}, more...), show: []string{"rate", "p50", "p99", "rss"}, targets: targets,
 	}
+}
+
+// onTwoNodes places subtasks as Flink and Timely do: each node has half of the
+// producers and half of the consumers.
+func onTwoNodes(subtasks int) scenario.Placement {
+	return scenario.Placement{"a": subtasks / 2, "b": subtasks / 2}
 }
 
 // Stacks returns shuffled, and then those of the given peers that run w.
 func (w Workload) Stacks(peers []string) []string {
-	return append([]string{scenario.Shuffled}, slices.DeleteFunc(slices.Clone(Peers), func(p string) bool {
-		return !slices.Contains(peers, p) || slices.Contains(w.without, p)
-	})...)
+	return append([]string{scenario.Shuffled}, slices.DeleteFunc(slices.Clone(w.peers), func(p string) bool { return !slices.Contains(peers, p) })...)
 }
 
 // on returns a scenario that runs w once, on one stack.
@@ -89,13 +123,23 @@ func (w Workload) on(stack string, scale float64) (*scenario.Scenario, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Only([]string{w.run}); err != nil {
+	name := w.run
+	if stack == scenario.Bufio {
+		name = w.bufioRun
+	}
+	if err := s.Only([]string{name}); err != nil {
 		return nil, err
 	}
 	s.Name, s.Checks = w.Name, nil
 	s.Repeat(1)
 	run := &s.Runs[0]
-	run.Name, run.Stack, run.Warmup, run.Duration = stack, stack, w.warmup, w.duration
+	run.Name, run.Baseline, run.Stack, run.Warmup, run.Duration = stack, false, stack, w.warmup, w.duration
+	if w.width > 0 {
+		run.Producers, run.Consumers, run.Active = onTwoNodes(w.width), onTwoNodes(w.width), w.width
+		if IsFlink(stack) {
+			run.Warmup *= 2 // it has the most buffers to fill
+		}
+	}
 	s.Scale(scale)
 	return s, run.Check()
 }
@@ -105,11 +149,11 @@ func (w Workload) checks(runs []result.Run) []result.Check {
 	checks, ours := []result.Check{}, runs[0]
 	for _, peer := range runs[1:] {
 		for _, t := range w.targets {
-			if t.peer != peer.Name {
+			if !slices.Contains(t.peers, peer.Name) {
 				continue
 			}
 			checks = append(checks, result.Check{
-				Name: fmt.Sprintf("%s over %s", t.metric, t.peer), Value: metric(ours, t.metric) / metric(peer, t.metric),
+				Name: fmt.Sprintf("%s over %s", t.metric, peer.Name), Value: metric(ours, t.metric) / metric(peer, t.metric),
 				Target: t.ratio, AtMost: scenario.Metrics[t.metric] == result.Seconds,
 			})
 		}

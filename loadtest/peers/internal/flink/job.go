@@ -2,21 +2,23 @@ package flink
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"time"
 
-	"github.com/shuffled/shuffled/loadtest/internal/measure"
+	"github.com/shuffled/shuffled/loadtest/peers/internal/foreign"
 )
 
-// A Job sends records from producers to consumers by rebalance.
+// A Job sends records from producers to consumers.
 type Job struct {
 	Producers int     `json:"producers"`
 	Size      int     `json:"size"`
 	Rate      float64 `json:"rate"` // of all producers; zero is as fast as they can
-	// Costs has the time that each consumer spends on a record. Latencies are
-	// taken only if the first is not zero, or Rate is set.
+	// Keys, unless zero, sends the records by keyBy, and has two TaskManagers share
+	// the subtasks. Otherwise they go by rebalance, and each subtask has its own.
+	Keys int `json:"keys"`
+	// Costs has the time that each consumer spends on a record. Every record is
+	// timed only if the first is not zero, or Rate is set.
 	Costs    []time.Duration   `json:"costs"`
 	Warmup   time.Duration     `json:"warmup"`
 	End      time.Duration     `json:"end"`
@@ -26,8 +28,7 @@ type Job struct {
 
 // Outcome is what a job did.
 type Outcome struct {
-	Sent     int64
-	Received []Received // by consumer
+	foreign.Delivery
 	// RemoteBytes and LocalBytes are Flink's count of what its consumers read,
 	// and LoopbackBytes is the kernel's of what the loopback interface carried.
 	RemoteBytes, LocalBytes, LoopbackBytes int64
@@ -35,27 +36,18 @@ type Outcome struct {
 	Compiling time.Duration
 }
 
-// Received is what one consumer saw.
-type Received struct {
-	Count     int64
-	Behind    int64 // records that came after a later one of their producer, or twice
-	Timeline  measure.Timeline
-	Latencies []time.Duration // of the records that came between the warm-up and the end
-}
-
 func (o *Outcome) verify(job Job) error {
-	var got, behind int64
-	for _, r := range o.Received {
-		got, behind = got+r.Count, behind+r.Behind
+	if err := o.Verify(); err != nil {
+		return fmt.Errorf("flink: %w", err)
 	}
+	// Under keyBy, half of the records are for a consumer in their own TaskManager.
 	payload := o.Sent * int64(job.Size)
-	switch {
-	case o.Sent == 0:
-		return errors.New("flink: no record was sent")
-	case got != o.Sent || behind > 0:
-		return fmt.Errorf("flink: %d records were sent and %d arrived, %d of them out of order", o.Sent, got, behind)
-	case o.LocalBytes > 0 || o.RemoteBytes < payload || o.LoopbackBytes < o.RemoteBytes:
-		return fmt.Errorf("flink: records did not all cross TCP: of %d bytes, local channels carried %d, remote ones %d, and the loopback interface %d",
+	wantRemote, mayBeLocal := payload, int64(0)
+	if job.Keys > 0 {
+		wantRemote, mayBeLocal = payload*45/100, o.RemoteBytes*55/45
+	}
+	if o.LocalBytes > mayBeLocal || o.RemoteBytes < wantRemote || o.LoopbackBytes < o.RemoteBytes {
+		return fmt.Errorf("flink: too few records cross TCP: of %d bytes, local channels carried %d, remote ones %d, and the loopback interface %d",
 			payload, o.LocalBytes, o.RemoteBytes, o.LoopbackBytes)
 	}
 	return nil

@@ -33,7 +33,11 @@ var sources embed.FS
 
 // jvmFlags pick the collector with the best throughput, and spare it from
 // growing the heap during a measurement.
-var jvmFlags = []string{"-XX:+UseParallelGC", "-Xms2g", "-Xmx2g", "-XX:+AlwaysPreTouch", "-XX:MaxDirectMemorySize=4g"}
+var jvmFlags = []string{"-XX:+UseParallelGC", "-Xms2g", "-Xmx2g", "-XX:+AlwaysPreTouch", "-XX:MaxDirectMemorySize=8g"}
+
+// crowdedFlags let the JIT compiler get its work done beside hundreds of busy
+// threads, by lowering their priority.
+var crowdedFlags = []string{"-XX:+DisplayVMOutputToStderr", "-XX:ThreadPriorityPolicy=1", "-XX:JavaPriority5_To_OSPriority=19"}
 
 // A JVM runs one job at a time.
 type JVM struct {
@@ -54,28 +58,33 @@ func jdkTool(name string) string {
 }
 
 // Start has Maven fetch Flink, compiles the job, and starts a JVM that ends
-// with ctx. The caller must call Close.
-func Start(ctx context.Context) (*JVM, error) {
+// with ctx. A crowded one is for jobs with far more subtasks than there are
+// cores. The caller must call Close.
+func Start(ctx context.Context, crowded bool) (*JVM, error) {
 	dir, err := os.MkdirTemp("", "shuffled-flink-")
 	if err != nil {
 		return nil, err
 	}
 	j := &JVM{dir: dir}
 	ctx, j.stop = context.WithCancel(ctx)
-	if err := j.start(ctx); err != nil {
+	flags := jvmFlags
+	if crowded {
+		flags = slices.Concat(flags, crowdedFlags)
+	}
+	if err := j.start(ctx, flags); err != nil {
 		j.Close()
 		return nil, fmt.Errorf("flink: %w", err)
 	}
 	return j, nil
 }
 
-func (j *JVM) start(ctx context.Context) error {
+func (j *JVM) start(ctx context.Context, flags []string) error {
 	classpath, err := build(ctx, j.dir)
 	if err != nil {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, jdkTool("java"),
-		slices.Concat(jvmFlags, []string{"-Djava.io.tmpdir=" + j.dir, "-cp", classpath, "Main"})...)
+		slices.Concat(flags, []string{"-Djava.io.tmpdir=" + j.dir, "-cp", classpath, "Main"})...)
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr); err != nil {
@@ -128,7 +137,7 @@ func (j *JVM) Close() {
 }
 
 // Run runs a job to its end. It fails unless every record arrived once and in
-// order, over TCP.
+// order, and TCP carried its share.
 func (j *JVM) Run(job Job) (*Outcome, error) {
 	stuck := time.AfterFunc(job.End+jobGrace, j.stop)
 	defer stuck.Stop()

@@ -2,30 +2,38 @@ package stacks
 
 import (
 	"encoding/binary"
-	"slices"
+	"math/bits"
 	"sync"
+
+	"google.golang.org/grpc/mem"
 
 	"github.com/shuffled/shuffled/loadtest/internal/worker"
 )
 
-const prefixSize = 4
+// A record's prefix has its length in the low bits. The rest may name its consumer.
+const (
+	prefixSize = 4
+	lengthBits = 22
+)
 
 // batches recycles batches, so that no peer pays for garbage of our making.
 var batches batchPool
 
 // batchPool is also a mem.BufferPool, which lets gRPC return a batch itself.
-type batchPool struct{ free sync.Pool }
+// It keeps each power of two apart.
+type batchPool struct{ free [bits.UintSize]sync.Pool }
 
 func (p *batchPool) Get(length int) *[]byte {
-	b, ok := p.free.Get().(*[]byte)
+	class := bits.Len(uint(max(length, 1) - 1))
+	b, ok := p.free[class].Get().(*[]byte)
 	if !ok {
-		b = new([]byte)
+		b = new(make([]byte, 1<<class))
 	}
-	*b = slices.Grow((*b)[:0], length)[:length]
+	*b = (*b)[:length]
 	return b
 }
 
-func (p *batchPool) Put(b *[]byte) { p.free.Put(b) }
+func (p *batchPool) Put(b *[]byte) { p.free[bits.Len(uint(cap(*b)))-1].Put(b) }
 
 // pack runs a source, and sends a batch when it is full or the source pauses.
 func pack(s *worker.Source, size int, send func(*[]byte) error) error {
@@ -57,26 +65,41 @@ func pack(s *worker.Source, size int, send func(*[]byte) error) error {
 // splitter finds the records in a stream, however it was cut. It reads them in
 // place, and copies only one that straddles two writes.
 type splitter struct {
-	sink    *worker.Sink
+	// whole takes the whole records at the start of b, and returns the rest.
+	whole   func(b []byte) []byte
 	partial []byte
 }
 
+func newSplitter(sink *worker.Sink) *splitter {
+	return &splitter{whole: func(b []byte) []byte {
+		for end := framedSize(b); end <= len(b); end = framedSize(b) {
+			sink.Take(b[prefixSize:end])
+			b = b[end:]
+		}
+		return b
+	}}
+}
+
+// Write never fails.
 func (s *splitter) Write(b []byte) (int, error) {
 	n := len(b)
 	for len(s.partial) > 0 && len(b) > 0 {
 		more := min(framedSize(s.partial)-len(s.partial), len(b))
 		s.partial, b = append(s.partial, b[:more]...), b[more:]
-		if len(s.partial) == framedSize(s.partial) {
-			s.sink.Take(s.partial[prefixSize:])
+		if len(s.whole(s.partial)) == 0 {
 			s.partial = s.partial[:0]
 		}
 	}
-	for end := framedSize(b); end <= len(b); end = framedSize(b) {
-		s.sink.Take(b[prefixSize:end])
-		b = b[end:]
-	}
-	s.partial = append(s.partial, b...)
+	s.partial = append(s.partial, s.whole(b)...)
 	return n, nil
+}
+
+// drain reads a message of gRPC's, and frees it.
+func (s *splitter) drain(message mem.BufferSlice) {
+	for _, piece := range message {
+		_, _ = s.Write(piece.ReadOnlyData())
+	}
+	message.Free()
 }
 
 // framedSize returns the size of b's first record with its prefix, as far as b tells.
@@ -84,5 +107,5 @@ func framedSize(b []byte) int {
 	if len(b) < prefixSize {
 		return prefixSize
 	}
-	return prefixSize + int(binary.LittleEndian.Uint32(b))
+	return prefixSize + int(binary.LittleEndian.Uint32(b)&(1<<lengthBits-1))
 }

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strconv"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/mem"
 )
 
@@ -15,6 +17,10 @@ const (
 	// grpcLeastWindow is the smallest that gRPC does not ignore.
 	grpcLeastWindow = 64 << 10
 	grpcSocketChunk = 256 << 10
+	// grpcConnWindow keeps the connection of a keyed exchange from being the limit.
+	grpcConnWindow = 16 << 20
+	// grpcService is followed by a stream's number, to make the name of its method.
+	grpcService = "/peers.Consumer/"
 )
 
 // rawCodec passes gRPC's own buffers through, in place of protobuf.
@@ -30,21 +36,34 @@ func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	return nil
 }
 
+func newGRPCServer(streamWindow, connWindow int, handle grpc.StreamHandler) *grpc.Server {
+	return grpc.NewServer(
+		experimental.BufferPool(&batches), // gRPC's own pool clears each buffer
+		grpc.ForceServerCodecV2(rawCodec{}), grpc.ReadBufferSize(grpcSocketChunk), grpc.UnknownServiceHandler(handle),
+		grpc.StaticStreamWindowSize(int32(max(streamWindow, grpcLeastWindow))), grpc.StaticConnWindowSize(int32(connWindow)))
+}
+
+func newGRPCClient(addr string) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(), grpc.WithWriteBufferSize(grpcSocketChunk), grpc.WithDisableRetry())
+}
+
+func openGRPC(ctx context.Context, conn *grpc.ClientConn, number int) (grpcOutlet, error) {
+	s, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, grpcService+strconv.Itoa(number), grpc.ForceCodecV2(rawCodec{}))
+	return grpcOutlet{s}, err
+}
+
 func listenGRPC(addr string, n int, t tuning, announce func(string) error) ([]inlet, error) {
 	l, err := net.Listen("tcp", addr)
 	if err != nil {
 		return nil, err
 	}
 	opened, failed := make(chan grpc.ServerStream), make(chan error, 1)
-	window := int32(max(t.window, grpcLeastWindow))
-	server := grpc.NewServer(
-		grpc.ForceServerCodecV2(rawCodec{}), grpc.ReadBufferSize(grpcSocketChunk),
-		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window*int32(n)),
-		grpc.UnknownServiceHandler(func(_ any, s grpc.ServerStream) error {
-			opened <- s
-			<-s.Context().Done() // returning would end the stream
-			return nil
-		}))
+	server := newGRPCServer(t.window, n*max(t.window, grpcLeastWindow), func(_ any, s grpc.ServerStream) error {
+		opened <- s
+		<-s.Context().Done() // returning would end the stream
+		return nil
+	})
 	go func() { failed <- server.Serve(l) }()
 	if err := announce(l.Addr().String()); err != nil {
 		return nil, err
@@ -79,18 +98,15 @@ func receiveGRPC(s grpc.ServerStream, w io.Writer) error {
 }
 
 func dialGRPC(ctx context.Context, addr string, n int, _ tuning) ([]outlet, error) {
-	conn, err := grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithNoProxy(), grpc.WithWriteBufferSize(grpcSocketChunk), grpc.WithDisableRetry())
+	conn, err := newGRPCClient(addr)
 	if err != nil {
 		return nil, err
 	}
 	outlets := make([]outlet, n)
 	for i := range outlets {
-		s, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, "/peers.Consumer/Push", grpc.ForceCodecV2(rawCodec{}))
-		if err != nil {
+		if outlets[i], err = openGRPC(ctx, conn, i); err != nil {
 			return nil, err
 		}
-		outlets[i] = grpcOutlet{s}
 	}
 	return outlets, nil
 }

@@ -2,8 +2,8 @@
 //
 // None of them knows records or routes, so this package adds what a careful
 // user would: batches of length-prefixed records, each sent to whichever
-// consumer has room. It owns that and each library's settings, and leaves
-// producing, consuming and measuring to package worker.
+// consumer has room, or to those that own its keys. It owns that and each
+// library's settings, and leaves producing, consuming and measuring to package worker.
 package stacks
 
 import (
@@ -21,16 +21,24 @@ const (
 	Yamux = "yamux"
 	Smux  = "smux"
 	NATS  = "nats"
+
+	// The keyed exchanges: gRPC with a stream for each pair of subtasks, and with
+	// one for each pair of nodes.
+	GRPCPairs = "grpc-pairs"
+	GRPCNodes = "grpc-nodes"
 )
 
-// All returns the stacks by name. Each needs all producers on one node, and all
-// consumers on another.
+// All returns the stacks by name. But for the keyed ones, each needs all producers
+// on one node, and all consumers on another.
 func All() map[string]worker.Stack {
 	return map[string]worker.Stack{
 		GRPC:  carrier{listenGRPC, dialGRPC, tuning{batch: 256 << 10, window: 4 << 20}}.run,
 		Yamux: carrier{listenYamux, dialYamux, tuning{batch: 256 << 10, window: 4 << 20}}.run,
 		Smux:  carrier{listenSmux, dialSmux, tuning{batch: 128 << 10, window: 4 << 20}}.run,
 		NATS:  carrier{listenNATS, dialNATS, tuning{batch: 512 << 10, window: 8 << 20}}.run,
+
+		GRPCPairs: keyed(tunePairs, wirePairs),
+		GRPCNodes: keyed(tuneNodes, wireNodes),
 	}
 }
 
@@ -38,9 +46,13 @@ func All() map[string]worker.Stack {
 // small that the collector would otherwise run all the time.
 const gcPercent = 800
 
-// tuning is in bytes: the size of a batch, and how much may be on its way to
-// one consumer.
-type tuning struct{ batch, window int }
+// tuning is what a user of a stack has to choose.
+type tuning struct {
+	batch, window int // bytes in a batch, and on their way on a stream
+	// For keyed exchanges: the batches in a queue, and the size of those that a
+	// receiver deals out.
+	queue, dealt int
+}
 
 // shortQueues is for paced consumers, where whatever is queued is only latency.
 // A library with a floor on its window uses that.
@@ -86,7 +98,7 @@ func (c carrier) run(ctx context.Context, j *worker.Job) error {
 	}
 	var tasks []func() error
 	for i, sink := range j.Sinks {
-		tasks = append(tasks, func() error { return inlets[i](&splitter{sink: sink}) })
+		tasks = append(tasks, func() error { return inlets[i](newSplitter(sink)) })
 	}
 	return worker.Together(tasks...)
 }

@@ -39,18 +39,29 @@ final class Consumer implements SinkWriter<byte[]> {
         }
         lastId[producer] = id;
         count++;
+        long stamp = (long) Run.WORD.get(record, 8);
         if (timed) {
             long now = now();
             note(now, 1);
-            if (now >= run.spec.warmup() && now < run.spec.end()) {
-                latencies.add(now - (long) Run.WORD.get(record, 8));
-            }
+            time(stamp, now);
             // After the end, records are only counted, so that the job drains at once.
             if (cost > 0 && now < run.spec.end()) {
                 spend(now);
             }
-        } else if (count % Run.CLOCK_EVERY == 0) {
+            return;
+        }
+        if (stamp != 0) {
+            time(stamp, now());
+        }
+        if (count % Run.CLOCK_EVERY == 0) {
             note(now(), Run.CLOCK_EVERY);
+        }
+    }
+
+    /** Records that come after the end count too, since they are the slowest. */
+    private void time(long stamp, long now) {
+        if (now >= run.spec.warmup()) {
+            latencies.add(now - stamp);
         }
     }
 

@@ -9,11 +9,13 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.typeinfo.PrimitiveArrayTypeInfo;
+import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.runtime.jobgraph.JobGraph;
 import org.apache.flink.runtime.minicluster.MiniCluster;
 import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
+import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.util.ExceptionUtils;
 
@@ -21,7 +23,8 @@ import org.apache.flink.util.ExceptionUtils;
  * Runs one Flink job for each line of JSON on standard input, and answers each with a line. The JVM
  * outlives the jobs so that its compiled code does, and ends when its input closes.
  *
- * <p>Every subtask has a TaskManager of its own, so every channel is a remote one, through Netty.
+ * <p>Under rebalance every subtask has a TaskManager of its own, so every channel is a remote one,
+ * through Netty. Under keyBy a producer and a consumer share each slot of two TaskManagers.
  */
 public final class Main {
     private static final String LOOPBACK = "127.0.0.1";
@@ -31,7 +34,7 @@ public final class Main {
 
     record Reply(String kind, Object body) {}
 
-    private record Shape(int taskManagers, Map<String, String> settings) {}
+    private record Shape(int taskManagers, int slots, Map<String, String> settings) {}
 
     /** Starting a cluster keeps the compiler busy for seconds, so each is kept for the next job of its shape. */
     private final Map<Shape, MiniCluster> clusters = new HashMap<>();
@@ -59,15 +62,19 @@ public final class Main {
 
     private Run.Outcome run(Run.Spec spec) throws Exception {
         Configuration conf = configuration(spec.settings());
-        MiniCluster cluster = cluster(new Shape(spec.producers() + spec.consumers(), spec.settings()), conf);
+        boolean keyed = spec.keys() > 0;
+        Shape shape = keyed
+                ? new Shape(2, Math.max(spec.producers(), spec.consumers()) / 2, spec.settings())
+                : new Shape(spec.producers() + spec.consumers(), 1, spec.settings());
+        MiniCluster cluster = cluster(shape, conf);
 
         StreamExecutionEnvironment env = new StreamExecutionEnvironment(conf);
-        env.fromSource(new Producer.Factory(), WatermarkStrategy.noWatermarks(), "producer",
+        DataStream<byte[]> records = env.fromSource(new Producer.Factory(), WatermarkStrategy.noWatermarks(), "producer",
                         PrimitiveArrayTypeInfo.BYTE_PRIMITIVE_ARRAY_TYPE_INFO)
-                .setParallelism(spec.producers()).slotSharingGroup("producers")
-                .rebalance()
+                .setParallelism(spec.producers()).slotSharingGroup("producers");
+        (keyed ? records.keyBy(new Key(spec.keys()), Types.INT) : records.rebalance())
                 .sinkTo(new Consumer.Factory())
-                .setParallelism(spec.consumers()).slotSharingGroup("consumers");
+                .setParallelism(spec.consumers()).slotSharingGroup(keyed ? "producers" : "consumers");
         JobGraph job = env.getStreamGraph().getJobGraph();
 
         Run run = Run.begin(spec);
@@ -84,7 +91,7 @@ public final class Main {
                 .setConfiguration(conf)
                 .setCommonBindAddress(LOOPBACK)
                 .setNumTaskManagers(shape.taskManagers())
-                .setNumSlotsPerTaskManager(1)
+                .setNumSlotsPerTaskManager(shape.slots())
                 .build());
         cluster.start();
         clusters.put(shape, cluster);

@@ -12,7 +12,7 @@ import java.util.stream.IntStream;
 /** What the subtasks of one job share: its settings, its clock, and their results. Times are in nanoseconds. */
 final class Run {
     /** Mirrors Job in the Go package. A cost is what one consumer spends on a record. */
-    record Spec(int producers, int size, double rate, long[] costs, long warmup, long end, long bin,
+    record Spec(int producers, int size, double rate, int keys, long[] costs, long warmup, long end, long bin,
             Map<String, String> settings) {
         int consumers() {
             return costs.length;
@@ -24,7 +24,7 @@ final class Run {
         }
     }
 
-    /** Mirrors Received in the Go package. */
+    /** Mirrors Received in package foreign. */
     record Received(long count, long behind, long[] timeline, long[] latencies) {}
 
     /** Mirrors Outcome in the Go package. */
