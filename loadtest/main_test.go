@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/shuffled/shuffled/loadtest/internal/cli"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
+	"github.com/shuffled/shuffled/loadtest/internal/veth"
 	"github.com/shuffled/shuffled/loadtest/internal/worker"
 )
 
@@ -156,6 +158,8 @@ func TestBadUsageIsRefusedBeforeAnythingRuns(t *testing.T) {
 		"--repeats must":           {"latency", "--repeats", "0"},
 		`has no run "x"`:           {"latency", "--only", "x"},
 		"--remote needs":           {"latency", "--remote", "b"},
+		"--qdisc needs":            {"latency", "--qdisc", "netem"},
+		"--against: ":              {"latency", "--against", filepath.Join(t.TempDir(), "none")},
 		"r.html":                   {"latency", "--report", filepath.Join(t.TempDir(), "no", "r.html")},
 	} {
 		if out, errs := loadtest(t, cli.ExitUsage, append([]string{"-q"}, args...)...); out != "" || !strings.Contains(errs, want) {
@@ -170,6 +174,45 @@ func TestShowPrintsAFileThatOpens(t *testing.T) {
 	text, _ := loadtest(t, 0, "show", name)
 	if _, err := scenario.Parse(name, []byte(text)); err != nil {
 		t.Error(err)
+	}
+}
+
+// runsOf returns the names of the runs in what --json printed.
+func runsOf(t *testing.T, out string) (names string) {
+	t.Helper()
+	var got struct{ Runs []struct{ Name string } }
+	if err := json.Unmarshal([]byte(out), &got); err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprint(got.Runs)
+}
+
+func TestTwoNamespacesBesideRawTCP(t *testing.T) {
+	link, err := veth.New(t.Context(), "")
+	if err != nil {
+		t.Skip(err) // package veth's tests tell a fault from a lack of rights
+	}
+	link.Close()
+	out, _ := loadtest(t, 0, "--veth", "--json", "--scale", "0.05", file(t, thousand+"producers: {a: 1, b: 1}\nconsumers: {b: 1, c: 1}"))
+	if got := runsOf(t, out); got != "[{run} {raw-tcp}]" {
+		t.Errorf("ran %s", got)
+	}
+	if _, errs := loadtest(t, cli.ExitUsage, "wan", "--veth"); !strings.Contains(errs, "--qdisc") {
+		t.Errorf("got %s", errs)
+	}
+}
+
+func TestAnotherBuildRunsItsOwnNodes(t *testing.T) {
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	path := file(t, thousand)
+	if out, _ := loadtest(t, 0, path, "--json", "--against", self); runsOf(t, out) != "[{run} {run-other}]" || !strings.Contains(out, "over the other build") {
+		t.Errorf("got %s", out)
+	}
+	if out, _ := loadtest(t, cli.ExitFailed, path, "--json", "--against", "false"); runsOf(t, out) != "[{run}]" {
+		t.Errorf("a program that is no loadtest gave %s", out)
 	}
 }
 

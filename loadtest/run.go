@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 	"strings"
@@ -16,14 +17,15 @@ import (
 	"github.com/shuffled/shuffled/loadtest/internal/driver"
 	"github.com/shuffled/shuffled/loadtest/internal/report"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
+	"github.com/shuffled/shuffled/loadtest/internal/veth"
 )
 
 type runFlags struct {
-	json, check, quiet bool
-	report             string
-	scale              float64
-	repeats            int
-	only               []string
+	json, check, quiet, veth bool
+	report, qdisc, against   string
+	scale                    float64
+	repeats                  int
+	only                     []string
 	driver.Options
 }
 
@@ -42,10 +44,22 @@ target was missed; 2 for bad usage or a bad file; 130 if interrupted.`,
 		Example: `  loadtest list
   loadtest straggler latency --check
   loadtest throughput --scale 0.5 --repeats 1 --only 100B,100B-bufio
+  loadtest throughput --veth --qdisc 'netem delay 1ms'
   loadtest mine.yaml --report mine.html`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			scenarios, err := f.load(cmd, args)
+			if err := f.checkUsage(cmd, args); err != nil {
+				return err
+			}
+			if f.veth {
+				link, err := veth.New(cmd.Context(), f.qdisc)
+				if err != nil {
+					return fmt.Errorf("--veth: %w", err)
+				}
+				defer link.Close()
+				f.Link = link
+			}
+			scenarios, err := f.load(args)
 			if err != nil {
 				return err
 			}
@@ -62,23 +76,38 @@ target was missed; 2 for bad usage or a bad file; 130 if interrupted.`,
 	flags.StringVar(&f.CPUProfiles, "cpuprofile", "", "write each node's CPU profile to this `folder`")
 	flags.StringVar(&f.MemProfiles, "memprofile", "", "write each node's heap profile to this `folder`")
 	flags.StringVar(&f.Agent, "agent", "", "run the consumers' nodes on the host of the agent at this `address`")
-	flags.StringSliceVar(&f.Remote, "remote", nil, "with --agent, the `nodes` to run there")
+	flags.StringSliceVar(&f.Remote, "remote", nil, "with --agent or --veth, the `nodes` to run at the far end")
+	flags.BoolVar(&f.veth, "veth", false, "run the nodes in two network namespaces, joined by a veth pair")
+	flags.StringVar(&f.qdisc, "qdisc", "", "with --veth, tc's queueing `discipline` each way, such as 'netem delay 1ms loss 0.1%'")
+	flags.StringVar(&f.against, "against", "", "also make each run with this other build of loadtest (a `program`), and compare")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress")
 	return cmd
 }
 
-// load finds all that is wrong with the command line before anything runs.
-func (f *runFlags) load(cmd *cobra.Command, names []string) (scenarios []*scenario.Scenario, err error) {
+func (f *runFlags) checkUsage(cmd *cobra.Command, names []string) error {
 	switch {
 	case len(names) == 0:
-		return nil, errors.New(`name a scenario; "loadtest list" shows the built-in ones, and --help the rest`)
+		return errors.New(`name a scenario; "loadtest list" shows the built-in ones, and --help the rest`)
 	case !(f.scale >= 0.001 && f.scale <= 1000):
-		return nil, errors.New("--scale must be from 0.001 to 1000")
+		return errors.New("--scale must be from 0.001 to 1000")
 	case cmd.Flags().Changed("repeats") && (f.repeats < 1 || f.repeats > scenario.MaxRepeats):
-		return nil, fmt.Errorf("--repeats must be from 1 to %d", scenario.MaxRepeats)
-	case len(f.Remote) > 0 && f.Agent == "":
-		return nil, errors.New("--remote needs --agent")
+		return fmt.Errorf("--repeats must be from 1 to %d", scenario.MaxRepeats)
+	case len(f.Remote) > 0 && f.Agent == "" && !f.veth:
+		return errors.New("--remote needs --agent or --veth")
+	case f.qdisc != "" && !f.veth:
+		return errors.New("--qdisc needs --veth")
+	case f.Agent != "" && (f.veth || f.against != ""):
+		return errors.New("--veth and --against are for this host alone, without --agent")
+	case f.against != "":
+		if _, err := exec.LookPath(f.against); err != nil {
+			return fmt.Errorf("--against: %w", err)
+		}
 	}
+	return nil
+}
+
+// load finds all that is wrong with the scenarios and paths before anything runs.
+func (f *runFlags) load(names []string) (scenarios []*scenario.Scenario, err error) {
 	if i := slices.Index(names, "all"); i >= 0 {
 		names = slices.Concat(names[:i], scenario.Builtins(), names[i+1:])
 	}
@@ -106,6 +135,12 @@ func (f *runFlags) adjust(s *scenario.Scenario) error {
 			return err
 		}
 	}
+	if f.veth {
+		s.AddRawTCP()
+	}
+	if f.against != "" {
+		s.AddBuild(f.against)
+	}
 	if f.repeats > 0 {
 		s.Repeat(f.repeats)
 	}
@@ -125,7 +160,7 @@ func (f *runFlags) adjust(s *scenario.Scenario) error {
 
 // run goes on after a scenario fails, so that one failure costs no other figures.
 func (f *runFlags) run(cmd *cobra.Command, scenarios []*scenario.Scenario) error {
-	page := newPage(f.Agent)
+	page := f.newPage()
 	var failures []error
 	missed := 0
 	for _, s := range scenarios {
@@ -170,14 +205,17 @@ func (f *runFlags) run(cmd *cobra.Command, scenarios []*scenario.Scenario) error
 }
 
 // newPage starts a report with the facts that its figures depend on.
-func newPage(agent string) report.Page {
+func (f *runFlags) newPage() report.Page {
 	facts := []report.Fact{
 		{Name: "Command", Value: strings.Join(append([]string{"loadtest"}, os.Args[1:]...), " ")},
 		{Name: "Date", Value: time.Now().Format(time.RFC1123)},
 		{Name: "Host", Value: fmt.Sprintf("%d cores, %s/%s, %s", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())},
 	}
-	if agent != "" {
-		facts = append(facts, report.Fact{Name: "Agent", Value: agent})
+	if f.Agent != "" {
+		facts = append(facts, report.Fact{Name: "Agent", Value: f.Agent})
+	}
+	if f.veth {
+		facts = append(facts, report.Fact{Name: "Link", Value: strings.TrimSuffix(fmt.Sprintf("veth, MTU %d, %s", veth.MTU, f.qdisc), ", ")})
 	}
 	return report.Page{Title: "shuffled load test", Facts: facts}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/shuffled/shuffled/loadtest/internal/measure"
 	"github.com/shuffled/shuffled/loadtest/internal/result"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
+	"github.com/shuffled/shuffled/loadtest/internal/veth"
 )
 
 // Options are the settings that are no part of a scenario. All are optional.
@@ -24,11 +25,16 @@ type Options struct {
 	// are none, the later half.
 	Agent  string
 	Remote []string
+	// Link, in place of Agent, runs the remote nodes at its second end and the
+	// others at its first.
+	Link *veth.Pair
 	// CPUProfiles and MemProfiles are folders for a profile of each node of each
 	// run, from the first repeat.
 	CPUProfiles, MemProfiles string
 	// Starting is told of each run as it starts, and of its planned length.
 	Starting func(run string, length time.Duration)
+
+	program string // the present run's
 }
 
 // A sample is what one repeat of one run measured.
@@ -56,6 +62,7 @@ func Run(ctx context.Context, s *scenario.Scenario, o Options) (r *result.Result
 			o.Starting(run.Name, run.End())
 		}
 		o := o
+		o.program = run.Program
 		if len(samples[run.Name]) > 0 {
 			o.CPUProfiles, o.MemProfiles = "", ""
 		}

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -38,11 +39,14 @@ func (n *node) blame(err error) error {
 	return fmt.Errorf("node %s: %w", n.name, err)
 }
 
-// RemoteNodes returns the nodes of a workload that run behind the agent, or the
-// reason why it cannot be split that way.
+// RemoteNodes returns the nodes of a workload that run behind the agent or the
+// link, or the reason why it cannot be split that way.
 func (o Options) RemoteNodes(w *scenario.Workload) ([]string, error) {
-	if o.Agent == "" {
+	if o.Agent == "" && o.Link == nil {
 		return nil, nil
+	}
+	if o.Link != nil && w.Proxied() {
+		return nil, errors.New("rtt, bandwidth and faults of links need a proxy on loopback; between namespaces, shape the link with --qdisc")
 	}
 	all, remote := w.Nodes(), o.Remote
 	if len(remote) == 0 {
@@ -71,6 +75,9 @@ func startNodes(ctx context.Context, w *scenario.Workload, o Options) (nodes []*
 	}
 	defer func() { slices.SortFunc(nodes, func(a, b *node) int { return strings.Compare(a.name, b.name) }) }()
 
+	if o.Link != nil {
+		return startAtEnds(ctx, w, o, remote)
+	}
 	// Remote nodes come first: reaching them shows which address is ours.
 	hosts := harness.Hosts{Here: loopback, There: loopback}
 	for _, name := range w.Nodes() {
@@ -90,11 +97,31 @@ func startNodes(ctx context.Context, w *scenario.Workload, o Options) (nodes []*
 		if slices.Contains(remote, name) {
 			continue
 		}
-		child, err := harness.Start(ctx, worker.Args(hosts.Here, hosts.There, loopback)...) // proxies are on loopback
+		child, err := harness.StartProgram(ctx, o.program, worker.Args(hosts.Here, hosts.There, loopback)...) // proxies are on loopback
 		if err != nil {
 			return nodes, err
 		}
 		nodes = append(nodes, &node{Child: child, name: name})
+	}
+	return nodes, nil
+}
+
+// startAtEnds starts each node in one of the link's namespaces. Their messages to
+// the driver go through pipes, so the link carries only records.
+func startAtEnds(ctx context.Context, w *scenario.Workload, o Options, remote []string) (nodes []*node, err error) {
+	for _, name := range w.Nodes() {
+		here, there := o.Link[0], o.Link[1]
+		if slices.Contains(remote, name) {
+			here, there = there, here
+		}
+		n := &node{name: name}
+		if err := here.Do(func() (err error) {
+			n.Child, err = harness.StartProgram(ctx, o.program, worker.Args(here.Addr, there.Addr)...)
+			return err
+		}); err != nil {
+			return nodes, err
+		}
+		nodes = append(nodes, n)
 	}
 	return nodes, nil
 }

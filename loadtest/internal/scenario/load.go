@@ -58,16 +58,20 @@ func Parse(name string, data []byte) (*Scenario, error) {
 	return load(name, func(s *Scenario) (*yamlfile.File, error) { return yamlfile.Parse(name, data, s) })
 }
 
+func defaults() Workload {
+	return Workload{
+		Stack: Shuffled, Warmup: time.Second, Duration: 5 * time.Second,
+		Producers: Placement{"a": 1}, Consumers: Placement{"b": 1}, Route: Load,
+		Size: 100, Keys: 100_000, Table: TableDefault, Memory: 64 << 20, Compress: "none",
+	}
+}
+
 func load(name string, decode func(*Scenario) (*yamlfile.File, error)) (*Scenario, error) {
 	s := &Scenario{
-		Name:    strings.TrimSuffix(filepath.Base(name), filepath.Ext(name)),
-		Repeats: 1,
-		Show:    []string{"rate", "bytes", "p50", "p99", "p99.9"},
-		Workload: Workload{
-			Stack: Shuffled, Warmup: time.Second, Duration: 5 * time.Second,
-			Producers: Placement{"a": 1}, Consumers: Placement{"b": 1}, Route: Load,
-			Size: 100, Keys: 100_000, Table: TableDefault, Memory: 64 << 20, Compress: "none",
-		},
+		Name:     strings.TrimSuffix(filepath.Base(name), filepath.Ext(name)),
+		Repeats:  1,
+		Show:     []string{"rate", "bytes", "p50", "p99", "p99.9"},
+		Workload: defaults(),
 	}
 	f, err := decode(s)
 	// A later version's settings are unknown here, and the version is the cause.

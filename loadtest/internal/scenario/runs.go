@@ -20,6 +20,9 @@ type Run struct {
 	// Beside names an earlier run whose exchange shares this one's nodes and time.
 	Beside   string `yaml:"beside"`
 	Workload `yaml:",inline"`
+
+	// Program, if set, is another build of loadtest that runs the nodes. No file can set it.
+	Program string
 }
 
 // A Throttle is a fraction of another run's rate.
