@@ -9,7 +9,7 @@ runs:
   - {name: buffers, size: 32KiB, whole-buffers: true}
   - {name: crypto-tls, size: 32KiB, whole-buffers: true, stack: tcp, baseline: true}
   - {name: 100B}
-  - {name: 100B-bufio, stack: bufio, buffer: 256KiB, baseline: true}
+  - {name: 100B-bufio, stack: bufio, buffer: 512KiB, baseline: true}
 show: [rate, bytes, cpu]
 checks:
   - {name: whole buffers over crypto/tls, value: buffers.bytes, over: crypto-tls.bytes, min: 0.85}
