@@ -16,7 +16,7 @@ const (
 	maxChildren = 64
 	greetWithin = 5 * time.Second
 	// greeting names the version of all messages, the callers' included.
-	greeting = "shuffled loadtest 1\n"
+	greeting = "shuffled loadtest 2\n"
 	kindHi   = "hi"
 )
 

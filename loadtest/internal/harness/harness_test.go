@@ -90,7 +90,7 @@ func TestAgentServesOnlyItsOwnVersionAndTakesItsChildrenAlong(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer other.Close()
-	if _, err := io.WriteString(other, strings.Replace(greeting, "1", "9", 1)); err != nil {
+	if _, err := io.WriteString(other, "shuffled loadtest 1\n"); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := NewConn(other, other).Receive(); err == nil || !strings.Contains(err.Error(), "another version") {
