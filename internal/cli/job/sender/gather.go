@@ -4,12 +4,17 @@ import (
 	"errors"
 	"io"
 
+	"github.com/shuffled/shuffled/internal/cli/format"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/mapper"
+	"github.com/shuffled/shuffled/router"
 )
 
 // gatherBudget bounds the blocks that a sender is filling.
 const gatherBudget = 4 << 20
+
+// runLength keeps a run of rows in the first-level cache.
+const runLength = 128
 
 // A gatherer collects a producer's records into a block for each worker, on routes
 // that choose one for every record. That spares both ends the cost of a message
@@ -21,6 +26,9 @@ type gatherer struct {
 
 	mapped         *mapper.Reader // the producer's reader, if it is one
 	sortKey, entry []byte
+
+	rows     [runLength]format.Keyed
+	channels [runLength]uint16
 }
 
 type block struct {
@@ -37,12 +45,22 @@ func (p *producer) gatheringSender() func() error {
 	_, size := p.reader.Progress()
 	mayWait, sorted := size < 0 || s.mapped != nil, p.sender.Exchange.Sorted()
 	channel, place := p.out.Subtask()%channels-1, p.sender.placement
-	var owners []int
+	var owners []uint16 // narrow, to stay in the cache
 	if p.keyed != nil {
-		owners = place.Table.Owners()
+		for _, owner := range place.Table.Owners() {
+			owners = append(owners, uint16(owner))
+		}
 	}
+	// Only the reader's current record can be refused, so runs are for a hash that takes any key.
+	files, _ := p.reader.(*format.Reader)
+	inRuns := files != nil && owners != nil && !sorted && place.Hash.Name == router.XXHash().Name
 	return func() error {
 		for {
+			if inRuns {
+				if err := s.addRuns(files, owners); err != nil {
+					return err
+				}
+			}
 			if mayWait && !sorted && !p.reader.Ready() {
 				if err := s.flush(); err != nil {
 					return err
@@ -66,13 +84,37 @@ func (p *producer) gatheringSender() func() error {
 				if err != nil {
 					return err
 				}
-				channel = owners[group]
+				channel = int(owners[group])
 			} else if channel++; channel == channels {
 				channel = 0
 			}
 			if err := s.add(channel, record); err != nil {
 				return err
 			}
+		}
+	}
+}
+
+// addRuns takes the rows that the reader can give many at a time. One pass hashes them
+// and another copies them, which is much faster than doing both for each in turn.
+func (s *gatherer) addRuns(r *format.Reader, owners []uint16) error {
+	group := s.sender.placement.Hash.Group
+	for {
+		run, count := r.NextKeyed(s.rows[:])
+		if count == 0 {
+			return nil
+		}
+		for i, row := range s.rows[:count] {
+			g, _ := group(run[row.Key:row.KeyEnd], len(owners))
+			s.channels[i] = owners[g]
+		}
+		start := 0
+		for i, row := range s.rows[:count] {
+			s.sample(run[row.Key:row.KeyEnd])
+			if err := s.add(int(s.channels[i]), run[start:row.End]); err != nil {
+				return err
+			}
+			start = row.End
 		}
 	}
 }

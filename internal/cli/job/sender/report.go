@@ -30,6 +30,11 @@ func (s *sender) tally() (read, rejected uint64) {
 // key returns the current record's key, and samples it for status and for the summary.
 func (p *producer) key() []byte {
 	key := p.reader.Key()
+	p.sample(key)
+	return key
+}
+
+func (p *producer) sample(key []byte) {
 	if p.unsampled--; p.unsampled < 0 {
 		p.unsampled = p.sender.keys.Sample(key)
 	}
@@ -38,5 +43,4 @@ func (p *producer) key() []byte {
 			p.shares.Add(key, subtask)
 		}
 	}
-	return key
 }

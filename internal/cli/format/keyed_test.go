@@ -1,0 +1,53 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestNextKeyedAgreesWithNextAndKey(t *testing.T) {
+	inRuns := 0
+	cell := rapid.SampledFrom([]string{"", "a", "-", "+", "seven77", "eight888", "a much longer value than a word", "é", "\xe9", "\xac", " x", "\"q,\"", "x\r"})
+	rapid.Check(t, func(t *rapid.T) {
+		// The first rows are watched for a mistaken key, one at a time.
+		table := "a,b,c,d\n" + strings.Repeat("1,2,3,4\n", 1100)
+		for _, cells := range rapid.SliceOfN(rapid.SliceOfN(cell, 1, 5), 0, 40).Draw(t, "rows") {
+			table += strings.Join(cells, ",") + rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "ending")
+		}
+		options := Options{Format: CSV, Key: rapid.SampledFrom([]string{"a", "b", "d", "a,c"}).Draw(t, "key")}
+		read := func(rows []Keyed) (seen []string) {
+			r, err := NewReader("in", strings.NewReader(table), options)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer r.Close()
+			for {
+				run, count := r.NextKeyed(rows)
+				start := 0
+				for _, row := range rows[:count] {
+					seen, start = append(seen, fmt.Sprintf("%q %q", run[start:row.End], run[row.Key:row.KeyEnd])), row.End
+				}
+				if inRuns += count; count > 0 {
+					continue
+				}
+				record, err := r.Next()
+				if err == nil {
+					seen = append(seen, fmt.Sprintf("%q %q", record, r.Key()))
+				} else if seen = append(seen, err.Error()); !errors.As(err, new(*RecordError)) {
+					return append(seen, fmt.Sprint(r.nextLine))
+				}
+			}
+		}
+		if got, want := read(make([]Keyed, 7)), read(nil); !slices.Equal(got, want) {
+			t.Fatalf("in runs it gives\n%s\nand one by one\n%s", got[1100:], want[1100:])
+		}
+	})
+	if inRuns == 0 {
+		t.Error("no row came in a run")
+	}
+}
