@@ -53,11 +53,12 @@ func (r *Reader) countComments() (known bool) {
 		headed = len(rows) > 0 && x.hasNumber(rows[0])
 	}
 	isComment := func(line []byte) bool {
-		if x.count(line) < x.filled(below) || x.filled(line) == 1 && x.filled(below) > 1 {
-			return true
-		}
-		return bytes.IndexByte(line, ' ') >= 0 && words &&
-			(headed || line[1] == ' ' && x.count(line) != x.count(below) || isProse(line, x.delimiter) && !isProse(below, x.delimiter))
+		// Names are seldom phrases or numbers.
+		narrower, wordy := x.count(line) < x.filled(below), x.hasPhrase(line) || x.hasNumber(line)
+		prose := isProse(line, x.delimiter) && !isProse(below, x.delimiter)
+		return x.filled(line) == 1 && x.filled(below) > 1 ||
+			wordy && (narrower || words && (headed || prose || x.count(line) > x.count(below))) ||
+			headed && (narrower || prose)
 	}
 	switch {
 	case !isComment(first):
@@ -81,6 +82,16 @@ func (r *Reader) namesKey(line []byte) bool {
 		delimiters = append(r.delimitersIn(line), ',')
 	}
 	return slices.ContainsFunc(delimiters, func(d byte) bool { return r.with(d).hasColumns(line, r.options.Key) })
+}
+
+// hasPhrase reports whether some field of a line has several words.
+func (x syntax) hasPhrase(line []byte) bool {
+	for field := range bytes.SplitSeq(bytes.TrimLeft(line, "#"), []byte{x.delimiter}) {
+		if bytes.IndexByte(bytes.TrimSpace(field), ' ') >= 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (x syntax) hasNumber(row []byte) bool {

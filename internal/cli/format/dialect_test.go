@@ -33,7 +33,7 @@ func TestTablesAsProgramsWriteThem(t *testing.T) {
 
 		{name: "unclosed.tsv", text: "a\tk\n1\t\"x\n2\ty\n", keys: `"x|y`},
 		{name: "paired.tsv", text: "a\tk\n1\t\"x\n2\t\"y\" z\n3\t\"w\n4\t12\"\n", keys: `"x|"y" z|"w|12"`},
-		{name: "across.tsv", text: "a\tb\tk\n\"1\t2\"\tx\n", keys: "x"},
+		{name: "across.tsv", text: "a\tb\tk\n\"1\t2\"\tx\n", keys: "x", warning: "read without quoting"},
 		{name: "header.tsv", text: "\"a\tk\n1\tx\n", keys: "x"},
 		{name: "far.tsv", text: "a\tk\n1\t\"x\n" + strings.Repeat("2\ty\n", 9), o: Options{Key: "k", MaxRecord: 16}, keys: `"x` + strings.Repeat("|y", 9)},
 		{name: "steady.tsv", text: "a\tk\n1\t\"x\"\n\"2\ty\n3\t\"x\" z\n4\t\"x\"\n", keys: `x|y|"x" z|x`, warning: "to keep them, use --quoting none"},
@@ -60,11 +60,12 @@ func TestTablesAsProgramsWriteThem(t *testing.T) {
 		{name: "spaced.csv", text: "a, k\n1, x\n \"2,\n\",  \"x, y\"\n", o: Options{Key: "k", Delimiter: ',', Spaced: true}, keys: "x|x, y"},
 
 		{name: "comment.csv", text: "# saved on Monday, by \"us\n\n#\na,k\n1,x\n#2,y\n", keys: "x|y"},
-		{name: "comment-prose.csv", text: "# Monday, night\na,k\nb,x\n", o: Options{Key: "2"}, keys: "x", warning: "comment above the header is skipped"},
+		{name: "comment-prose.csv", text: "# on Monday, at night\na,k\nb,x\n", o: Options{Key: "2"}, keys: "x", warning: "comment above the header is skipped"},
 		{name: "comment-words.csv", text: "#by us,today\na,k\n1,x\n", o: Options{Key: "2"}, keys: "x", warning: "--skip-rows 1"},
 		{name: "comment-unsure.csv", text: "# a,k\nb,x\nc,y\n", o: Options{Key: "2"}, keys: "x|y", warning: "if it is a comment, use --skip-rows 1"},
 		{name: "vcf.tsv", text: "##format=4\n##x\n#a\tk\n1\tx\n", o: Options{Key: "2"}, keys: "x", warning: "--skip-rows 2"},
 		{name: "vcf-named.tsv", text: "##format=4\n#k\ta\nx\t1\n", keys: "x"},
+		{name: "numpy-words.csv", text: "# a,k\nNA,x\n1,y\n", o: Options{Key: "2"}, keys: "x|y", warning: "taken for the header"},
 		{name: "numpy.csv", text: "# a,k\n1,x\n", o: Options{Key: "2"}, keys: "x"},
 		{name: "colours.csv", text: "#,k\n#fff,x\nnone,y\n", o: Options{Key: "2"}, keys: "x|y"},
 

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
+	"golang.org/x/text/unicode/norm"
 )
 
 // watchedRecords is how many records may all lack a key before the user is told.
@@ -13,7 +16,8 @@ const watchedRecords = 1000
 // not what the user meant. The keys stay as they are.
 type keyWatch struct {
 	left, seen int
-	missing    []string // the flags and parts that no record has had so far
+	missing    []string          // the flags and parts that no record has had so far
+	spellings  map[uint64]uint64 // hashes of keys, by those of their tidy forms
 
 	// For lines whose format nobody chose.
 	unchosen bool
@@ -44,10 +48,27 @@ func (r *Reader) watchKey() {
 	if w.unchosen && len(k.key.parts) > 0 {
 		w.watchLine(chomp(r.record), k.key.parts[0].index)
 	}
+	if len(k.key.parts) > 0 {
+		r.watchSpelling(k.find(r.record))
+	}
 	w.seen++
 	if w.left--; w.left == 0 {
 		r.judgeKeys()
 	}
+}
+
+// watchSpelling warns of two keys that look the same.
+func (r *Reader) watchSpelling(key []byte) {
+	w, exact := &r.watch, xxhash.Sum64(key)
+	tidy := xxhash.Sum64(norm.NFC.Bytes(bytes.TrimSpace(key)))
+	if w.spellings == nil {
+		w.spellings = map[uint64]uint64{}
+	}
+	if earlier, found := w.spellings[tidy]; found && earlier != exact {
+		r.warnf(r.line, "the key %+.80q differs from an earlier one only in the spaces around it or in how its accents are encoded, "+
+			"and counts as another; if they are one, tidy them with --map", key)
+	}
+	w.spellings[tidy] = exact
 }
 
 func (w *keyWatch) watchLine(line []byte, index int) {
@@ -76,7 +97,10 @@ func (r *Reader) judgeKeys() {
 	}
 	switch even := slices.DeleteFunc(w.even, func(d byte) bool { return d == '\t' && !w.shifted }); {
 	case len(even) > 0 && w.seen > 1:
-		format := map[bool]Format{true: TSV, false: CSV}[even[0] == '\t']
+		format := CSV
+		if even[0] == '\t' {
+			format = TSV
+		}
 		r.warnf(0, "this looks like a table with %q between its columns, but --key %s counts fields between spaces; "+
 			"use --format %s, or if that is meant, --format lines", even[0], r.options.Key, format)
 	case len(w.missing) == 0:
@@ -85,7 +109,7 @@ func (r *Reader) judgeKeys() {
 	default:
 		r.warnf(0, "%s has a value for %s, so it tells none apart", records, w.missing[0])
 	}
-	w.seen = 0
+	*w = keyWatch{}
 }
 
 // watchValue warns of a key that equal values may not share.

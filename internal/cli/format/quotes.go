@@ -90,7 +90,7 @@ func (r *Reader) otherHalf(n int) (end int, known bool) {
 	switch row := ahead.next(); {
 	case row == nil && !ahead.final:
 		return 0, false
-	case row != nil && !ahead.has(stray) && r.count(row) == r.layout.width && !r.hasBareQuote(row):
+	case row != nil && !ahead.has(stray) && (ahead.quoted || r.count(row) == r.layout.width) && !r.hasBareQuote(row):
 		return 0, true
 	}
 	ahead = r.linesAfter(n)
@@ -132,6 +132,10 @@ func (r *Reader) provesUnquoted(n int) bool {
 	}
 	switch {
 	case asLines && !asRow:
+		if !r.has(unclosed | stray) { // it could be a ragged row
+			r.warnf(r.nextLine, "this row has the header's %d columns only if its quotes are ordinary characters, so the file is read without quoting; "+
+				"--quoting none or --quoting double settles that", width)
+		}
 		r.dropQuoting()
 		return true
 	case asRow && !asLines:
