@@ -30,7 +30,7 @@ func newSendCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "send CONFIG EXCHANGE [FILE...] [flags]",
 		Short: "Send records to an exchange's workers, as one job",
-		Long: `Read records from the files, or standard input, and send them to the workers
+		Long: `Read records from files, folders or standard input, and send them to the workers
 that the config gives the exchange. Output and summary are those of run.
 
 Senders that give the same --job, and --sender 0/2 and --sender 1/2, feed the
@@ -38,7 +38,8 @@ same workers.
 
 ` + exitStatusHelp,
 		Example: `  shuffled send nodes.yaml enrich events.jsonl > enriched.jsonl
-  shuffled send nodes.yaml users east.csv --job monday --sender 0/2`,
+  shuffled send nodes.yaml users east.csv --job monday --sender 0/2 &
+  shuffled send nodes.yaml users west.csv --job monday --sender 1/2`,
 		Args:                  cobra.MinimumNArgs(2),
 		ValidArgsFunction:     completeName((*config.Config).ExchangeNames),
 		DisableFlagsInUseLine: true,
