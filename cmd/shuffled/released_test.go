@@ -13,7 +13,8 @@ var released = map[string]string{
 	"drain":  "",
 	"check":  "",
 	"status": " --interval --json --timeout -w --watch",
-	"certs":  " --out",
+	"certs":  " --out --renew",
+	"jobs":   " --json --timeout",
 	"where":  "--hash --key-groups --key-type --table -j --workers",
 	"plan":   "--from --hash --json --key-groups --save --table --to",
 }

@@ -54,8 +54,7 @@ func awaitExit(pid int, ok []int, wantsTerminal func()) error {
 	}
 }
 
-// pipeBytes returns the bytes in a pipe, given its open reading end, on which the
-// request cannot fail.
+// pipeBytes returns the bytes in a pipe, given its reading end.
 func pipeBytes(f *os.File) (bytes int) {
 	if pipe, err := f.SyscallConn(); err == nil {
 		// Unlike Fd, this is safe while the pipe is being closed, after which it holds nothing.

@@ -102,8 +102,8 @@ type Meter interface {
 	Wait()
 	Resume()
 	Restarted()
-	// Pipe gives a way to ask for the bytes that a new process has left unread, and
-	// Wrote counts those that its pipe takes.
+	// Pipe gives a way to ask for the bytes that a new process has yet to read, and
+	// Wrote counts each write to it, as that begins.
 	Pipe(unread func() int)
 	Wrote(bytes int)
 	// Owes says how many records are unanswered.

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -98,16 +99,18 @@ func (c *client) start(ctx context.Context) (*protocol.Start, error) {
 }
 
 // await waits until the sender can be sent replies. One that has sent records here has a
-// link, so it is about to come.
+// link, so it is about to come. But one of the first release may be waiting out its own open
+// timeout, which is a little over StartWait, on a node that went without answering it.
 func (c *client) await(ctx context.Context) error {
 	if c.isWelcomed() {
 		return nil
 	}
+	patience := 2 * max(c.job.host.cfg.StartWait, config.DefaultStartWait)
 	select {
 	case <-c.welcomed:
 		return nil
-	case <-time.After(c.job.host.cfg.StartWait):
-		c.job.fail(c.absence())
+	case <-time.After(patience):
+		c.job.fail(c.absence(patience))
 		return context.Cause(c.job.ctx)
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -115,9 +118,9 @@ func (c *client) await(ctx context.Context) error {
 }
 
 // absence leaves it to the senders to say whether the job can do without this node.
-func (c *client) absence() error {
+func (c *client) absence(waited time.Duration) error {
 	j := c.job
-	return laterError{fmt.Errorf("sender %d/%d of job %q did not come within %v", c.index, len(j.clients), j.name, j.host.cfg.StartWait)}
+	return laterError{fmt.Errorf("sender %d/%d of job %q did not come within %v", c.index, len(j.clients), j.name, waited)}
 }
 
 // send sends a reply made of head and body, and returns how many have been sent.

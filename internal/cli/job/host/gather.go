@@ -84,7 +84,7 @@ func (j *hosted) gather() error {
 		case <-j.changed:
 		case <-tick:
 		case <-late:
-			return j.clients[missing].absence()
+			return j.clients[missing].absence(j.host.cfg.StartWait)
 		case <-j.ctx.Done():
 			return context.Cause(j.ctx)
 		}
