@@ -2,6 +2,7 @@ package admin
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shuffled/shuffled/transport"
@@ -35,15 +36,21 @@ func (m *senderMeter) report() *report {
 	stats, now := m.node.Stats(), time.Now()
 	m.before, m.totals = m.totals, map[meterKey]time.Duration{}
 	var blocked, writing time.Duration
+	asking := map[int]time.Duration{} // by session, whose output and input have its number
 	for _, o := range stats.Outputs {
-		if o.Exchange != inboxExchange && o.Records > 0 {
-			blocked = max(blocked, m.blocked(o))
+		if o.Exchange == inboxExchange || o.Records == 0 {
+			continue
+		}
+		own, _ := m.growth(meterKey{exchange: o.Exchange, subtask: o.Subtask}, sum(o.Blocked))
+		blocked = max(blocked, own, m.channelsBlocked(o))
+		if strings.HasPrefix(o.Exchange, "/") { // as no exchange of records is named
+			asking[o.Subtask] = own
 		}
 	}
-	// Whoever reads a node's replies is either waiting for one, or passing it on.
+	// Whoever reads a node's replies is waiting for one, passing it on, or confirming it.
 	for _, in := range stats.Inputs {
 		if idle, seen := m.growth(meterKey{exchange: in.Exchange, subtask: in.Subtask, input: true}, in.Idle); seen && in.Records > 0 {
-			writing = max(writing, now.Sub(m.last.at)-idle)
+			writing = max(writing, now.Sub(m.last.at)-idle-asking[in.Subtask])
 		}
 	}
 	records, rejected := m.sender.Counts()
@@ -67,10 +74,9 @@ func (m *senderMeter) growth(k meterKey, total time.Duration) (growth time.Durat
 	return max(total-before, 0), seen
 }
 
-// blocked returns how long an output has had records that it could not send. That shows
+// channelsBlocked returns how long an output has had records that it could not send. That shows
 // in its channels long before its own memory is full.
-func (m *senderMeter) blocked(o transport.OutputStats) time.Duration {
-	own, _ := m.growth(meterKey{exchange: o.Exchange, subtask: o.Subtask}, sum(o.Blocked))
+func (m *senderMeter) channelsBlocked(o transport.OutputStats) time.Duration {
 	var waits []time.Duration
 	for _, ch := range o.Channels {
 		if waited, _ := m.growth(meterKey{exchange: o.Exchange, subtask: o.Subtask, channel: ch.Other}, sum(ch.Blocked)); ch.Open {
@@ -79,9 +85,9 @@ func (m *senderMeter) blocked(o transport.OutputStats) time.Duration {
 	}
 	switch {
 	case waits == nil:
-		return own
+		return 0
 	case m.sender.Exchange.ByLoad():
-		return max(own, slices.Min(waits)) // any channel would do
+		return slices.Min(waits) // any channel would do
 	}
-	return max(own, slices.Max(waits))
+	return slices.Max(waits)
 }
