@@ -72,6 +72,11 @@ func (c *client) welcome() {
 	defer c.mu.Unlock()
 	defer close(c.welcomed)
 	j, s := c.job, c.session.Load()
+	if start := s.start; start.Format != j.spec.Format || start.Reroute != j.spec.Reroute || start.Quoting < j.spec.Quoting {
+		// The workers were started without it. Next time they will agree with it, or say why not.
+		j.fail(laterError{fmt.Errorf("sender %d came late, and reads its input differently", c.index)})
+		return
+	}
 	err := s.tell(j.ctx, protocol.Notice{Op: protocol.OpStarted, Recalls: s.start.Recalls, Dialect: s.start.NeedsDialect()})
 	if err == nil && c.header != nil {
 		_, err = s.send(j.ctx, []byte{protocol.KindHeader}, c.header)
