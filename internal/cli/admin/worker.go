@@ -45,10 +45,11 @@ type Worker struct {
 type pipe struct {
 	level   func() int
 	unread  int
-	backed  bool      // it had something unread in two samples running
-	read    int64     // bytes
-	taken   uint64    // records, as an estimate that never falls
-	movedAt time.Time // when the worker last read or printed, or began to have something to read
+	backed  bool          // it had something unread in two samples running
+	read    int64         // bytes
+	taken   uint64        // records, as an estimate that never falls
+	movedAt time.Time     // when the worker last read or printed, or began to have something to read
+	stride  time.Duration // its wait before that: one that reads in blocks is often still
 }
 
 // Attach gives the input that feeds the worker, and the outputs that carry what
@@ -188,6 +189,9 @@ func (w *Worker) samplePipe(now time.Time) {
 	unread, written := w.measurePipe()
 	read := written - int64(unread)
 	if w.printed.Swap(false) || read > p.read {
+		if p.stride = 0; p.backed {
+			p.stride = now.Sub(p.movedAt)
+		}
 		p.movedAt = now
 	}
 	if unread > 0 && p.unread == 0 {
@@ -224,7 +228,9 @@ func (w *Worker) status(node string) WorkerStatus {
 	case w.owed > 0:
 		s.Stuck = r.at.Sub(w.owingSince).Seconds()
 	case w.pipe.backed:
-		s.Stuck = r.at.Sub(w.pipe.movedAt).Seconds()
+		if still := r.at.Sub(w.pipe.movedAt); still > 2*w.pipe.stride {
+			s.Stuck = still.Seconds()
+		}
 	case w.waiters > 0:
 		s.Stuck = min(r.at.Sub(w.waitSince), r.at.Sub(w.pipe.movedAt)).Seconds()
 	}

@@ -31,7 +31,12 @@ func TestWhatLiesInAPipeIsNotTaken(t *testing.T) {
 		if s := run(1, 5, 0); s.Stuck >= stuckAfter {
 			t.Errorf("one that still prints has %+v", s)
 		}
-		if s := run(4, 5, 1000); s.Busy != 0 || s.Queued != 0 || s.Records != 650 {
+		run(2, 5, 0)
+		w.Printed()
+		if s := run(4, 5, 0); s.Stuck > 0 {
+			t.Errorf("one that is no stiller than before has %+v", s)
+		}
+		if s := run(4, 5, 1000); s.Busy != 0 || s.Queued != 0 || s.Records != 950 {
 			t.Errorf("one that has caught up has %+v", s)
 		}
 	})
