@@ -155,7 +155,7 @@ func (r *Reader) skipRows() {
 
 // consume takes a record of n bytes, and makes it end in a newline.
 func (r *Reader) consume(n int) []byte {
-	if r.quoted {
+	if r.multiline {
 		r.nextLine += r.linesIn(r.unread()[:n-1])
 	}
 	r.nextLine++

@@ -1,6 +1,10 @@
 package format
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+)
 
 // usualDelimiters are those that a CSV file may have without saying so.
 var usualDelimiters = []byte{',', ';', '\t', '|'}
@@ -89,10 +93,39 @@ func (x syntax) filled(row []byte) (width int) {
 
 // field returns a field by its index, as it was typed. One that the row lacks is empty.
 func (x syntax) field(row []byte, index int) (field []byte) {
-	for range index + 1 {
-		field, row, _ = x.cut(row)
+	if x.spaced || x.quoting > Double {
+		for range index + 1 {
+			field, row, _ = x.cut(row)
+		}
+		return field
 	}
-	return field
+	// This is the same for the common case, without a call for each field.
+	for start := 0; start <= len(row); index-- {
+		end := start
+		if end < len(row) && row[end] == '"' {
+			end += quotedLen(row[end:])
+		}
+		if end = indexFrom(row, end, x.delimiter); index == 0 {
+			return row[start:end]
+		}
+		start = end + 1
+	}
+	return nil
+}
+
+// indexFrom returns the index of the first c in b from i on, or len(b). Over the
+// length of a field, it is faster than the call of bytes.IndexByte.
+func indexFrom(b []byte, i int, c byte) int {
+	for ; i+8 <= len(b); i += 8 {
+		word := binary.LittleEndian.Uint64(b[i:]) ^ uint64(c)*lowBits
+		if found := (word - lowBits) &^ word & highBits; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for i < len(b) && b[i] != c {
+		i++
+	}
+	return i
 }
 
 // value returns the value of a field, in place unless it must be built in *scratch.
@@ -104,8 +137,8 @@ func (x syntax) value(field []byte, scratch *[]byte) []byte {
 		return x.unescape(field, scratch)
 	}
 	inner, quoted := withinQuotes(field)
-	if !quoted {
-		return field
+	if !quoted || bytes.IndexByte(inner, '"') < 0 {
+		return inner
 	}
 	value := (*scratch)[:0]
 	for {
@@ -126,12 +159,17 @@ func (x syntax) value(field []byte, scratch *[]byte) []byte {
 // withinQuotes strips a field's quotes. One that only starts with a quote, as
 // "Big" Jim does, is its own value.
 func withinQuotes(field []byte) (inner []byte, quoted bool) {
-	if len(field) > 0 && field[0] == '"' {
-		if inner, closed := bytes.CutSuffix(bytes.TrimRight(field[1:], " "), []byte{'"'}); closed {
-			return inner, true
-		}
+	if len(field) < 2 || field[0] != '"' {
+		return field, false
 	}
-	return field, false
+	last := len(field) - 1
+	for field[last] == ' ' {
+		last--
+	}
+	if last == 0 || field[last] != '"' {
+		return field, false
+	}
+	return field[1:last], true
 }
 
 // unescape keeps a backslash before a character that needs none, as in C:\data,

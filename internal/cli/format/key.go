@@ -43,18 +43,17 @@ func (k *keyFinder) find(record []byte) []byte {
 	case len(parts) == 0:
 		return toUTF8(chomp(record), &k.decoded)
 	case len(parts) > 1:
-	case k.plain: // the commonest cases are spared two calls
+	case k.plain: // a single part is spared two calls
 		return toUTF8(plainColumn(chompRow(record), k.syntax.delimiter, parts[0].index), &k.decoded)
+	case k.syntax.delimiter != 0:
+		return toUTF8(k.syntax.value(k.syntax.field(chompRow(record), parts[0].index), &k.unescaped), &k.decoded)
 	case k.format == Lines:
 		return toUTF8(blankSeparated(chomp(record), parts[0].index), &k.decoded)
-	}
-	record, parts := k.prepare(record, &k.key)
-	if len(parts) == 1 && k.format == JSONL {
+	default:
+		record, _ = k.prepare(record, &k.key)
 		return k.jsonValue(record, &parts[0])
 	}
-	if len(parts) == 1 {
-		return toUTF8(k.value(record, &parts[0]), &k.decoded)
-	}
+	record, parts := k.prepare(record, &k.key)
 	return k.join(len(parts), func(i int) []byte { return k.value(record, &parts[i]) })
 }
 
@@ -141,7 +140,7 @@ func blankSeparated(line []byte, index int) []byte {
 			i++
 		}
 		start := i
-		for i < len(line) && line[i] != ' ' && line[i] != '\t' {
+		for i < len(line) && (line[i] > ' ' || line[i] != ' ' && line[i] != '\t') {
 			i++
 		}
 		if index == 0 {

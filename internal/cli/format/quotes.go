@@ -34,6 +34,7 @@ func (r *Reader) judgeQuotes(n int) int {
 		case whole > 0:
 			r.flaw = fmt.Sprintf("a stray quote ends a value that seems to go on to line %d%s",
 				r.nextLine+r.linesIn(r.unread()[:whole])-1, r.adviseOnQuotes("double the quotes within a value"))
+			r.multiline = true
 			return whole
 		}
 	}

@@ -80,9 +80,15 @@ func (r *Reader) findPlain() {
 }
 
 func (r *Reader) nextWithCare() ([]byte, error) {
-	n, err := r.await()
-	if err != nil {
-		return nil, err
+	var n int
+	if r.failed == nil && !r.oversize && !r.unopened {
+		n = r.peek() // which mostly spares two calls
+	}
+	if n == 0 || r.buf[r.start] <= ' ' {
+		var err error
+		if n, err = r.await(); err != nil {
+			return nil, err
+		}
 	}
 	k := &r.keys
 	reason, nonFinite := r.flaw, false

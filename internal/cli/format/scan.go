@@ -2,6 +2,10 @@ package format
 
 import "bytes"
 
+// waryFields is how many sound quoted fields show that a delimiter between quotes
+// is meant to be there. To look for one in all would slow a quoted file by a fifth.
+const waryFields = 4096
+
 // A scanner finds the end of one record. It remembers how far it has looked,
 // so a record that arrives in many pieces is still scanned once.
 type scanner struct {
@@ -10,19 +14,21 @@ type scanner struct {
 	strict bool // cut a record short when its quote proves to be unclosed
 	bareCR bool // a carriage return ends a line too
 	wary   bool // look for quotes that span a delimiter or a line
+	closed int  // quoted fields that it has found sound while wary
 	scanState
 }
 
 // scanState is what is known of the current record. Offsets count from its start.
 type scanState struct {
-	size     int  // the record's length, once its end is found
-	pos      int  // everything before this has been examined
-	opened   int  // the last opening quote
-	inQuotes bool // pos lies in a quoted field
-	inField  bool // pos is past the start of a field; kept only under Backslash
-	quoted   bool // the record has a quoted field, or an escape
-	oddities oddities
-	judged   bool // a Reader has dealt with the oddities
+	size      int  // the record's length, once its end is found
+	pos       int  // everything before this has been examined
+	opened    int  // the last opening quote
+	inQuotes  bool // pos lies in a quoted field
+	inField   bool // pos is past the start of a field; kept only under Backslash
+	quoted    bool // the record has a quoted field, or an escape
+	multiline bool // it may have several lines
+	oddities  oddities
+	judged    bool // a Reader has dealt with the oddities
 }
 
 // oddities are what a table's own quoting does not explain.
@@ -68,11 +74,17 @@ func (s *scanner) lineEnd(b []byte) int {
 func (s *scanner) scanRow(b []byte) int {
 	lineEnd := -1
 	for {
-		if s.inQuotes && !s.closeQuote(b) {
-			return 0
-		}
-		if s.has(unclosed) {
-			return s.cutUnclosed(b)
+		if s.inQuotes {
+			if !s.closeQuote(b) {
+				return 0
+			}
+			s.multiline = s.multiline || lineEnd < s.pos
+			if s.wary && (lineEnd < s.pos || s.closed < waryFields) {
+				s.examineSpan(b)
+			}
+			if s.has(unclosed) {
+				return s.cutUnclosed(b)
+			}
 		}
 		if lineEnd < s.pos {
 			lineEnd = len(b)
@@ -127,7 +139,7 @@ func (s *scanner) closeQuote(b []byte) bool {
 			continue
 		}
 		s.inQuotes = false
-		if s.wary || next != s.delimiter && next != '\n' {
+		if next != s.delimiter && next != '\n' {
 			s.examineQuotes(b)
 		}
 		return true
@@ -145,10 +157,19 @@ func (s *scanner) examineQuotes(b []byte) {
 			s.oddities |= unclosed
 		}
 	}
-	if s.wary && s.strict {
-		if text := b[s.opened:s.pos]; bytes.IndexByte(text, s.delimiter) >= 0 || s.lineEnd(text) >= 0 {
-			s.oddities |= spanning
-		}
+}
+
+// examineSpan looks at what the quotes that have closed just before pos enclose.
+func (s *scanner) examineSpan(b []byte) {
+	if !s.strict {
+		return
+	}
+	text := b[s.opened:s.pos]
+	if s.closed < waryFields && bytes.IndexByte(text, s.delimiter) >= 0 || s.lineEnd(text) >= 0 {
+		s.oddities |= spanning
+	}
+	if !s.has(stray) {
+		s.closed++
 	}
 }
 
@@ -165,7 +186,7 @@ func (s *scanner) scanEscaped(b []byte) int {
 			if !s.inQuotes {
 				s.opened = s.pos // an escaped newline leaves the row open, as a quote does
 			}
-			s.quoted, s.inField = true, true
+			s.quoted, s.multiline, s.inField = true, true, true
 			s.pos++
 		case c == '"' && s.inQuotes:
 			s.inQuotes = false
@@ -176,7 +197,7 @@ func (s *scanner) scanEscaped(b []byte) int {
 		case c == '\n' || c == '\r' && s.bareCR:
 			return s.pos
 		case c == '"' && !s.inField:
-			s.inQuotes, s.inField, s.quoted, s.opened = true, true, true, s.pos-1
+			s.inQuotes, s.inField, s.quoted, s.multiline, s.opened = true, true, true, true, s.pos-1
 		case c != ' ' || !s.spaced:
 			s.inField = !s.separates(c)
 		}

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	sampleSize = 8192
-	// shownLen is how many bytes of a key are kept.
-	shownLen = 80
+	sampleSize = 4096
+	// shownLen is how many bytes of a key are kept, which makes a pick two cache lines.
+	shownLen = 116
 	// farMore is the multiple of its share from which a worker is named.
 	farMore = 1.5
 	// minRecords is the least that is worth a remark.
@@ -34,8 +34,9 @@ type Sample struct {
 
 type pick struct {
 	id     uint64 // of the whole key
-	shown  []byte
-	worker int
+	worker int16
+	length int16 // of what is shown
+	shown  [shownLen]byte
 }
 
 // Wants counts a record, and reports whether it should be given to Add.
@@ -52,7 +53,8 @@ func (s *Sample) Add(key []byte, worker int) {
 	} else {
 		i = rand.IntN(sampleSize)
 	}
-	s.picks[i] = pick{xxhash.Sum64(key), append(s.picks[i].shown[:0], key[:min(len(key), shownLen)]...), worker}
+	p := &s.picks[i]
+	p.id, p.worker, p.length = xxhash.Sum64(key), int16(worker), int16(copy(p.shown[:], key))
 	if len(s.picks) == sampleSize {
 		s.weight *= math.Exp(-rand.ExpFloat64() / sampleSize)
 		s.skip = int64(rand.ExpFloat64() / -math.Log1p(-s.weight))
@@ -64,7 +66,7 @@ func (s *Sample) Remark(workers int) string {
 	if len(s.picks) < minRecords {
 		return ""
 	}
-	byWorker, busiest := make([]int, workers), 0
+	byWorker, busiest := make([]int, workers), int16(0)
 	for _, p := range s.picks {
 		if byWorker[p.worker]++; byWorker[p.worker] > byWorker[busiest] {
 			busiest = p.worker
@@ -88,7 +90,7 @@ func (s *Sample) Remark(workers int) string {
 		return fmt.Sprintf("%.1f%%", 100*float64(count)/float64(len(s.picks)))
 	}
 	return fmt.Sprintf("skew: worker %d had about %s of the records, %.1f times its share; its commonest key, %s, had %s",
-		busiest, percent(byWorker[busiest]), had/share, show(hottest.shown), percent(byKey[hottest.id]))
+		busiest, percent(byWorker[busiest]), had/share, show(hottest.shown[:hottest.length]), percent(byKey[hottest.id]))
 }
 
 // show quotes a key, which keeps control characters off the terminal, and each

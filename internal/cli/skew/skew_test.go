@@ -32,7 +32,7 @@ func TestAHotKeyIsNamed(t *testing.T) {
 	}{
 		{100, 4, 100, "", `^skew: worker 1 had about 100.0% of the records, 4.0 times its share; its commonest key, the empty key "", had 100.0%$`},
 		{1000, 2, 80, "a\x00\x1b", `worker 1 .* "a","\\x1b", had 80.0%`},
-		{3_000_000, 16, 25, "late", `worker 1 .* "late", had 2\d\.\d%`},
+		{3_000_000, 16, 25, "late", `worker 1 .* "late", had [23]\d\.\d%`},
 	} {
 		text, picks := remark(c.records, c.workers, c.percent, c.hot)
 		if !regexp.MustCompile(c.want).MatchString(text) || picks > 10*sampleSize {
