@@ -41,8 +41,9 @@ type Pool struct {
 	free      []*Buffer
 	allocated int
 	shares    int
-	minimums  int           // sum of the open shares' minimums
-	borrowed  int           // held or reserved beyond the minimums
+	minimums  int // sum of the open shares' minimums, and what is reserved for others
+	borrowed  int // held or reserved beyond the minimums
+	waiting   []*Reservation
 	changed   chan struct{} // closed when a waiter may succeed; nil without waiters
 }
 
@@ -61,7 +62,7 @@ type Stats struct {
 	Total      int // the bound
 	Allocated  int // ever touched
 	InUse      int // taken and not yet released
-	Guaranteed int // the minimums of the open shares
+	Guaranteed int // the minimums of the open shares, and what is reserved for others
 	Borrowed   int // taken or reserved beyond the minimums
 }
 
@@ -79,28 +80,43 @@ func (p *Pool) Stats() Stats {
 // waits: if they are not there, the error wraps [ErrMemory] and names a pool
 // size that would do.
 func (p *Pool) Open(minimum int) (*Share, error) {
-	minimum = max(minimum, 1)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if need := p.minimums + p.borrowed + minimum; need > p.total {
-		return nil, fmt.Errorf("%w: %d buffers are needed and %d of %d are free; memory must be at least %d KiB",
-			ErrMemory, minimum, p.total-p.minimums-p.borrowed, p.total, (int64(need)*int64(p.size)+1023)/1024)
+	return p.open(minimum, 0)
+}
+
+// open opens a share, of whose minimum so much has been counted already.
+func (p *Pool) open(minimum, reserved int) (*Share, error) {
+	minimum = max(minimum, 1)
+	if need := p.minimums + p.borrowed + minimum - reserved; need > p.total && minimum > reserved {
+		return nil, p.refusal(minimum, need)
 	}
 	p.shares++
-	p.minimums += minimum
+	p.minimums += minimum - reserved
 	p.redistribute()
 	return &Share{pool: p, minimum: minimum}, nil
 }
 
-func (p *Pool) lendable() int { return (p.total - p.minimums) * 3 / 4 }
+func (p *Pool) refusal(asked, need int) error {
+	return fmt.Errorf("%w: %d buffers are needed and %d of %d are free; memory must be at least %d KiB",
+		ErrMemory, asked, max(p.total-need+asked, 0), p.total, (int64(need)*int64(p.size)+1023)/1024)
+}
+
+func (p *Pool) lendable() int {
+	free := p.total - p.minimums
+	if len(p.waiting) > 0 {
+		free -= p.waiting[0].left
+	}
+	return max(free, 0) * 3 / 4
+}
 
 func (p *Pool) redistribute() {
-	p.fair.Store(int64(p.lendable() / max(p.shares, 1)))
 	p.wake()
+	p.fair.Store(int64(p.lendable() / max(p.shares, 1)))
 }
 
 func (p *Pool) wake() {
-	if p.changed != nil {
+	if p.grant(); p.changed != nil {
 		close(p.changed)
 		p.changed = nil
 	}

@@ -10,6 +10,9 @@ import (
 type Share struct {
 	pool    *Pool
 	minimum int
+	from    *Reservation // gave fromReserved of the minimum
+
+	fromReserved int
 
 	// Guarded by pool.mu.
 	held, reserved int
@@ -71,6 +74,11 @@ func (s *Share) Close() {
 	p.borrowed += s.held - s.debt()
 	s.reserved, s.closed = 0, true
 	p.minimums -= s.minimum
+	if r := s.from; r != nil && !r.closed {
+		// Buffers that are still held have just become borrowed, and cannot be both.
+		back := max(0, min(s.fromReserved, p.total-p.minimums-p.borrowed))
+		r.left, p.minimums = r.left+back, p.minimums+back
+	}
 	p.shares--
 	p.redistribute()
 }
@@ -131,10 +139,10 @@ func (s *Share) debt() int {
 }
 
 func (s *Share) set(held, reserved int) {
-	if held+reserved < s.held+s.reserved {
-		s.pool.wake()
-	}
+	fewer := held+reserved < s.held+s.reserved
 	s.pool.borrowed -= s.debt()
 	s.held, s.reserved = held, reserved
-	s.pool.borrowed += s.debt()
+	if s.pool.borrowed += s.debt(); fewer {
+		s.pool.redistribute()
+	}
 }

@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/node"
+	"github.com/shuffled/shuffled/internal/core/stream"
 	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/watermark"
 )
@@ -45,9 +46,10 @@ type Config struct {
 	// what is used is allocated. Records larger than a buffer lie outside the
 	// pool: one per subtask, and beyond that half as much again as Memory.
 	Memory int64
-	// Latency is about how long a record waits in a busy consumer's queue, 50 ms
-	// by default. Two fifths of that again may wait at the producer. Raise it to
-	// absorb bursts. A record that finds the queues empty never waits.
+	// Latency is about how long a record waits in a busy consumer's queue. Two fifths
+	// of that again may wait at the producer. By default each input finds its own: 5 ms,
+	// and up to 50 ms while that keeps it from running dry. A record that finds the
+	// queues empty never waits.
 	Latency time.Duration
 
 	// TLS turns on TLS 1.3 with mutual authentication. It needs a certificate,
@@ -75,8 +77,9 @@ type Config struct {
 	BufferSize int
 	// MaxRecord is the size of the largest record, up to 1 GiB.
 	MaxRecord int
-	// MaxChannels is how many channels one peer may have open to this node,
-	// 65,536 by default. Half of them may be waiting for their inputs.
+	// MaxChannels is how many channels, each from one producer to one consumer, one peer
+	// may have open to this node. Half of them may be waiting for their inputs. The
+	// default is 4,194,304, from up to 65,536 outputs.
 	MaxChannels int
 	// HighWatermark is the count of a connection's unsent bytes at which data
 	// stops, and LowWatermark that at which it starts again. The defaults are
@@ -90,24 +93,23 @@ type Config struct {
 	Listener net.Listener
 	// Dial is used in place of TCP to reach an address in Peers.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
-	// Logger hears of links and of peers that are refused. It must not call the
-	// node. By default nothing is logged.
+	// Logger hears of links and of peers that are refused, on a goroutine of its own. If
+	// it falls behind, lines are dropped and counted. By default nothing is logged.
 	Logger *slog.Logger
 }
 
 // protocol checks the settings and fills in the defaults.
-func (c *Config) protocol() (link.Config, error) {
+func (c *Config) protocol() (node.Config, error) {
 	memory := cmp.Or(c.Memory, DefaultMemory)
 	size := cmp.Or(c.BufferSize, buffer.DefaultSize)
-	lc := link.Config{
-		Name: c.Name, Checksums: c.Checksums, Encrypted: c.TLS != nil,
-		MaxRecord: cmp.Or(c.MaxRecord, DefaultMaxRecord), MaxChannels: cmp.Or(c.MaxChannels, 1<<16),
-		LargeBudget: int(min(memory/2, 1<<30)), WideInput: 32,
-		Latency:     cmp.Or(c.Latency, 50*time.Millisecond),
-		Liveness:    cmp.Or(c.LivenessTimeout, 5*time.Second),
-		Reconnect:   cmp.Or(c.ReconnectTimeout, 30*time.Second),
-		OpenTimeout: cmp.Or(c.OpenTimeout, 30*time.Second),
-		Logger:      cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
+	lc := node.Config{
+		Config: stream.Config{
+			Name: c.Name, Version: wire.V2, BufferSize: size, Checksums: c.Checksums,
+			Liveness: cmp.Or(c.LivenessTimeout, 5*time.Second), Reconnect: cmp.Or(c.ReconnectTimeout, 30*time.Second),
+		},
+		MaxRecord: cmp.Or(c.MaxRecord, DefaultMaxRecord), MaxChannels: cmp.Or(c.MaxChannels, 1<<22), MaxTrunks: cmp.Or(c.MaxChannels, 1<<16),
+		LargeBudget: int(min(memory/2, 1<<30)), LocalLinks: max(runtime.GOMAXPROCS(0)/2, 1), Encrypted: c.TLS != nil,
+		Latency: c.Latency, OpenTimeout: cmp.Or(c.OpenTimeout, 30*time.Second),
 	}
 	if lc.Name == "" {
 		lc.Name = strings.ToLower(rand.Text()[:16])
@@ -160,8 +162,10 @@ func badName(what, name string) error {
 }
 
 // checkSubtask checks what outputs and inputs have in common.
-func checkSubtask(exchange string, subtask int, ready chan<- struct{}) error {
+func checkSubtask(exchange string, subtask int, latency time.Duration, ready chan<- struct{}) error {
 	switch {
+	case latency < 0:
+		return invalid("Latency is negative")
 	case !wire.ValidName(exchange):
 		return badName("exchange", exchange)
 	case subtask < 0 || subtask > wire.MaxIndex:

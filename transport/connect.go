@@ -3,17 +3,19 @@ package transport
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/shuffled/shuffled/internal/core/eventloop"
-	"github.com/shuffled/shuffled/internal/core/link"
 	"github.com/shuffled/shuffled/internal/core/netconn"
+	"github.com/shuffled/shuffled/internal/core/stream"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -35,16 +37,16 @@ func dialTCP(ctx context.Context, addr string) (net.Conn, error) {
 // A handshake is a new connection on its way to a driver.
 type handshake struct {
 	raw    net.Conn
-	stream net.Conn // raw, or TLS on top of it
-	socket link.Socket
-	run    func(*link.Conn)
+	conn   net.Conn // raw, or TLS on top of it
+	socket stream.Socket
+	run    func(*stream.Conn)
 	disarm func() bool
 }
 
 // begin picks the driver for raw, and has raw closed if ctx ends before finish.
 func (n *Node) begin(ctx context.Context, raw net.Conn, secure func(net.Conn) *tls.Conn) *handshake {
 	limitUnsent(raw)
-	h := &handshake{raw: raw, stream: raw, disarm: context.AfterFunc(ctx, func() { raw.Close() })}
+	h := &handshake{raw: raw, conn: raw, disarm: context.AfterFunc(ctx, func() { raw.Close() })}
 	if n.tls == nil && eventloop.Takes(raw) {
 		s := n.loops.NewSocket(raw)
 		h.socket, h.run = s, s.Start
@@ -52,15 +54,15 @@ func (n *Node) begin(ctx context.Context, raw net.Conn, secure func(net.Conn) *t
 	}
 	cork := netconn.NewCork(raw)
 	if n.tls != nil {
-		h.stream = secure(cork)
+		h.conn = secure(cork)
 	}
-	s := netconn.NewSocket(h.stream, cork)
+	s := netconn.NewSocket(h.conn, cork)
 	h.socket, h.run = s, s.Run
 	return h
 }
 
 // finish hands the connection to its driver, or closes it.
-func (h *handshake) finish(conn *link.Conn, err error) {
+func (h *handshake) finish(conn *stream.Conn, err error) {
 	if !h.disarm() && err == nil {
 		err = context.DeadlineExceeded
 	}
@@ -75,12 +77,12 @@ func (h *handshake) finish(conn *link.Conn, err error) {
 }
 
 func (h *handshake) send(hello wire.Hello) error {
-	_, err := h.stream.Write(hello.Append(nil))
+	_, err := h.conn.Write(hello.Append(nil))
 	return err
 }
 
 // connect carries out one attempt to reach a peer.
-func (n *Node) connect(d *link.Dial) {
+func (n *Node) connect(d *stream.Dial) {
 	n.mu.Lock()
 	addr := n.addrs[d.Peer()]
 	n.mu.Unlock()
@@ -102,6 +104,9 @@ func (n *Node) connect(d *link.Dial) {
 	})
 	reply, err := h.greet(d)
 	if err != nil {
+		if aboutCertificate(err) {
+			n.logger.Warn("certificate refused", "peer", d.Peer(), "address", addr, "cause", err)
+		}
 		d.Fail(classify(ctx, fmt.Errorf("handshake with %s: %w", addr, err)))
 		h.finish(nil, err)
 		return
@@ -109,8 +114,8 @@ func (n *Node) connect(d *link.Dial) {
 	h.finish(d.Complete(reply, h.socket), nil)
 }
 
-func (h *handshake) greet(d *link.Dial) (wire.Hello, error) {
-	if t, ok := h.stream.(*tls.Conn); ok {
+func (h *handshake) greet(d *stream.Dial) (wire.Hello, error) {
+	if t, ok := h.conn.(*tls.Conn); ok {
 		if err := t.Handshake(); err != nil {
 			return wire.Hello{}, err
 		}
@@ -122,7 +127,7 @@ func (h *handshake) greet(d *link.Dial) (wire.Hello, error) {
 	if err != nil {
 		return wire.Hello{}, err
 	}
-	return wire.ReadHello(h.stream)
+	return wire.ReadHello(h.conn)
 }
 
 // A dialError is a failed attempt, marked with what it means for the next.
@@ -133,12 +138,19 @@ type dialError struct {
 
 func (e dialError) Unwrap() []error { return []error{e.error, e.kind} }
 
+// aboutCertificate reports whether either end has refused the other's certificate. The alerts
+// that say so have no exported type.
+func aboutCertificate(err error) bool {
+	_, ours := errors.AsType[*tls.CertificateVerificationError](err)
+	_, name := errors.AsType[x509.HostnameError](err)
+	return ours || name || strings.Contains(err.Error(), "tls: ") && strings.Contains(err.Error(), "certificate")
+}
+
 func classify(ctx context.Context, err error) error {
-	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return dialError{err, link.ErrRefused}
-	case badCertificate:
+		return dialError{err, stream.ErrRefused}
+	case aboutCertificate(err):
 		return dialError{err, ErrMismatch}
 	case ctx.Err() != nil:
 		return fmt.Errorf("no answer within %v", handshakeTimeout)
@@ -196,18 +208,22 @@ func (n *Node) accept(raw *net.Conn) {
 	n.strangers = slices.DeleteFunc(n.strangers, func(c *net.Conn) bool { return c == raw })
 	n.mu.Unlock()
 	if err != nil {
-		n.logger.Debug("connection refused", "from", h.raw.RemoteAddr(), "cause", err)
+		if aboutCertificate(err) {
+			n.logger.Warn("certificate refused", "from", h.raw.RemoteAddr(), "cause", err)
+		} else {
+			n.logger.Debug("connection refused", "from", h.raw.RemoteAddr(), "cause", err)
+		}
 		h.finish(nil, err)
 		return
 	}
-	reply, conn := n.core.Accept(hello, h.socket)
+	reply, conn := n.core.Links.Accept(hello, h.socket)
 	h.finish(conn, h.send(reply))
 }
 
 // identify reads the peer's hello, and holds its name against its certificate.
 func (h *handshake) identify() (wire.Hello, error) {
-	hello, err := wire.ReadHello(h.stream)
-	t, secure := h.stream.(*tls.Conn)
+	hello, err := wire.ReadHello(h.conn)
+	t, secure := h.conn.(*tls.Conn)
 	if err != nil || !secure {
 		return hello, err
 	}

@@ -3,41 +3,57 @@ package transport
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/fault"
 )
 
 // ErrWouldBlock is returned, unwrapped, by a subtask with a Ready channel when a
 // call cannot go on yet. Nothing has been done; repeat the call after a signal.
-var ErrWouldBlock = link.ErrWouldBlock
+var ErrWouldBlock = fault.ErrWouldBlock
+
+// These end one call, and leave the subtask as it was.
+var (
+	// ErrDeadline means that a call gave up at the time set by SetDeadline.
+	ErrDeadline = os.ErrDeadlineExceeded
+	// ErrProducerEnded is what [Input.Err] returns, unwrapped, when the producer given to
+	// [Input.NextFrom] has ended and others have not.
+	ErrProducerEnded = io.EOF
+)
+
+// A Cause is an engine's own account of a failure: a Code, up to 4 KiB of Data, and a Text.
+// Abort with an error that is or wraps a *Cause, and [errors.As] finds the same Code and Data
+// in the errors of the other ends, however many exchanges pass it on.
+type Cause = fault.Cause
 
 // The causes of an [Error], for use with [errors.Is]. When a subtask's context
 // ends, the cause is the context's.
 var (
 	// ErrInvalid is a mistake in a call or a setting. The call had no effect.
-	ErrInvalid = link.ErrInvalid
+	ErrInvalid = fault.ErrInvalid
 	// ErrMemory means that the pool cannot guarantee a subtask's minimum.
 	ErrMemory = buffer.ErrMemory
 	// ErrTooLarge means that a record or an event is over the limit. From a write
 	// it refuses that one record, unless it is the consumer's node that objects.
-	ErrTooLarge = link.ErrTooLarge
+	ErrTooLarge = fault.ErrTooLarge
 	// ErrClosed means that the subtask or its node was closed.
-	ErrClosed = link.ErrClosed
+	ErrClosed = fault.ErrClosed
 	// ErrAborted means that the other end gave up. The message has its reason.
-	ErrAborted = link.ErrAborted
+	ErrAborted = fault.ErrAborted
 	// ErrTimeout means that the other end did not open in time.
-	ErrTimeout = link.ErrTimeout
+	ErrTimeout = fault.ErrTimeout
 	// ErrPeerLost means that the other end's node closed, restarted, or stayed
 	// out of reach.
-	ErrPeerLost = link.ErrPeerLost
+	ErrPeerLost = fault.ErrPeerLost
 	// ErrMismatch means that two ends disagree on names, certificates, settings,
 	// routing or the exchange's shape.
-	ErrMismatch = link.ErrMismatch
+	ErrMismatch = fault.ErrMismatch
 	// ErrLimit means that a node takes no more channels from its peer.
-	ErrLimit = link.ErrLimit
+	ErrLimit = fault.ErrLimit
 	// ErrProtocol means that a peer broke the protocol and was cut off.
-	ErrProtocol = link.ErrProtocol
+	ErrProtocol = fault.ErrProtocol
 )
 
 // An Error is what every method of an [Output] or an [Input] returns, apart from
@@ -77,7 +93,7 @@ func (e *Error) wrap(err error) error {
 	}
 	wrapped := *e
 	wrapped.Err = err
-	if f, ok := errors.AsType[*link.Failure](err); ok {
+	if f, ok := errors.AsType[*fault.Failure](err); ok {
 		wrapped.Peer, wrapped.Unconfirmed, wrapped.Err = f.Peer, f.Unconfirmed, f.Err
 	}
 	return &wrapped

@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/fault"
+	"github.com/shuffled/shuffled/internal/core/inbound"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -23,7 +24,7 @@ const (
 	// delivers the least of its channels' times whenever that rises.
 	EventTime
 	// EventIdle leaves a channel out of that minimum until its next record or time.
-	// The input delivers it when all channels are idle.
+	// When all channels are idle, the input delivers the greatest of their times, and then it.
 	EventIdle
 	// EventCustom is the engine's own, and is delivered as it was sent.
 	EventCustom
@@ -37,8 +38,8 @@ const (
 	// EventDrained tells it that such a producer is finishing, and waits for its
 	// confirmations. More records come only if another consumer is lost.
 	EventDrained
-	// EventProducerEnded tells an elastic input that one producer's stream is over.
-	// Err is nil if it finished.
+	// EventProducerEnded says that one producer's stream is over, to an elastic input or
+	// under [InputConfig.Ends]. Err is nil if it finished.
 	EventProducerEnded
 )
 
@@ -72,19 +73,19 @@ func (o *Output) Emit(channel int, e Event) error {
 	}
 	event := &wire.Event{Type: wire.EventType(e.Kind), Value: e.Value, Gated: e.Gated, Data: bytes.Clone(e.Data)}
 	for {
-		if err := o.core.Emit(channel, event); !o.wait(err) {
+		if again, err := o.wait(o.core.Emit(channel, event)); !again {
 			return o.id.wrap(err)
 		}
 	}
 }
 
 // eventOf returns the event in a delivery, or nil.
-func (in *Input) eventOf(d *link.Delivery) *Event {
+func (in *Input) eventOf(d *inbound.Delivery) *Event {
 	switch e := d.Event; {
 	case e != nil:
-		return &Event{Kind: EventKind(e.Type), Value: e.Value, Data: e.Data, Gated: e.Gated}
+		return &Event{Kind: EventKind(e.Type), Value: e.Value, Data: bytes.Clone(e.Data), Gated: e.Gated}
 	case d.Lost != nil:
-		return &Event{Kind: EventProducerEnded, Err: in.id.wrap(&link.Failure{Peer: d.From.Node, Err: d.Lost})}
+		return &Event{Kind: EventProducerEnded, Err: in.id.wrap(&fault.Failure{Peer: d.From.Node, Err: d.Lost})}
 	case d.Ended:
 		return &Event{Kind: EventProducerEnded}
 	}

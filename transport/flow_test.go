@@ -13,18 +13,18 @@ import (
 	"github.com/shuffled/shuffled/transport"
 )
 
-func TestAnIdleChannelWithNoExclusiveCreditStillDelivers(t *testing.T) {
+func TestALoneRecordGetsThroughToAnInputWithTheLeastMemory(t *testing.T) {
 	const producers = 64
 	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
 		a, b := n.Node("a"), n.Node("b", buffers(2))
 		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: producers})
 		for _, i := range []int{0, 63, 0, 17} {
 			time.Sleep(time.Minute) // on the fake clock
-			if have := outs[i].Stats().Channels[0].Credit; have.Bytes > 0 {
-				t.Fatalf("an idle channel has credit: %+v", have)
-			}
+			start := time.Now()
 			write(t, outs[i], "lone")
-			expect(t, in, "lone")
+			if expect(t, in, "lone"); time.Since(start) > 0 {
+				t.Errorf("it waited %v for a timer", time.Since(start))
+			}
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -26,8 +27,19 @@ func stillServes(n *testnet.Net, b *transport.Node) {
 	n.Transfer(out, in, records("r", 50, 1000))
 }
 
-func TestAPeerThatBreaksTheProtocolIsCutOffAndHarmsNoOther(t *testing.T) {
-	type frames = []wire.Frame
+type (
+	frames = []wire.Frame
+	// A breach is what a peer sends after it has opened one channel, and a word of the error.
+	breach struct {
+		frames frames
+		word   string
+	}
+)
+
+func breaches(v wire.Version) map[string]breach {
+	open := func(exchange string, id uint32) wire.Frame {
+		return wire.Open{Exchange: exchange, Consumers: []int32{0}}.Frame(v, id)
+	}
 	with := func(f wire.Frame, change func(*wire.Frame)) wire.Frame {
 		change(&f)
 		return f
@@ -35,13 +47,10 @@ func TestAPeerThatBreaksTheProtocolIsCutOffAndHarmsNoOther(t *testing.T) {
 	fragment := with(dataFrame("part", 100), func(f *wire.Frame) { f.Flags = wire.FlagFragment })
 	bomb := func(id codec.ID) frames {
 		packed := bytes.Clone(new(codec.Compressor).Compress(id, make([]byte, 1<<20)))
-		return frames{{Kind: wire.KindData, Channel: 1, Codec: uint8(id), Size: 4096, Count: 1, Payload: packed}}
+		return frames{{Kind: wire.KindData, ID: 1, Codec: uint8(id), Size: 4096, Count: 1, Payload: packed}}
 	}
 	custom := wire.Event{Type: wire.EventCustom, Data: make([]byte, 3000)}.Frame(1)
-	for name, c := range map[string]struct {
-		frames frames
-		word   string
-	}{
+	all := map[string]breach{
 		"credit overrun":          {frames{dataFrame("\x01a\x01b", 2)}, "credit overrun"},
 		"frame over the buffer":   {frames{dataFrame(strings.Repeat("x", bufferSize+1), 1)}, "32769 bytes"},
 		"s2 larger than stated":   {bomb(codec.S2), "decompressing"},
@@ -49,25 +58,56 @@ func TestAPeerThatBreaksTheProtocolIsCutOffAndHarmsNoOther(t *testing.T) {
 		"record past its frame":   {frames{dataFrame("\x7fshort", 1)}, "does not hold the records"},
 		"bytes after the records": {frames{dataFrame("\x01a\x01b", 1)}, "does not hold the records"},
 		"event inside a record":   {frames{fragment, custom}, "has no place"},
-		"end inside a record":     {frames{fragment, wire.End(1, 1)}, "ends channel 1"},
-		"wrong count at the end":  {frames{wire.End(1, 5)}, "after 5 records"},
+		"end inside a record":     {frames{fragment, wire.End(v, 1, 1)}, "ends channel 1"},
+		"wrong count at the end":  {frames{wire.End(v, 1, 5)}, "after 5 records"},
 		"event window overrun":    {frames{custom, custom}, "event window"},
 		"event over the limit":    {frames{wire.Event{Type: wire.EventCustom, Data: make([]byte, wire.MaxEvent+1)}.Frame(1)}, "over the limit"},
-		"name over the limit":     {frames{wire.Open{Exchange: strings.Repeat("x", 256)}.Frame(2)}, "limit of 255"},
-		"channel out of turn":     {frames{wire.Open{Exchange: "y"}.Frame(7)}, "channel 7"},
-		"channel never opened":    {frames{wire.End(9, 0)}, "never opened"},
+		"name over the limit":     {frames{open(strings.Repeat("x", 256), 2)}, "malformed"},
+		"channel opened twice":    {frames{open("y", 1)}, "opens channel 1"},
+		"channel never opened":    {frames{wire.End(v, 9, 0)}, "never opened"},
 		"ack of the future":       {frames{wire.Ack{Received: 1000}.Frame(0)}, "acknowledges 1000"},
 		"backlog over a buffer":   {frames{wire.Backlog{Need: 1 << 40}.Frame(1)}, "for one frame"},
 		"overtaking event":        {frames{with(custom, func(f *wire.Frame) { f.Flags = wire.FlagOvertakes })}, "unknown flags"},
 		"garbage":                 {nil, "unknown kind"},
-	} {
-		t.Run(name, func(t *testing.T) {
+	}
+	if v == wire.V1 {
+		all["channel out of turn"] = breach{frames{open("y", 7)}, "channel 7"}
+		return all
+	}
+	bundle := func(payload string, count uint32) wire.Frame {
+		return with(dataFrame(payload, count), func(f *wire.Frame) { f.Kind = wire.KindBundle })
+	}
+	maps.Copy(all, map[string]breach{
+		"bundle for an unknown consumer": {frames{bundle("\x01a\x05\x00", 1)}, "unknown consumer"},
+		"bundle over the credit":         {frames{bundle("\x01a\x00\x00\x01b\x00\x00\x01c\x00\x00", 3), bundle("\x00\x00\x00", 1)}, "credit overrun"},
+		"length past the bundle":         {frames{bundle("\x7fshort\x00\x00", 1)}, "past the end of its bundle"},
+		"tag past the bundle":            {frames{bundle("\x01a\x00", 1)}, "past the end of its bundle"},
+		"bundle with a wrong count":      {frames{bundle("\x01a\x00\x00", 2)}, "does not hold the records"},
+		"bundle larger than stated":      {frames{with(bomb(codec.S2)[0], func(f *wire.Frame) { f.Kind = wire.KindBundle })}, "decompressing"},
+		"slot beyond the trunk":          {frames{with(custom, func(f *wire.Frame) { f.Slot = 3 })}, "unknown consumer"},
+		"more counts than channels":      {frames{wire.End(v, 1, 0, 0)}, "with 2 counts"},
+		"account never opened":           {frames{wire.Backlog{Need: 64}.Frame(9)}, "never opened"},
+		"mark for no channel":            {frames{{Kind: wire.KindMarks, Payload: (&wire.Mark{Trunk: 9}).Append(nil)}}, "never opened"},
+		"mark cut short":                 {frames{{Kind: wire.KindMarks, Payload: []byte{1, 0}}}, "a mark"},
+	})
+	return all
+}
+
+func TestAPeerThatBreaksTheProtocolIsCutOffAndHarmsNoOther(t *testing.T) {
+	for _, v := range []wire.Version{wire.V1, wire.V2} {
+		cutOff(t, v)
+	}
+}
+
+func cutOff(t *testing.T, v wire.Version) {
+	for name, c := range breaches(v) {
+		t.Run(fmt.Sprint("version ", v, ": ", name), func(t *testing.T) {
 			testnet.Each(t, []testnet.Kind{testnet.EventLoop, testnet.Pipe}, func(t *testing.T, n *testnet.Net) {
 				a, b := n.Pair()
 				honest, atB := n.Channel("honest", a, b)
 				untilOpen(t, honest)
 				in := n.Input(b, transport.InputConfig{})
-				p := newRawPeer(t, n)
+				p := newRawPeer(t, n, v)
 				p.open("x")
 				if p.send(c.frames...); c.frames == nil {
 					_, _ = p.conn.Write([]byte("GET / HTTP/1.1\r\nHost: b\r\n\r\n")) // it may be cut short
@@ -90,7 +130,7 @@ func TestARecordOverTheLimitIsRefusedBeforeMemoryIsSpent(t *testing.T) {
 	n := testnet.New(t, testnet.EventLoop)
 	b := n.Node("b")
 	in := n.Input(b, transport.InputConfig{})
-	p := newRawPeer(t, n)
+	p := newRawPeer(t, n, wire.V1)
 	p.open("x")
 	first := dataFrame("part", 1<<32-1)
 	first.Flags = wire.FlagFragment
@@ -124,7 +164,7 @@ func TestAHelloThatDoesNotFitIsRefusedWithTheReason(t *testing.T) {
 	n := testnet.New(t, testnet.EventLoop)
 	n.Node("b")
 	for word, change := range map[string]func(*wire.Hello){
-		"versions 2 to 3":     func(h *wire.Hello) { h.MinVersion, h.MaxVersion = 2, 3 },
+		"versions 3 to 4":     func(h *wire.Hello) { h.MinVersion, h.MaxVersion = 3, 4 },
 		`wants node "c"`:      func(h *wire.Hello) { h.To = "c" },
 		"two nodes are named": func(h *wire.Hello) { h.From = "b" },
 		"no incarnation":      func(h *wire.Hello) { h.Incarnation = 0 },
@@ -144,7 +184,7 @@ func TestAPeerThatNeverReadsIsCutOffInBoundedMemory(t *testing.T) {
 		b := n.Node("b", buffers(64), tinySockets(n), lowMarks, func(c *transport.Config) {
 			c.LivenessTimeout, c.ReconnectTimeout = 500*time.Millisecond, 100*time.Millisecond
 		})
-		p := newRawPeer(t, n)
+		p := newRawPeer(t, n, wire.V1)
 		out := n.Output(b, transport.OutputConfig{To: []transport.Endpoint{{Node: "d"}}})
 		p.await(wire.KindOpen)
 		p.send(wire.Credit{ByteLimit: 1 << 60, RecordLimit: 1 << 60, ByteWindow: 1 << 60, RecordWindow: 1 << 60}.Frame(1))

@@ -2,20 +2,25 @@ package transport
 
 import (
 	"context"
+	"time"
 
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/inbound"
+	"github.com/shuffled/shuffled/internal/core/node"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
 // maxProducers bounds what an input keeps for producers that have yet to open.
 const maxProducers = 1 << 20
 
+// NoProducers in [InputConfig.Producers] makes an input that ends at once.
+const NoProducers = -1 << 31
+
 // InputConfig describes one consumer's end of an exchange.
 type InputConfig struct {
 	Exchange string
 	Subtask  int
-	// Producers is how many producers feed this input, one by default. Their
-	// subtasks count up from FirstProducer, and any other is refused.
+	// Producers is how many producers feed this input, one by default, or [NoProducers].
+	// Their subtasks count up from FirstProducer, and any other is refused.
 	Producers     int
 	FirstProducer int
 	// Elastic takes whichever producers come, in place of a fixed number. The
@@ -30,45 +35,57 @@ type InputConfig struct {
 	// Ready, if set, makes [Input.Next] return false with [ErrWouldBlock] instead
 	// of waiting. See [OutputConfig.Ready].
 	Ready chan<- struct{}
+
+	// Attempt is that of the producers. See [OutputConfig.Attempt].
+	Attempt uint64
+	// Ends makes Next stop at each producer's end, as an [EventProducerEnded].
+	Ends bool
+	// OpenTimeout and Latency, if set, take the place of the node's.
+	OpenTimeout, Latency time.Duration
 }
 
 // MinBuffers returns how many buffers of the pool the input is guaranteed, and so
 // needs in order to open.
-func (c InputConfig) MinBuffers() int { return link.MinInputBuffers }
+func (c InputConfig) MinBuffers() int { return inbound.MinBuffers }
 
 func (c *InputConfig) check() error {
 	switch {
 	case c.Elastic && (c.Producers != 0 || c.FirstProducer != 0):
 		return invalid("an elastic input has no fixed producers")
-	case c.Producers < 0 || c.Producers > maxProducers || c.FirstProducer < 0 || c.FirstProducer > wire.MaxIndex-c.Producers:
+	case c.Producers < 0 && c.Producers != NoProducers || c.Producers > maxProducers || c.FirstProducer < 0 || c.FirstProducer > wire.MaxIndex-max(c.Producers, 0):
 		return invalid("%d producers from subtask %d on are out of range", c.Producers, c.FirstProducer)
 	}
-	return checkSubtask(c.Exchange, c.Subtask, c.Ready)
+	return checkSubtask(c.Exchange, c.Subtask, c.Latency, c.Ready)
 }
 
 // An Input is a consumer's end of an exchange. It belongs to one goroutine at a
 // time, except where a method says otherwise.
 type Input struct {
-	// The current record is frame.Data[start:end], and left more follow it.
-	start, end, left int
-	frame            link.Delivery
+	// The current record is frame.Data[start:end], and left more follow from next on.
+	start, end, next, left int
+	frame                  inbound.Delivery
 
 	event *Event
 	err   error
 	over  bool // err is final
+	only  int  // the producer that was last given to NextFrom, or -1
 
-	node   *Node
-	core   *link.Input
-	id     Error
-	ready  chan struct{} // nil if calls do not block
-	unbind func() bool   // from the context
+	node *Node
+	core *inbound.Input
+	id   Error
+	waiter
+	unbind func() bool // from the context
 }
 
 // OpenInput opens an input. It does not wait for the producers: they have
 // [Config.OpenTimeout] to appear. When ctx ends, the input is aborted. The caller
 // must Close it.
 func (n *Node) OpenInput(ctx context.Context, cfg InputConfig) (*Input, error) {
-	in := &Input{node: n, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask}}
+	return n.openInput(ctx, cfg, n.pool)
+}
+
+func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply) (*Input, error) {
+	in := &Input{node: n, only: -1, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask}}
 	err := cfg.check()
 	if err == nil {
 		err = context.Cause(ctx)
@@ -80,10 +97,15 @@ func (n *Node) OpenInput(ctx context.Context, cfg InputConfig) (*Input, error) {
 		in.ready = make(chan struct{}, 1)
 		cfg.Ready = in.ready
 	}
-	if !cfg.Elastic {
-		cfg.Producers = max(cfg.Producers, 1)
+	if !cfg.Elastic && cfg.Producers == 0 {
+		cfg.Producers = 1
 	}
-	if in.core, err = n.core.OpenInput(link.InputConfig(cfg)); err != nil {
+	in.core, err = n.core.OpenInput(inbound.Config{
+		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Producers: max(cfg.Producers, 0), FirstProducer: cfg.FirstProducer,
+		Elastic: cfg.Elastic, Events: cfg.Events, Ends: cfg.Ends, DeferConfirm: cfg.DeferConfirm,
+		Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready,
+	}, from)
+	if err != nil {
 		return nil, in.id.wrap(err)
 	}
 	in.err = in.id.wrap(invalid("the stream has not been read to its end"))
@@ -92,12 +114,27 @@ func (n *Node) OpenInput(ctx context.Context, cfg InputConfig) (*Input, error) {
 }
 
 // Pause stops a producer's records and events, from the next call of Next, and
-// takes back its credit. The other producers go on.
+// has it send no more. The other producers go on. An input with fixed producers fails
+// with [ErrInvalid] if it cannot have that one.
 func (in *Input) Pause(producer Endpoint) {
-	if in.core.Pause(in.node.resolve(producer), in.frame.Data[in.end:], in.left) {
-		in.frame.Data, in.left = in.frame.Data[:in.end], 0
+	if in.core.Pause(in.node.resolve(producer), in.frame.Data[in.next:], in.left) {
+		in.frame.Data, in.left = in.frame.Data[:in.next], 0
 	}
 }
+
+// Enough ends the input early and without error, as for a LIMIT. Its producers drop what is
+// meant for it, and [Output.Wanted] tells them so. A producer that speaks version 1 of the
+// protocol cannot be told, and fails.
+func (in *Input) Enough() {
+	in.forget()
+	in.core.Enough()
+	in.only = -1
+	in.nextSlowly()
+}
+
+// SetDeadline makes Next give up waiting at the given time, with [ErrDeadline] in Err. The
+// input carries on. The zero time means never.
+func (in *Input) SetDeadline(t time.Time) { in.deadline = t }
 
 // Resume undoes Pause. Any goroutine may call it.
 func (in *Input) Resume(producer Endpoint) { in.core.Resume(in.node.resolve(producer)) }
@@ -113,8 +150,9 @@ func (in *Input) Confirm(n int) error { return in.id.wrap(in.core.Confirm(n)) }
 
 // Leave takes the consumer out of a load-routed exchange without loss. Producers
 // stop choosing it, and the stream ends once it has read what they had already
-// sent. Producers that are not load-routed carry on until they finish. Any
-// goroutine may call it.
+// sent. Producers that are not load-routed carry on until they finish, so an input with
+// fixed producers waits for those yet to open until one of them has shown that it routes
+// by load. Any goroutine may call it.
 func (in *Input) Leave() { in.core.Leave() }
 
 // Abort fails the input and passes the reason on to its producers. Any goroutine

@@ -15,7 +15,9 @@ import (
 
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/eventloop"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/fault"
+	"github.com/shuffled/shuffled/internal/core/node"
+	"github.com/shuffled/shuffled/internal/core/stream"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -29,11 +31,12 @@ type Endpoint struct {
 // are safe for concurrent use.
 type Node struct {
 	name       string
-	core       *link.Node
+	core       *node.Node
 	pool       *buffer.Pool
 	bufferSize int
 	maxRecord  int
 	linger     time.Duration
+	log        *logQueue
 	logger     *slog.Logger
 
 	listener net.Listener
@@ -50,7 +53,8 @@ type Node struct {
 
 	mu        sync.Mutex // never held while calling core
 	addrs     map[string]string
-	strangers []*net.Conn // accepted and not yet through the handshake, oldest first
+	kept      map[string]bool // peers that Connect has reached
+	strangers []*net.Conn     // accepted and not yet through the handshake, oldest first
 }
 
 // NewNode starts a node. It connects to peers when channels need them.
@@ -59,10 +63,12 @@ func NewNode(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	log := &logQueue{to: cfg.Logger}
+	lc.Logger = log.logger()
 	n := &Node{
 		name: lc.Name, pool: lc.Pool, bufferSize: lc.Pool.Stats().Size, maxRecord: lc.MaxRecord,
-		linger: lc.Liveness, logger: lc.Logger, listener: cfg.Listener, dial: cfg.Dial,
-		loops: eventloop.New(cfg.eventLoops(), lc.Logger), started: time.Now(), addrs: map[string]string{},
+		linger: lc.Liveness, log: log, logger: lc.Logger, listener: cfg.Listener, dial: cfg.Dial,
+		loops: eventloop.New(cfg.eventLoops(), lc.Logger), started: time.Now(), addrs: map[string]string{}, kept: map[string]bool{},
 	}
 	maps.Copy(n.addrs, cfg.Peers)
 	if n.tls, err = cfg.mutualTLS(); err != nil {
@@ -78,7 +84,7 @@ func NewNode(cfg Config) (*Node, error) {
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.timer = time.NewTimer(time.Hour)
-	n.core = link.NewNode(lc, (*host)(n))
+	n.core = node.New(lc, (*host)(n))
 	n.close = sync.OnceValue(n.shutDown)
 	n.tasks.Go(n.keepTime)
 	if n.listener != nil {
@@ -103,35 +109,92 @@ func (n *Node) SetPeer(name, addr string) {
 	n.mu.Lock()
 	n.addrs[name] = addr
 	n.mu.Unlock()
-	n.core.Redial(name)
+	if l := n.core.Links.Existing(name); l != nil {
+		w := n.core.Clock.Begin()
+		l.Moved(w)
+		w.Finish()
+	}
+}
+
+// Forget drops what the node knows of a peer: its address, its link, and any Connect to it.
+// Channels to and from it fail with [ErrPeerLost], which spares them the wait for a node that
+// is known to be gone. A peer that is still running may connect again.
+func (n *Node) Forget(name string) {
+	n.mu.Lock()
+	kept := n.kept[name]
+	delete(n.addrs, name)
+	delete(n.kept, name)
+	n.mu.Unlock()
+	if kept {
+		n.core.Links.Watch(name, -1)
+	}
+	if l := n.core.Links.Existing(name); l != nil {
+		w := n.core.Clock.Begin()
+		l.End(w, fault.Errorf(ErrPeerLost, "node %q has been forgotten", name))
+		w.Finish()
+	}
+}
+
+// Abort fails every end of an exchange whose attempt is no higher than the given one: here,
+// and on each node that this one has a link to. Those nodes remember it for
+// [Config.OpenTimeout] or [Config.ReconnectTimeout], whichever is longer, so that an end which
+// opens late fails at once. To run the exchange again, give it a higher attempt.
+func (n *Node) Abort(exchange string, attempt uint64, reason error) error {
+	if !wire.ValidName(exchange) {
+		return badName("exchange", exchange)
+	}
+	n.core.Abort(exchange, attempt, orAborted(reason))
+	return nil
 }
 
 // Connect waits until there is a connection to the named node, and from then on
 // keeps one up. Outputs connect by themselves; Connect is for a node that does
-// not listen and has inputs, and for finding out whether a peer is there.
+// not listen and has inputs, and for finding out whether a peer is there. One that
+// fails leaves nothing behind, and [Node.Forget] undoes one that succeeds.
 func (n *Node) Connect(ctx context.Context, name string) error {
 	if !wire.ValidName(name) {
 		return badName("node", name)
 	}
+	if name == n.name {
+		return nil
+	}
+	n.core.Links.Watch(name, 1)
+	err := n.await(ctx, name)
+	n.mu.Lock()
+	keep := err == nil && !n.kept[name]
+	if keep {
+		n.kept[name] = true
+	}
+	n.mu.Unlock()
+	if !keep {
+		n.core.Links.Watch(name, -1)
+	}
+	if err != nil {
+		return fmt.Errorf("connecting to node %q: %w", name, err)
+	}
+	return nil
+}
+
+func (n *Node) await(ctx context.Context, name string) error {
 	ready := make(chan struct{}, 1)
-	defer n.core.Disregard(name, ready)
 	for {
-		cause, err := n.core.Connect(name, ready)
-		if err == nil {
-			return nil
+		w := n.core.Clock.Begin()
+		l, cause, err := n.core.Links.Link(w, name), error(nil), fault.ErrNodeClosed
+		if l != nil {
+			cause, err = l.Await(w, ready)
 		}
-		if errors.Is(err, ErrWouldBlock) {
-			if err = context.Cause(ctx); err != nil && cause != nil {
-				err = fmt.Errorf("%w: %w", err, cause)
+		if w.Finish(); !errors.Is(err, ErrWouldBlock) {
+			return err
+		}
+		if ctx.Err() != nil {
+			if l.Disregard(ready); cause != nil {
+				return fmt.Errorf("%w: %w", context.Cause(ctx), cause)
 			}
-		}
-		if err != nil {
-			return fmt.Errorf("connecting to node %q: %w", name, err)
+			return context.Cause(ctx)
 		}
 		select {
 		case <-ready:
 		case <-ctx.Done():
-		case <-n.ctx.Done():
 		}
 	}
 }
@@ -155,6 +218,7 @@ func (n *Node) shutDown() error {
 	}
 	n.tasks.Wait()
 	err := n.loops.Stop()
+	n.log.flush()
 	if leaks := n.core.Leaks(); len(leaks) > 0 {
 		err = errors.Join(err, invalid("%d batches were never released; they were taken at\n%s", len(leaks), strings.Join(leaks, "\n")))
 	}
@@ -166,7 +230,7 @@ func (n *Node) keepTime() {
 	for {
 		select {
 		case <-n.timer.C:
-			n.core.Tick()
+			n.core.Clock.Tick()
 		case <-n.ctx.Done():
 			return
 		}
@@ -174,17 +238,18 @@ func (n *Node) keepTime() {
 }
 
 // resolve returns e as the protocol knows it.
-func (n *Node) resolve(e Endpoint) link.Endpoint {
+func (n *Node) resolve(e Endpoint) fault.Endpoint {
 	if e.Node == "" {
 		e.Node = n.name
 	}
-	return link.Endpoint(e)
+	return fault.Endpoint(e)
 }
 
-// host is a Node as a [link.Host].
+// host is a Node as a [node.Host].
 type host Node
 
 func (h *host) Now() time.Duration        { return time.Since(h.started) + 1 }
 func (h *host) SetTimer(at time.Duration) { h.timer.Reset(at - h.Now()) }
+func (h *host) Go(f func())               { go f() }
 func (h *host) Random() uint64            { return rand.Uint64() }
-func (h *host) Dial(d *link.Dial)         { h.tasks.Go(func() { (*Node)(h).connect(d) }) }
+func (h *host) Dial(d *stream.Dial)       { h.tasks.Go(func() { (*Node)(h).connect(d) }) }

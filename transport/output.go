@@ -1,12 +1,16 @@
 package transport
 
 import (
+	"cmp"
 	"context"
-	"sync/atomic"
+	"slices"
+	"time"
 
+	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/codec"
-	"github.com/shuffled/shuffled/internal/core/framing"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/fault"
+	"github.com/shuffled/shuffled/internal/core/node"
+	"github.com/shuffled/shuffled/internal/core/outbound"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -38,33 +42,51 @@ type OutputConfig struct {
 	// channel is then sent to, without blocking, when it is worth trying again.
 	// It must have a buffer, and may be shared by several subtasks.
 	Ready chan<- struct{}
+
+	// Attempt numbers the runs of an exchange, and all its ends give the same. Ends of
+	// different attempts never meet, and a higher one fails the lower with [ErrAborted].
+	Attempt uint64
+	// RunAhead is how many bytes of records the producer can write for consumers that are
+	// not reading, in all, before it waits. Twice that is reserved when it opens. By default
+	// the queues are bounded in time, and a consumer that has stopped admits a few records.
+	RunAhead int
+	// OpenTimeout and Latency, if set, take the place of the node's.
+	OpenTimeout, Latency time.Duration
 }
 
 // MinBuffers returns how many buffers of the pool the output is guaranteed, and
-// so needs in order to open.
-func (c OutputConfig) MinBuffers() int { return link.MinOutputBuffers(len(c.To), c.Reroute) }
+// so needs in order to open. RunAhead is counted in buffers of the default size.
+func (c OutputConfig) MinBuffers() int { return c.minBuffers(buffer.DefaultSize) }
+
+func (c *OutputConfig) minBuffers(size int) int {
+	return (&outbound.Config{Reroute: c.Reroute, RunAhead: c.RunAhead}).MinBuffers(len(c.To), size)
+}
 
 // An Output is a producer's end of an exchange. It belongs to one goroutine at a
 // time, except where a method says otherwise.
 type Output struct {
-	chunks    []*framing.Chunk // for All, Any, and each channel
-	eager     *atomic.Bool
+	table     outbound.Table
 	maxRecord int
 
-	node     *Node
-	core     *link.Output
-	id       Error
-	ready    chan struct{} // nil if calls do not block
-	unbind   func() bool   // from the context
+	node   *Node
+	core   *outbound.Output
+	supply node.Supply
+	id     Error
+	waiter
+	unbind   func() bool // from the context
 	balanced bool
-	reserved reservation
+	reserved space
 }
 
 // OpenOutput opens an output. It does not wait for the consumers: they have
 // [Config.OpenTimeout] to appear, and until then they exert backpressure. When
 // ctx ends, the output is aborted. The caller must Close it.
 func (n *Node) OpenOutput(ctx context.Context, cfg OutputConfig) (*Output, error) {
-	o := &Output{node: n, maxRecord: n.maxRecord, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask, Output: true}}
+	return n.openOutput(ctx, cfg, n.pool)
+}
+
+func (n *Node) openOutput(ctx context.Context, cfg OutputConfig, from node.Supply) (*Output, error) {
+	o := &Output{node: n, supply: from, maxRecord: n.maxRecord, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask, Output: true}}
 	if err := o.open(ctx, cfg); err != nil {
 		return nil, o.id.wrap(err)
 	}
@@ -76,11 +98,14 @@ func (o *Output) open(ctx context.Context, cfg OutputConfig) error {
 	if err != nil {
 		return err
 	}
-	if err := checkSubtask(cfg.Exchange, cfg.Subtask, cfg.Ready); err != nil {
+	if err := checkSubtask(cfg.Exchange, cfg.Subtask, cfg.Latency, cfg.Ready); err != nil {
 		return err
 	}
 	if cfg.Compression > Zstd {
 		return invalid("there is no compression %d", cfg.Compression)
+	}
+	if cfg.RunAhead < 0 || cfg.RunAhead > maxRecord {
+		return invalid("RunAhead is %d, and must be from 0 to %d", cfg.RunAhead, maxRecord)
 	}
 	if cfg.Ready == nil {
 		o.ready = make(chan struct{}, 1)
@@ -89,35 +114,43 @@ func (o *Output) open(ctx context.Context, cfg OutputConfig) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	o.core, err = o.node.core.OpenOutput(link.OutputConfig{
-		Exchange: cfg.Exchange, Subtask: cfg.Subtask, To: to,
-		Codec: codec.ID(cfg.Compression), Reroute: cfg.Reroute, Ready: cfg.Ready,
-	})
+	o.core, err = o.node.core.OpenOutput(outbound.Config{
+		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Codec: codec.ID(cfg.Compression), Reroute: cfg.Reroute,
+		RunAhead: cfg.RunAhead, Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready, Table: &o.table,
+	}, to, o.supply)
 	if err != nil {
 		return err
 	}
-	o.chunks, o.eager = o.core.Chunks(), &o.core.Eager
 	o.unbind = context.AfterFunc(ctx, func() { o.core.Abort(context.Cause(ctx)) })
 	return nil
 }
 
-func (o *Output) resolve(to []Endpoint) ([]link.Endpoint, error) {
+func (o *Output) resolve(to []Endpoint) ([]fault.Endpoint, error) {
 	if len(to) == 0 {
 		return nil, invalid("an output needs at least one consumer")
 	}
-	resolved := make([]link.Endpoint, len(to))
-	seen := make(map[link.Endpoint]bool, len(to))
+	resolved := make([]fault.Endpoint, len(to))
 	for i, e := range to {
 		r := o.node.resolve(e)
 		switch {
-		case !wire.ValidName(r.Node):
+		case (i == 0 || r.Node != resolved[i-1].Node) && !wire.ValidName(r.Node):
 			return nil, badName("node", r.Node)
 		case r.Subtask < 0 || r.Subtask > wire.MaxIndex:
 			return nil, invalid("consumer %d is out of range", r.Subtask)
-		case seen[r]:
-			return nil, invalid("consumer %s is listed twice", r)
 		}
-		resolved[i], seen[r] = r, true
+		resolved[i] = r
+	}
+	order := func(a, b fault.Endpoint) int {
+		return cmp.Or(cmp.Compare(a.Subtask, b.Subtask), cmp.Compare(a.Node, b.Node))
+	}
+	sorted := resolved
+	if !slices.IsSortedFunc(sorted, order) {
+		sorted = slices.SortedFunc(slices.Values(resolved), order)
+	}
+	for i := 1; i < len(sorted); i++ {
+		if sorted[i] == sorted[i-1] {
+			return nil, invalid("consumer %s is listed twice", sorted[i])
+		}
 	}
 	return resolved, nil
 }
@@ -130,7 +163,7 @@ func (o *Output) Subtask() int { return o.id.Subtask }
 
 // Consumers returns the consumer of each channel. Any goroutine may call it.
 func (o *Output) Consumers() []Endpoint {
-	return convert(o.core.Consumers(), func(e link.Endpoint) Endpoint { return Endpoint(e) })
+	return convert(o.core.Consumers(), func(e fault.Endpoint) Endpoint { return Endpoint(e) })
 }
 
 // SetConsumers makes channel i lead to to[i]. A consumer that stays keeps its
@@ -142,13 +175,28 @@ func (o *Output) SetConsumers(to []Endpoint) error {
 		err = o.reserved.none()
 	}
 	if err == nil {
-		err = o.core.SetConsumers(resolved)
-	}
-	if err == nil && !o.balanced {
-		o.chunks = o.core.Chunks()
+		err = o.core.SetConsumers(resolved, o.supply.Open)
 	}
 	return o.id.wrap(err)
 }
+
+// End ends one channel's stream ahead of the others, behind what has been written to it. It
+// does not wait: Finish and Sync do. Records and events for [All] then leave the channel out.
+func (o *Output) End(channel int) error {
+	if err := o.reserved.none(); err != nil {
+		return o.id.wrap(err)
+	}
+	return o.id.wrap(o.core.End(channel))
+}
+
+// Wanted reports whether a channel's consumer still wants records, or for [Any] and [All]
+// whether any does. One that has called [Input.Enough] does not, and what is written for it is
+// dropped. A change signals [OutputConfig.Ready]. Any goroutine may call it.
+func (o *Output) Wanted(channel int) bool { return o.core.Wanted(channel) }
+
+// SetDeadline makes writes and Emit give up waiting at the given time, with [ErrDeadline]. They
+// have then done nothing, and the output carries on. The zero time means never.
+func (o *Output) SetDeadline(t time.Time) { o.deadline = t }
 
 // Declare says how the producer routes, in up to 1,024 bytes of text, before its
 // first record. A consumer whose producers declare different things fails with
@@ -214,18 +262,9 @@ func (o *Output) Abort(reason error) { o.core.Abort(orAborted(reason)) }
 // and may be called again.
 func (o *Output) Close() error {
 	o.unbind()
-	o.reserved = reservation{}
+	o.reserved = space{}
 	o.core.Close()
 	return nil
-}
-
-// wait reports whether err asks for the call to be repeated, once that is worth it.
-func (o *Output) wait(err error) bool {
-	if err != ErrWouldBlock || o.ready == nil { //nolint:errorlint // never wrapped
-		return false
-	}
-	<-o.ready
-	return true
 }
 
 func orAborted(reason error) error {

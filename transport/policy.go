@@ -1,6 +1,6 @@
 package transport
 
-import "github.com/shuffled/shuffled/internal/core/link"
+import "github.com/shuffled/shuffled/internal/core/outbound"
 
 // An Offer is a channel that has credit for unbound records now.
 type Offer struct {
@@ -18,8 +18,8 @@ type Offer struct {
 
 // A Policy picks the channel for the next frame of unbound records, and returns
 // its position among the offers. There is at least one, and they are in order of
-// channel. It runs on any goroutine, one call at a time, while the node is
-// locked: it must be quick, and neither keep offers nor call the node.
+// channel. It runs on any goroutine, one call at a time for each node, while the
+// output is locked: it must be quick, and neither keep offers nor call the node.
 type Policy func(offers []Offer) int
 
 // SetPolicy makes the output load-routed, before its first record. From then on it
@@ -36,7 +36,7 @@ func (o *Output) SetPolicy(policy Policy) error {
 	}
 	if err == nil {
 		var offers []Offer
-		err = o.core.SetPolicy(func(from []link.Offer) int {
+		err = o.core.SetPolicy(func(from []outbound.Offer) int {
 			offers = offers[:0]
 			for _, offer := range from {
 				offers = append(offers, Offer(offer))

@@ -23,7 +23,7 @@ type rawPeer struct {
 
 func helloFrom(name string) wire.Hello {
 	return wire.Hello{
-		MinVersion: wire.Version, MaxVersion: wire.Version, BufferSize: bufferSize, LivenessMillis: 5000,
+		MinVersion: wire.V1, MaxVersion: wire.V2, BufferSize: bufferSize, LivenessMillis: 5000,
 		Incarnation: 1, From: name, To: "b",
 	}
 }
@@ -46,10 +46,12 @@ func greet(conn net.Conn, hello wire.Hello) (wire.Hello, error) {
 	return wire.ReadHello(conn)
 }
 
-func newRawPeer(t *testing.T, n *testnet.Net) *rawPeer {
+func newRawPeer(t *testing.T, n *testnet.Net, v wire.Version) *rawPeer {
 	t.Helper()
-	p := &rawPeer{t: t, conn: dialRaw(t, n), decoder: wire.Decoder{MaxData: bufferSize}}
-	reply, err := greet(p.conn, helloFrom("d"))
+	p := &rawPeer{t: t, conn: dialRaw(t, n), decoder: wire.Decoder{Format: wire.Format{Version: v}, MaxData: bufferSize}}
+	hello := helloFrom("d")
+	hello.MaxVersion = v
+	reply, err := greet(p.conn, hello)
 	if check(t, err); reply.Status != wire.StatusOK {
 		t.Fatalf("the node answers %+v", reply)
 	}
@@ -59,7 +61,7 @@ func newRawPeer(t *testing.T, n *testnet.Net) *rawPeer {
 
 // send ignores errors, since the node may cut the peer off half-way.
 func (p *rawPeer) send(frames ...wire.Frame) {
-	var e wire.Encoder
+	e := wire.Encoder{Format: p.decoder.Format}
 	for i := range frames {
 		e.Add(&frames[i])
 	}
@@ -71,17 +73,17 @@ func (p *rawPeer) send(frames ...wire.Frame) {
 func (p *rawPeer) await(kind wire.Kind) wire.Frame {
 	p.t.Helper()
 	for {
-		step, rest, err := p.decoder.Next(p.unread)
+		f, rest, err := p.decoder.Next(p.unread)
 		check(p.t, err)
 		p.unread = rest
-		if f := p.decoder.Frame; step == wire.Complete {
+		if f != nil {
 			if f.Kind != wire.KindAck {
 				p.received++
 			}
 			if f.Kind == kind {
-				return f
+				return *f
 			}
-		} else if step == wire.NeedMore {
+		} else {
 			buf := make([]byte, 4096)
 			size, err := p.conn.Read(buf)
 			check(p.t, err)
@@ -93,7 +95,7 @@ func (p *rawPeer) await(kind wire.Kind) wire.Frame {
 // open opens channel 1, and returns its first credit.
 func (p *rawPeer) open(exchange string) wire.Credit {
 	p.t.Helper()
-	p.send(wire.Open{Exchange: exchange}.Frame(1))
+	p.send(wire.Open{Exchange: exchange, Consumers: []int32{0}}.Frame(p.decoder.Version, 1))
 	f := p.await(wire.KindCredit)
 	return f.Credit()
 }
@@ -108,7 +110,7 @@ func untilHungUp(t *testing.T, conn net.Conn) {
 
 // heartbeat keeps the link alive, without reading, until it is closed.
 func (p *rawPeer) heartbeat(n *testnet.Net, flags wire.Flags, every time.Duration) {
-	var e wire.Encoder
+	e := wire.Encoder{Format: p.decoder.Format}
 	ack := wire.Ack{Received: p.received}.Frame(flags)
 	e.Add(&ack)
 	n.Go(func() error {
@@ -122,5 +124,5 @@ func (p *rawPeer) heartbeat(n *testnet.Net, flags wire.Flags, every time.Duratio
 }
 
 func dataFrame(payload string, count uint32) wire.Frame {
-	return wire.Frame{Kind: wire.KindData, Channel: 1, Size: uint32(len(payload)), Count: count, Payload: []byte(payload)}
+	return wire.Frame{Kind: wire.KindData, ID: 1, Size: uint32(len(payload)), Count: count, Payload: []byte(payload)}
 }

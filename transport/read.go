@@ -7,8 +7,10 @@ import (
 	"iter"
 	"sync/atomic"
 
+	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/framing"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/inbound"
+	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
 var errFraming = errors.New("a frame does not hold the records that it claims")
@@ -17,10 +19,34 @@ var errFraming = errors.New("a frame does not hold the records that it claims")
 // When it returns false, [Input.Err] says why. The time between calls is how the
 // input measures its consumer's speed, so call it when ready for more.
 func (in *Input) Next() bool {
-	if start, end := framing.Short(in.frame.Data, in.end); end <= len(in.frame.Data) && in.left > 0 {
-		in.start, in.end = start, end
+	if start, end := framing.Short(in.frame.Data, in.next); end <= len(in.frame.Data) && in.left > 0 {
+		in.start, in.end, in.next = start, end, end+in.frame.Gap
 		in.left--
 		return true
+	}
+	if in.only >= 0 {
+		in.only = -1
+		_, _ = in.core.Only(-1, nil, 0) // it cannot fail
+	}
+	return in.nextSlowly()
+}
+
+// NextFrom is Next for one of the input's fixed producers, given by its subtask, as a sorted
+// merge needs. The others wait. At that producer's end it returns false, with
+// [ErrProducerEnded] in Err unless that was the last of them.
+//
+// Producers that each write to several such consumers can wait for each other for ever. See
+// [OutputConfig.RunAhead].
+func (in *Input) NextFrom(producer int) bool {
+	if producer != in.only && !in.over {
+		putBack, err := in.core.Only(int(min(uint(producer), wire.MaxIndex+1)), in.frame.Data[in.next:], in.left)
+		if err != nil {
+			in.err = in.id.wrap(err)
+			return false
+		}
+		if in.only = producer; putBack {
+			in.frame.Data, in.left = in.frame.Data[:in.next], 0
+		}
 	}
 	return in.nextSlowly()
 }
@@ -38,14 +64,14 @@ func (in *Input) Event() *Event { return in.event }
 
 // Producer returns the producer of the current record or event. For an event that
 // stands for all producers it returns the zero Endpoint.
-func (in *Input) Producer() Endpoint { return Endpoint(in.frame.From) }
+func (in *Input) Producer() Endpoint { return Endpoint(in.frame.Source(in.end)) }
 
 // Rerouted reports whether the current record was first given to a consumer that
 // was then lost. That consumer may have seen it, and events that were emitted
 // after it may have come before it.
 func (in *Input) Rerouted() bool { return in.frame.Rerouted }
 
-// Buffered returns how many more records Next will return from the same frame,
+// Buffered returns how many more records Next will return from the same buffer,
 // without waiting. Zero is the time to flush whatever the consumer writes to.
 func (in *Input) Buffered() int { return in.left }
 
@@ -56,14 +82,14 @@ func (in *Input) Err() error { return in.err }
 func (in *Input) nextSlowly() bool {
 	for !in.over {
 		if in.left > 0 {
-			if record, rest, ok := framing.Next(in.frame.Data[in.end:]); ok {
+			if record, rest, ok := framing.Next(in.frame.Data[in.next:]); ok {
 				in.end = len(in.frame.Data) - len(rest)
-				in.start = in.end - len(record)
+				in.start, in.next = in.end-len(record), in.end+in.frame.Gap
 				in.left--
 				return true
 			}
 		}
-		if in.left > 0 || in.end < len(in.frame.Data) {
+		if in.left > 0 || in.next < len(in.frame.Data) {
 			in.core.Malformed(errFraming)
 		}
 		in.forget()
@@ -72,7 +98,7 @@ func (in *Input) nextSlowly() bool {
 		switch err {
 		case nil:
 			if in.frame.Bare {
-				in.end = len(in.frame.Data)
+				in.end, in.next = len(in.frame.Data), len(in.frame.Data)
 				return true
 			}
 			if in.event = in.eventOf(&in.frame); in.event != nil {
@@ -80,11 +106,13 @@ func (in *Input) nextSlowly() bool {
 			}
 			in.left = in.frame.Records
 		case ErrWouldBlock:
-			if in.ready == nil {
-				in.err = err
+			if again, err := in.wait(err); !again {
+				in.err = in.id.wrap(err)
 				return false
 			}
-			<-in.ready
+		case inbound.ErrProducerEnded:
+			in.err = ErrProducerEnded
+			return false
 		case io.EOF:
 			in.err, in.over = nil, true
 		default:
@@ -95,7 +123,7 @@ func (in *Input) nextSlowly() bool {
 }
 
 func (in *Input) forget() {
-	in.start, in.end, in.left, in.frame, in.event = 0, 0, 0, link.Delivery{}, nil
+	in.start, in.end, in.next, in.left, in.frame, in.event = 0, 0, 0, 0, inbound.Delivery{}, nil
 }
 
 // A Batch is records from one producer that stay valid, in place, until Release.
@@ -103,13 +131,15 @@ func (in *Input) forget() {
 type Batch struct {
 	first    []byte
 	rest     []byte // with their lengths
+	gap      int    // after each of the rest
 	len      int
-	held     *link.Held
+	held     *inbound.Held
 	released atomic.Bool
 }
 
-// Batch takes the current record together with the rest of its frame, and Next
-// goes on after them. It returns nil unless there is a current record.
+// Batch takes the current record together with those of the same producer that follow
+// it in its buffer, and Next goes on after them. In a wide exchange that is often no more.
+// It returns nil unless there is a current record.
 //
 // The batch holds memory of the input's share. A consumer that keeps all of that
 // gets no more records until it releases some. Holding a batch does not put off
@@ -118,13 +148,23 @@ func (in *Input) Batch() *Batch {
 	if in.end == 0 {
 		return nil
 	}
-	b := &Batch{first: in.Record(), rest: in.frame.Data[in.end:]}
-	size, more := framing.Cut(b.rest, len(b.rest), in.left)
-	b.rest, b.len, b.held = b.rest[:size], 1+more, in.core.Hold()
-	if more < in.left || in.end+size < len(in.frame.Data) {
-		in.core.Malformed(errFraming)
+	data, from := in.frame.Data, in.Producer()
+	b := &Batch{first: in.Record(), gap: in.frame.Gap, len: 1, held: in.core.Hold()}
+	first := in.next
+	for ; in.left > 0; in.left-- {
+		end := framing.End(data, in.next)
+		if end > len(data) || b.gap > 0 && framing.Tag(data, end) != framing.Tag(data, in.end) {
+			break
+		}
+		in.next = end + b.gap
+		b.len++
 	}
-	in.start, in.end, in.left, in.frame.Data = 0, 0, 0, nil
+	b.rest = data[first:in.next]
+	if b.gap == 0 && (in.left > 0 || in.next < len(data)) {
+		in.core.Malformed(errFraming)
+		in.forget()
+	}
+	in.start, in.end, in.frame.From = 0, 0, fault.Endpoint(from)
 	return b
 }
 
@@ -142,7 +182,9 @@ func (b *Batch) All() iter.Seq[[]byte] {
 				return
 			}
 			if !b.released.Load() {
-				record, rest, ok = framing.Next(rest)
+				if record, rest, ok = framing.Next(rest); ok {
+					rest = rest[b.gap:]
+				}
 			}
 		}
 	}

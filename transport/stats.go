@@ -5,7 +5,9 @@ import (
 
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/credit"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/inbound"
+	"github.com/shuffled/shuffled/internal/core/outbound"
+	"github.com/shuffled/shuffled/internal/core/stream"
 )
 
 // Stats is a snapshot of a node and its running subtasks.
@@ -63,7 +65,8 @@ type InputStats struct {
 	Channels             []ChannelStats
 }
 
-// ChannelStats is a snapshot of one end of a channel.
+// ChannelStats is a snapshot of one end of a channel. The channels from one node to one input
+// share their Credit, and a frame that several channels share counts for each.
 type ChannelStats struct {
 	Other Endpoint // the subtask at the other end
 	Local bool     // it is on this node, so Bytes did not cross the network
@@ -74,46 +77,58 @@ type ChannelStats struct {
 	Credit                            credit.Amount // granted and not used
 	Backlog                           credit.Amount // queued at this end
 	Blocked                           Blocked       // at an output: having something to send, and not being able to
+	// Awaited is true if this end's subtask is waiting for the other end just now.
+	Awaited bool
 }
 
-// Stats returns a snapshot of the node.
-func (n *Node) Stats() Stats {
-	s := n.core.Stats()
+// Stats returns a snapshot of the node. It stops one subtask at a time, for as long as it
+// takes to copy that one's channels.
+func (n *Node) Stats() Stats { return n.stats(true) }
+
+// Summary is Stats without the channels, of which a wide exchange has very many.
+func (n *Node) Summary() Stats { return n.stats(false) }
+
+func (n *Node) stats(channels bool) Stats {
+	s := n.core.Stats(channels)
 	return Stats{
 		Pool: n.pool.Stats(), LargeBytes: s.LargeBytes,
-		Peers:   convert(s.Peers, func(p link.PeerStats) PeerStats { return PeerStats(p) }),
+		Peers:   convert(s.Peers, func(p stream.Stats) PeerStats { return PeerStats(p) }),
 		Outputs: convert(s.Outputs, outputStats), Inputs: convert(s.Inputs, inputStats),
 	}
 }
 
 // Stats returns a snapshot of the output, even after Close. Any goroutine may
 // call it.
-func (o *Output) Stats() OutputStats { return outputStats(o.core.Stats()) }
+func (o *Output) Stats() OutputStats { return outputStats(o.core.Stats(true)) }
 
 // Stats returns a snapshot of the input, even after Close, without the channels
 // that have ended and been confirmed. Any goroutine may call it.
-func (in *Input) Stats() InputStats { return inputStats(in.core.Stats()) }
+func (in *Input) Stats() InputStats { return inputStats(in.core.Stats(true)) }
 
-func outputStats(s link.OutputStats) OutputStats {
+func outputStats(s outbound.Stats) OutputStats {
 	return OutputStats{
 		Exchange: s.Exchange, Subtask: s.Subtask, Records: s.Records, Confirmed: s.Confirmed, Rerouted: s.Rerouted,
 		Backlog: s.Backlog, Buffers: s.Buffers, BufferLimit: s.BufferLimit, Blocked: Blocked(s.Blocked),
-		Channels: convert(s.Channels, channelStats),
+		Channels: convert(s.Channels, func(c outbound.ChannelStats) ChannelStats {
+			return ChannelStats{
+				Other: Endpoint(c.Other), Local: c.Local, Open: c.Open, Awaited: c.Awaited,
+				Records: c.Records, Confirmed: c.Confirmed, Bytes: c.Bytes, Frames: c.Frames,
+				Credit: c.Credit, Backlog: c.Backlog, Blocked: Blocked(c.Blocked),
+			}
+		}),
 	}
 }
 
-func inputStats(s link.InputStats) InputStats {
+func inputStats(s inbound.Stats) InputStats {
 	return InputStats{
 		Exchange: s.Exchange, Subtask: s.Subtask, Records: s.Records, Confirmed: s.Confirmed, Rate: s.Rate,
-		Buffers: s.Buffers, BufferLimit: s.BufferLimit, Idle: s.Idle, Channels: convert(s.Channels, channelStats),
-	}
-}
-
-func channelStats(s link.ChannelStats) ChannelStats {
-	return ChannelStats{
-		Other: Endpoint(s.Other), Local: s.Local, Open: s.Open,
-		Records: s.Records, Confirmed: s.Confirmed, Bytes: s.Bytes, Frames: s.Frames,
-		Credit: s.Credit, Backlog: s.Backlog, Blocked: Blocked(s.Blocked),
+		Buffers: s.Buffers, BufferLimit: s.BufferLimit, Idle: s.Idle,
+		Channels: convert(s.Channels, func(c inbound.ChannelStats) ChannelStats {
+			return ChannelStats{
+				Other: Endpoint(c.Other), Local: c.Local, Open: c.Open, Awaited: c.Awaited,
+				Records: c.Records, Confirmed: c.Confirmed, Bytes: c.Bytes, Frames: c.Frames, Credit: c.Credit, Backlog: c.Backlog,
+			}
+		}),
 	}
 }
 

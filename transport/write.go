@@ -14,19 +14,21 @@ const (
 	All = -2
 )
 
-// wideOutput is about as many chunks as a processor's own prefetcher can follow.
-const wideOutput = 10
+// manyChunks is about as many chunks as a processor's own prefetcher can follow.
+const manyChunks = 11
 
 // Write sends a copy of the record on a channel, or to [Any] or [All]. It waits
 // while the consumer is behind. There is no need to flush: a lone record leaves
 // at once, and under load records leave together.
 func (o *Output) Write(channel int, record []byte) error {
-	if c := o.chunk(channel, len(record)); c != nil && (c.AppendShort(record) || c.Append(record)) {
-		c.Publish()
-		if len(o.chunks) > wideOutput {
+	if c, slot := o.chunk(channel, len(record)); c != nil && (c.AppendShort(record) || c.Append(record)) {
+		if slot != 0 {
+			c.Tag(slot - 1)
+		}
+		if c.Publish(); len(o.table.Chunks) > manyChunks {
 			c.Prefetch()
 		}
-		if !o.eager.Load() {
+		if !o.table.Eager.Load() {
 			return nil
 		}
 		return o.flush(channel)
@@ -34,13 +36,37 @@ func (o *Output) Write(channel int, record []byte) error {
 	return o.writeSlowly(channel, record)
 }
 
+// Give is Write without the copy, for a record that is larger than a buffer. It is sent from
+// the caller's memory, and a consumer on this node reads it there. The caller must not change
+// it until free has been called, on a goroutine of its own; that happens once, unless Give
+// returns an error. A smaller record is copied, and free is called at once.
+func (o *Output) Give(channel int, record []byte, free func()) error {
+	if len(record) <= o.node.bufferSize {
+		err := o.Write(channel, record)
+		if err == nil {
+			free()
+		}
+		return err
+	}
+	if err := o.check(len(record)); err != nil {
+		return o.id.wrap(err)
+	}
+	for {
+		if again, err := o.wait(o.core.Give(channel, record, func() { go free() })); !again {
+			return o.id.wrap(err)
+		}
+	}
+}
+
 // WriteBatch writes the records in turn, and returns how many it wrote. It is
 // cheaper than as many calls of Write.
 func (o *Output) WriteBatch(channel int, records [][]byte) (int, error) {
 	var unpublished *framing.Chunk
 	for i, record := range records {
-		if c := o.chunk(channel, len(record)); c != nil && (c.AppendShort(record) || c.Append(record)) {
-			unpublished = c
+		if c, slot := o.chunk(channel, len(record)); c != nil && (c.AppendShort(record) || c.Append(record)) {
+			if unpublished = c; slot != 0 {
+				c.Tag(slot - 1)
+			}
 			continue
 		}
 		err := o.publish(channel, unpublished)
@@ -55,12 +81,13 @@ func (o *Output) WriteBatch(channel int, records [][]byte) (int, error) {
 }
 
 // Reserve returns size bytes in the buffer that will be sent, for the caller to
-// serialise a record into. The output's next call must be [Output.Commit].
+// serialise a record into. The output's next call must be [Output.Commit]
+// or [Output.Discard].
 func (o *Output) Reserve(channel, size int) ([]byte, error) {
-	if c := o.chunk(channel, size); c != nil && !o.reserved.open {
-		if space := c.Reserve(size); space != nil {
-			o.reserved = reservation{true, channel, size, c}
-			return space, nil
+	if c, slot := o.chunk(channel, size); c != nil && !o.reserved.open {
+		if bytes := c.Reserve(size); bytes != nil {
+			o.reserved = space{true, slot, channel, size, c}
+			return bytes, nil
 		}
 	}
 	return o.reserveSlowly(channel, size)
@@ -75,20 +102,35 @@ func (o *Output) Commit(size int) error {
 	}
 	o.reserved.open = false
 	if r.chunk == nil {
-		return o.id.wrap(o.core.CommitBare(r.channel, size))
+		return o.id.wrap(o.core.Commit(r.channel, size))
 	}
-	r.chunk.Keep(r.size, size)
+	if r.chunk.Keep(r.size, size); r.slot != 0 {
+		r.chunk.Tag(r.slot - 1)
+	}
 	return o.publish(r.channel, r.chunk)
 }
 
-// A reservation is the space between Reserve and Commit.
-type reservation struct {
+// Discard gives up what Reserve returned, if anything, and sends no record.
+func (o *Output) Discard() {
+	switch r := o.reserved; {
+	case !r.open:
+	case r.chunk == nil:
+		o.core.Discard()
+	default:
+		r.chunk.Abandon()
+	}
+	o.reserved.open = false
+}
+
+// A space is what lies between Reserve and Commit.
+type space struct {
 	open          bool
+	slot          uint16
 	channel, size int
 	chunk         *framing.Chunk // nil if the record fits none
 }
 
-func (r *reservation) none() error {
+func (r *space) none() error {
 	if r.open {
 		return invalid("Reserve has not been followed by Commit")
 	}
@@ -96,18 +138,18 @@ func (r *reservation) none() error {
 }
 
 // chunk returns where a record may go without asking the protocol, or nil.
-func (o *Output) chunk(channel, size int) *framing.Chunk {
-	if i := uint(channel - All); i < uint(len(o.chunks)) && uint(size) <= uint(o.maxRecord) {
-		return o.chunks[i]
+func (o *Output) chunk(channel, size int) (*framing.Chunk, uint16) {
+	if i := uint(channel - All); i < uint(len(o.table.Ways)) && uint(size) <= uint(o.maxRecord) {
+		return o.table.Chunks[o.table.Ways[i].Chunk], o.table.Ways[i].Slot
 	}
-	return nil
+	return nil, 0
 }
 
 func (o *Output) publish(channel int, c *framing.Chunk) error {
 	if c == nil {
 		return nil
 	}
-	if c.Publish(); o.eager.Load() {
+	if c.Publish(); o.table.Eager.Load() {
 		return o.flush(channel)
 	}
 	return nil
@@ -116,40 +158,39 @@ func (o *Output) publish(channel int, c *framing.Chunk) error {
 func (o *Output) flush(channel int) error { return o.id.wrap(o.core.Flush(channel)) }
 
 func (o *Output) writeSlowly(channel int, record []byte) error {
-	space, err := o.reserveSlowly(channel, len(record))
+	bytes, err := o.reserveSlowly(channel, len(record))
 	if err != nil {
 		return err
 	}
-	return o.Commit(copy(space, record))
+	return o.Commit(copy(bytes, record))
+}
+
+func (o *Output) check(size int) error {
+	switch {
+	case size < 0:
+		return invalid("a record cannot have %d bytes", size)
+	case size > o.maxRecord:
+		return fmt.Errorf("%w: a record of %d bytes is over the limit of %d", ErrTooLarge, size, o.maxRecord)
+	}
+	return o.reserved.none()
 }
 
 func (o *Output) reserveSlowly(channel, size int) ([]byte, error) {
-	err := o.reserved.none()
-	switch {
-	case size < 0:
-		err = invalid("a record cannot have %d bytes", size)
-	case size > o.maxRecord:
-		err = fmt.Errorf("%w: a record of %d bytes is over the limit of %d", ErrTooLarge, size, o.maxRecord)
-	}
-	if err != nil {
+	if err := o.check(size); err != nil {
 		return nil, o.id.wrap(err)
 	}
 	for {
-		var (
-			space []byte
-			c     *framing.Chunk
-		)
-		if framing.Size(size) > o.node.bufferSize {
-			space, err = o.core.ReserveBare(channel, size)
-		} else if err = o.core.Prepare(channel, size); err == nil {
-			c = o.chunks[channel-All]
-			space = c.Reserve(size)
-		}
+		bytes, err := o.core.Prepare(channel, size)
 		if err == nil {
-			o.reserved = reservation{true, channel, size, c}
-			return space, nil
+			r := space{open: true, channel: channel, size: size}
+			if bytes == nil {
+				r.chunk, r.slot = o.chunk(channel, size)
+				bytes = r.chunk.Reserve(size)
+			}
+			o.reserved = r
+			return bytes, nil
 		}
-		if !o.wait(err) {
+		if again, err := o.wait(err); !again {
 			return nil, o.id.wrap(err)
 		}
 	}

@@ -1,5 +1,5 @@
 // Package eventloop drives plain TCP connections on gnet's event loops. It moves
-// bytes between sockets and package link, and leaves listening, dialling and the
+// bytes between sockets and package stream, and leaves listening, dialling and the
 // handshake to its caller: gnet serves here as a poller only.
 package eventloop
 

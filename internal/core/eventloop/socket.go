@@ -9,7 +9,7 @@ import (
 
 	"github.com/panjf2000/gnet/v2"
 
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/stream"
 )
 
 // The states of the writer's turn.
@@ -35,7 +35,7 @@ const manyRecords = 4096
 type Socket struct {
 	loops *Loops
 	raw   net.Conn
-	conn  *link.Conn
+	conn  *stream.Conn
 	turn  atomic.Int32
 
 	vector   vector      // belongs to whoever has the turn
@@ -54,7 +54,7 @@ type Socket struct {
 func (l *Loops) NewSocket(c net.Conn) *Socket { return &Socket{loops: l, raw: c} }
 
 // Start hands the connection to a loop, after the handshake.
-func (s *Socket) Start(conn *link.Conn) {
+func (s *Socket) Start(conn *stream.Conn) {
 	s.conn = conn
 	client, err := s.loops.admit()
 	if err != nil {
@@ -99,7 +99,7 @@ func (s *Socket) ended(err error) {
 	s.Flush()
 }
 
-// Close implements [link.Socket].
+// Close implements [stream.Socket].
 func (s *Socket) Close() {
 	s.mu.Lock()
 	gc, first := s.gc, !s.closing
@@ -110,7 +110,7 @@ func (s *Socket) Close() {
 	}
 }
 
-// Flush implements [link.Socket].
+// Flush implements [stream.Socket].
 func (s *Socket) Flush() {
 	if s.turn.Swap(again) == idle {
 		s.drive(false)

@@ -58,3 +58,10 @@ func (q *Queue[T]) grow() {
 	copy(ring[n:], q.ring[:q.head])
 	q.ring, q.head = ring, 0
 }
+
+// PopBack removes the back of a queue that is not empty.
+func (q *Queue[T]) PopBack() {
+	var zero T
+	*q.Back() = zero
+	q.n--
+}

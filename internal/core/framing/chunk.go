@@ -55,11 +55,11 @@ func (c *Chunk) AppendShort(record []byte) bool {
 
 // Append adds a record without publishing it, if it is allowed and fits.
 func (c *Chunk) Append(record []byte) bool {
-	n, free := len(record), c.buf[c.mark.Offset():]
-	width := prefixSize(n)
-	if c.mark >= c.stop || width+n > len(free) {
+	n := len(record)
+	if c.mark >= c.stop || !c.Fits(n) {
 		return false
 	}
+	width, free := prefixSize(n), c.buf[c.mark.Offset():]
 	putPrefix(free[:width], n)
 	c.mark += oneRecord + Mark(width+n)
 	copy(free[width:], record)
@@ -85,6 +85,16 @@ func (c *Chunk) Keep(reserved, n int) {
 	c.stop = c.resume
 	c.mark += oneRecord + Mark(width+n)
 }
+
+// Tag follows the record just added with a tag. A chunk for tagged records is Reset to
+// all but the last TagSize bytes of its memory, so there is always room.
+func (c *Chunk) Tag(tag uint16) {
+	PutTag(c.buf[:cap(c.buf)], c.mark.Offset(), tag)
+	c.mark += TagSize
+}
+
+// Abandon gives a reservation up.
+func (c *Chunk) Abandon() { c.stop = c.resume }
 
 // Committed returns the last published mark. Any goroutine may call it.
 func (c *Chunk) Committed() Mark { return Mark(c.committed.Load()) }

@@ -1,12 +1,22 @@
 // Package framing lays records out in buffers: each is a varint length and then
-// its bytes. It owns the per-record path at both ends, and leaves where the
-// buffers come from and go to the caller.
+// its bytes. Where records of several channels lie together, a tag after each says
+// whose it is. The package owns the per-record path at both ends, and leaves
+// where the buffers come from and go to the caller.
 package framing
 
 import (
 	"encoding/binary"
 	"math/bits"
 )
+
+// TagSize is the size of a tag.
+const TagSize = 2
+
+// Tag returns the tag at the given offset.
+func Tag(data []byte, at int) uint16 { return binary.LittleEndian.Uint16(data[at:]) }
+
+// PutTag sets the tag at the given offset.
+func PutTag(data []byte, at int, tag uint16) { binary.LittleEndian.PutUint16(data[at:], tag) }
 
 // Size returns how many bytes a record of n bytes takes with its length.
 func Size(n int) int { return n + prefixSize(n) }
@@ -50,21 +60,28 @@ func Short(data []byte, at int) (start, end int) {
 	return 0, len(data) + 1
 }
 
+// End returns where the record at the given offset ends, which is beyond data if it is
+// not whole. Hot loops try Short first.
+func End(data []byte, at int) int {
+	if _, end := Short(data, at); end <= len(data) {
+		return end
+	}
+	if _, rest, ok := Next(data[at:]); ok {
+		return len(data) - len(rest)
+	}
+	return len(data) + 1
+}
+
 // Cut returns the size and count of the longest run of whole records at the
 // start of data that stays within both limits.
 func Cut(data []byte, maxBytes, maxRecords int) (size, records int) {
 	data = data[:min(len(data), maxBytes)]
-	for records < maxRecords && size < len(data) {
-		_, end := Short(data, size)
+	for ; records < maxRecords && size < len(data); records++ {
+		end := End(data, size)
 		if end > len(data) {
-			_, rest, ok := Next(data[size:])
-			if !ok {
-				break
-			}
-			end = len(data) - len(rest)
+			break
 		}
 		size = end
-		records++
 	}
 	return size, records
 }

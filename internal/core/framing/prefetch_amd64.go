@@ -10,3 +10,12 @@ func (c *Chunk) Prefetch() {
 
 // prefetch asks for the two cache lines after the address. It cannot fault.
 func prefetch(at uintptr)
+
+// Warm starts to load a table that is about to be used all over.
+func Warm[T any](table []T) {
+	var zero T
+	start := uintptr(unsafe.Pointer(unsafe.SliceData(table)))
+	for at := uintptr(0); at < uintptr(len(table))*unsafe.Sizeof(zero); at += 128 {
+		prefetch(start + at - 64)
+	}
+}

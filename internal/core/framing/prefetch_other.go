@@ -4,3 +4,6 @@ package framing
 
 // Prefetch does nothing on this processor.
 func (c *Chunk) Prefetch() {}
+
+// Warm does nothing either.
+func Warm[T any]([]T) {}

@@ -1,5 +1,5 @@
 // Package netconn drives any net.Conn, TLS included, with a goroutine to read
-// and one to write. It moves bytes between the connection and package link, and
+// and one to write. It moves bytes between the connection and package stream, and
 // leaves the handshake to its caller.
 package netconn
 
@@ -7,25 +7,25 @@ import (
 	"net"
 	"sync"
 
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/stream"
 )
 
 const readBuffer = 128 << 10
 
 // A Socket is one connection.
 type Socket struct {
-	stream net.Conn
-	raw    *Cork
-	wake   chan struct{}
+	secured net.Conn
+	raw     *Cork
+	wake    chan struct{}
 }
 
-// NewSocket wraps a connection. If stream is TLS, raw is the connection beneath
+// NewSocket wraps a connection. If secured is TLS, raw is the connection beneath
 // it; otherwise they are the same.
-func NewSocket(stream net.Conn, raw *Cork) *Socket {
-	return &Socket{stream: stream, raw: raw, wake: make(chan struct{}, 1)}
+func NewSocket(secured net.Conn, raw *Cork) *Socket {
+	return &Socket{secured: secured, raw: raw, wake: make(chan struct{}, 1)}
 }
 
-// Flush implements [link.Socket].
+// Flush implements [stream.Socket].
 func (s *Socket) Flush() {
 	select {
 	case s.wake <- struct{}{}:
@@ -33,12 +33,12 @@ func (s *Socket) Flush() {
 	}
 }
 
-// Close implements [link.Socket]. It skips TLS's closing alert, which can wait
+// Close implements [stream.Socket]. It skips TLS's closing alert, which can wait
 // for a peer that does not read. The protocol has its own end markers.
 func (s *Socket) Close() { s.raw.Close() }
 
 // Run drives the connection until it ends.
-func (s *Socket) Run(conn *link.Conn) {
+func (s *Socket) Run(conn *stream.Conn) {
 	s.raw.Widen()
 	var writer sync.WaitGroup
 	done := make(chan struct{})
@@ -64,13 +64,13 @@ func (s *Socket) Run(conn *link.Conn) {
 func (s *Socket) read(buf []byte) (n int, err error) {
 	for more := true; more && err == nil && n < len(buf); more = s.raw.holdsRecord() {
 		var m int
-		m, err = s.stream.Read(buf[n:])
+		m, err = s.secured.Read(buf[n:])
 		n += m
 	}
 	return n, err
 }
 
-func (s *Socket) write(conn *link.Conn, done <-chan struct{}) {
+func (s *Socket) write(conn *stream.Conn, done <-chan struct{}) {
 	for {
 		select {
 		case <-s.wake:
@@ -82,7 +82,7 @@ func (s *Socket) write(conn *link.Conn, done <-chan struct{}) {
 		}
 		err := s.raw.corked(func() error {
 			for _, b := range conn.Encode() {
-				if _, err := s.stream.Write(b); err != nil {
+				if _, err := s.secured.Write(b); err != nil {
 					return err
 				}
 			}

@@ -4,113 +4,77 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/shuffled/shuffled/internal/core/codec"
 )
 
-// Step says how far a Decoder has come.
-type Step uint8
-
-// The steps.
-const (
-	// NeedMore means that the input is used up.
-	NeedMore Step = iota
-	// DataHeader means that Frame holds a data frame but for its payload. The
-	// caller may now name a place for it with Into; otherwise it is dropped.
-	DataHeader
-	// Complete means that Frame is whole. The payload of a frame other than
-	// data is valid until the next call of Next.
-	Complete
-)
-
 // A Decoder parses frames from bytes that arrive in pieces of any size.
 type Decoder struct {
-	Checksums bool
-	MaxData   int // the buffer size
-	Frame     Frame
+	Format
+	MaxData int // the buffer size
 
-	header  [headerSize + checksumSize]byte
-	inBody  bool
-	have    int // bytes so far of the header or the body
-	length  int // of the body
-	sum     uint32
-	body    []byte // nil when dropping it
-	scratch []byte
+	frame  Frame
+	head   [maxHeader]byte
+	have   int // bytes so far of the header
+	length int // of the body, once the header is whole
+	body   []byte
 }
 
-// Into names the place for the payload that follows a DataHeader. It must have
-// Frame.Size bytes.
-func (d *Decoder) Into(dst []byte) { d.body = dst[:d.length] }
-
-// Missing returns how many bytes of a payload are yet to come.
-func (d *Decoder) Missing() int {
-	if !d.inBody {
-		return 0
-	}
-	return d.length - d.have
-}
-
-// Next consumes input up to the next step and returns the rest. After an error
-// the decoder is of no further use.
-func (d *Decoder) Next(in []byte) (Step, []byte, error) {
-	if !d.inBody {
-		size := headerLen(d.Checksums)
-		n := copy(d.header[d.have:size], in)
-		in = in[n:]
-		if d.have += n; d.have < size {
-			return NeedMore, nil, nil
+// Next returns the next whole frame and the rest of the input, or nil once that is used
+// up. The frame is valid until the next call. Its payload lies in the input, unless it
+// came in pieces. After an error the decoder is of no further use.
+func (d *Decoder) Next(in []byte) (*Frame, []byte, error) {
+	if size := d.header(); d.have < size {
+		n := copy(d.head[d.have:size], in)
+		if in, d.have = in[n:], d.have+n; d.have < size {
+			return nil, nil, nil
 		}
 		if err := d.parseHeader(); err != nil {
-			return NeedMore, nil, err
+			return nil, nil, err
 		}
-		d.inBody, d.have, d.sum, d.body = true, 0, 0, nil
-		if d.Frame.Kind == KindData {
-			return DataHeader, in, nil
+	}
+	n := min(len(in), d.length-len(d.body))
+	body := in[:n:n]
+	if n < d.length {
+		if d.body = append(slices.Grow(d.body, d.length-len(d.body)), body...); len(d.body) < d.length {
+			return nil, nil, nil
 		}
-		if cap(d.scratch) < d.length {
-			d.scratch = make([]byte, max(d.length, 128))
-		}
-		d.body = d.scratch[:d.length]
+		body, d.body = d.body, d.body[:0]
 	}
-	n := min(len(in), d.length-d.have)
-	if d.body != nil {
-		copy(d.body[d.have:], in[:n])
+	d.have = 0
+	if err := d.parseBody(body); err != nil {
+		return nil, nil, err
 	}
-	if d.Checksums {
-		d.sum = crc32.Update(d.sum, castagnoli, in[:n])
-	}
-	if d.have += n; d.have < d.length {
-		return NeedMore, nil, nil
-	}
-	d.inBody, d.have = false, 0
-	if err := d.parseBody(); err != nil {
-		return NeedMore, nil, err
-	}
-	return Complete, in[n:], nil
+	return &d.frame, in[n:], nil
 }
 
 func (d *Decoder) parseHeader() error {
-	le, h := binary.LittleEndian, d.header[:]
-	if d.Checksums && le.Uint32(h[24:]) != crc32.Checksum(h[:24], castagnoli) {
+	le, h, sums := binary.LittleEndian, d.head[:], d.fields()
+	if d.Checksums && le.Uint32(h[sums+4:]) != crc32.Checksum(h[:sums+4], castagnoli) {
 		return ErrChecksum
 	}
-	f := &d.Frame
+	f := &d.frame
 	*f = Frame{
 		Kind: Kind(h[0]), Flags: Flags(h[1]), Codec: h[2],
-		Channel: le.Uint32(h[4:]), Size: le.Uint32(h[12:]), Count: le.Uint32(h[16:]),
+		ID: le.Uint32(h[4:]), Size: le.Uint32(h[12:]), Count: le.Uint32(h[16:]),
 	}
-	if f.Kind == 0 || f.Kind >= kindLimit {
+	zero := h[3]
+	if d.Version >= V2 {
+		f.Slot, zero = le.Uint16(h[20:]), zero|h[22]|h[23]
+	}
+	if f.Kind >= KindLimit || !shapes[d.Version][f.Kind].known {
 		return fmt.Errorf("%w: unknown kind %d", ErrMalformed, f.Kind)
 	}
-	shape, length := shapes[f.Kind], le.Uint32(h[8:])
-	if f.Flags&^shape.flags != 0 || h[3] != 0 {
+	shape, length := &shapes[d.Version][f.Kind], le.Uint32(h[8:])
+	if f.Flags&^shape.flags != 0 || zero != 0 {
 		return fmt.Errorf("%w: unknown flags %#x on kind %d", ErrMalformed, h[1:4], f.Kind)
 	}
 	if limit := shape.args*binary.MaxVarintLen64 + shape.maxPayload; length > uint32(limit) {
 		return fmt.Errorf("%w: %d bytes in kind %d, over the limit of %d", ErrMalformed, length, f.Kind, limit)
 	}
 	d.length = int(length)
-	if f.Kind == KindData {
+	if f.Kind.HasRecords() {
 		return d.checkData()
 	}
 	if f.Codec != 0 || f.Size != 0 || f.Count != 0 {
@@ -120,8 +84,8 @@ func (d *Decoder) parseHeader() error {
 }
 
 func (d *Decoder) checkData() error {
-	f := &d.Frame
-	fragment := f.Flags&FlagFragment != 0
+	f := &d.frame
+	fragment := f.Kind == KindData && f.Flags&FlagFragment != 0
 	switch {
 	case f.Size == 0 || f.Size > uint32(d.MaxData):
 		return fmt.Errorf("%w: %d bytes of data, where the buffer size is %d", ErrMalformed, f.Size, d.MaxData)
@@ -135,12 +99,12 @@ func (d *Decoder) checkData() error {
 	return nil
 }
 
-func (d *Decoder) parseBody() error {
-	if d.Checksums && d.sum != binary.LittleEndian.Uint32(d.header[20:]) {
+func (d *Decoder) parseBody(body []byte) error {
+	if d.Checksums && crc32.Checksum(body, castagnoli) != binary.LittleEndian.Uint32(d.head[d.fields():]) {
 		return ErrChecksum
 	}
-	f, body := &d.Frame, d.body
-	shape := shapes[f.Kind]
+	f := &d.frame
+	shape := &shapes[d.Version][f.Kind]
 	for i := range shape.args {
 		v, n := binary.Uvarint(body)
 		if n <= 0 {

@@ -12,7 +12,7 @@ const copyBelow = 512
 // An Encoder turns frames into slices for one vectored write. It refers to large
 // payloads instead of copying them.
 type Encoder struct {
-	Checksums bool
+	Format
 
 	scratch []byte
 	parts   []part
@@ -38,20 +38,23 @@ func (e *Encoder) Add(f *Frame) {
 	le := binary.LittleEndian
 	start := len(e.scratch)
 	b := e.scratch
-	b = append(b, make([]byte, headerLen(e.Checksums))...)
+	b = append(b, make([]byte, e.header())...)
 	body := len(b)
-	for _, arg := range f.Args[:shapes[f.Kind].args] {
+	for _, arg := range f.Args[:shapes[e.Version][f.Kind].args] {
 		b = binary.AppendUvarint(b, arg)
 	}
 	h := b[start:body]
 	h[0], h[1], h[2] = byte(f.Kind), byte(f.Flags), f.Codec
-	le.PutUint32(h[4:], f.Channel)
+	le.PutUint32(h[4:], f.ID)
 	le.PutUint32(h[8:], uint32(len(b)-body+len(f.Payload)))
 	le.PutUint32(h[12:], f.Size)
 	le.PutUint32(h[16:], f.Count)
-	if e.Checksums {
-		le.PutUint32(h[20:], crc32.Update(crc32.Checksum(b[body:], castagnoli), castagnoli, f.Payload))
-		le.PutUint32(h[24:], crc32.Checksum(h[:24], castagnoli))
+	if e.Version >= V2 {
+		le.PutUint16(h[20:], f.Slot)
+	}
+	if sums := e.fields(); e.Checksums {
+		le.PutUint32(h[sums:], crc32.Update(crc32.Checksum(b[body:], castagnoli), castagnoli, f.Payload))
+		le.PutUint32(h[sums+4:], crc32.Checksum(h[:sums+4], castagnoli))
 	}
 	if len(f.Payload) < copyBelow || f.Codec != 0 {
 		b = append(b, f.Payload...)
@@ -74,14 +77,4 @@ func (e *Encoder) Slices() [][]byte {
 		e.slices = append(e.slices, e.scratch[start:])
 	}
 	return e.slices
-}
-
-// Weight returns about how many bytes the frame takes on the wire.
-func (f *Frame) Weight() int { return headerSize + 4*shapes[f.Kind].args + len(f.Payload) }
-
-func headerLen(checksums bool) int {
-	if checksums {
-		return headerSize + checksumSize
-	}
-	return headerSize
 }

@@ -28,7 +28,7 @@ const (
 // Hello is the first message in each direction. Its layout holds for every
 // version, so that any two peers can tell each other why they do not fit.
 type Hello struct {
-	MinVersion, MaxVersion uint16
+	MinVersion, MaxVersion Version
 	Status                 Status
 	Checksums              bool
 	BufferSize             uint32
@@ -44,8 +44,8 @@ func (h *Hello) Append(b []byte) []byte {
 	le := binary.LittleEndian
 	start := len(b)
 	b = append(b, magic+"\x00\x00"...)
-	b = le.AppendUint16(b, h.MinVersion)
-	b = le.AppendUint16(b, h.MaxVersion)
+	b = le.AppendUint16(b, uint16(h.MinVersion))
+	b = le.AppendUint16(b, uint16(h.MaxVersion))
 	var features byte
 	if h.Checksums {
 		features = 1
@@ -84,7 +84,7 @@ func ReadHello(r io.Reader) (Hello, error) {
 	}
 	b = b[helloPrefix:end]
 	h := Hello{
-		MinVersion: le.Uint16(b), MaxVersion: le.Uint16(b[2:]), Status: Status(b[4]), Checksums: b[5]&1 != 0,
+		MinVersion: Version(le.Uint16(b)), MaxVersion: Version(le.Uint16(b[2:])), Status: Status(b[4]), Checksums: b[5]&1 != 0,
 		BufferSize: le.Uint32(b[8:]), LivenessMillis: le.Uint32(b[12:]),
 		Incarnation: le.Uint64(b[16:]), Remembers: le.Uint64(b[24:]),
 	}

@@ -19,20 +19,6 @@ func (m Ack) Frame(flags Flags) Frame {
 // Ack reads a frame of KindAck.
 func (f *Frame) Ack() Ack { return Ack{f.Args[0], f.Args[1], f.Args[2], f.Args[3]} }
 
-// Open starts a channel.
-type Open struct {
-	Producer, Consumer uint64
-	Exchange           string
-}
-
-// Frame returns the message as a frame.
-func (m Open) Frame(channel uint32) Frame {
-	return Frame{Kind: KindOpen, Channel: channel, Args: [maxArgs]uint64{m.Producer, m.Consumer}, Payload: []byte(m.Exchange)}
-}
-
-// Open reads a frame of KindOpen.
-func (f *Frame) Open() Open { return Open{f.Args[0], f.Args[1], string(f.Payload)} }
-
 // EventType says what an event is.
 type EventType uint64
 
@@ -55,8 +41,8 @@ type Event struct {
 }
 
 // Frame returns the message as a frame.
-func (m Event) Frame(channel uint32) Frame {
-	f := Frame{Kind: KindEvent, Channel: channel, Args: [maxArgs]uint64{uint64(m.Type), uint64(m.Value)}, Payload: m.Data}
+func (m Event) Frame(id uint32) Frame {
+	f := Frame{Kind: KindEvent, ID: id, Args: [maxArgs]uint64{uint64(m.Type), uint64(m.Value)}, Payload: m.Data}
 	if m.Gated {
 		f.Flags = FlagGated
 	}
@@ -75,34 +61,28 @@ type Backlog struct {
 }
 
 // Frame returns the message as a frame.
-func (m Backlog) Frame(channel uint32) Frame {
-	return Frame{Kind: KindBacklog, Channel: channel, Args: [maxArgs]uint64{m.Need, m.Want}}
+func (m Backlog) Frame(id uint32) Frame {
+	return Frame{Kind: KindBacklog, ID: id, Args: [maxArgs]uint64{m.Need, m.Want}}
 }
 
 // Backlog reads a frame of KindBacklog.
 func (f *Frame) Backlog() Backlog { return Backlog{f.Args[0], f.Args[1]} }
 
-// End returns the frame that ends a channel after so many records.
-func End(channel uint32, records uint64) Frame {
-	return Frame{Kind: KindEnd, Channel: channel, Args: [maxArgs]uint64{records}}
-}
-
-// Records reads a frame of KindEnd.
-func (f *Frame) Records() uint64 { return f.Args[0] }
-
-// Credit carries all of a consumer's marks, so a later one replaces an earlier
-// one. The first accepts the channel.
+// Credit carries all that an account has been granted, so a later one replaces an
+// earlier one.
 type Credit struct {
 	Epoch                    uint64
 	ByteLimit, RecordLimit   uint64 // the producer may send up to here
 	ByteWindow, RecordWindow uint64 // the credit that it has when nothing is queued
-	Released, Confirmed      uint64 // records
-	Events                   uint64 // the cost of the events released
+
+	// Version 1 sends these here, and version 2 in a [Mark].
+	Released, Confirmed uint64 // records
+	Events              uint64 // the cost of the events released
 }
 
 // Frame returns the message as a frame.
-func (m Credit) Frame(channel uint32) Frame {
-	return Frame{Kind: KindCredit, Channel: channel, Args: [maxArgs]uint64{
+func (m Credit) Frame(id uint32) Frame {
+	return Frame{Kind: KindCredit, ID: id, Args: [maxArgs]uint64{
 		m.Epoch, m.ByteLimit, m.RecordLimit, m.ByteWindow, m.RecordWindow, m.Released, m.Confirmed, m.Events,
 	}}
 }
@@ -114,37 +94,12 @@ func (f *Frame) Credit() Credit {
 }
 
 // Recall returns a frame that asks the producer to end the given epoch.
-func Recall(channel uint32, epoch uint64) Frame {
-	return Frame{Kind: KindRecall, Channel: channel, Args: [maxArgs]uint64{epoch}}
+func Recall(id uint32, epoch uint64) Frame {
+	return Frame{Kind: KindRecall, ID: id, Args: [maxArgs]uint64{epoch}}
 }
 
 // Epoch reads a frame of KindRecall.
 func (f *Frame) Epoch() uint64 { return f.Args[0] }
-
-// Code says why a channel was given up. Unknown codes mean CodeAborted.
-type Code uint64
-
-// The codes.
-const (
-	CodeAborted Code = iota
-	CodeMismatch
-	CodeTooLarge
-	CodeLimit
-)
-
-// Abort gives a channel up.
-type Abort struct {
-	Code   Code
-	Reason string
-}
-
-// Frame returns the message as a frame of KindCancel or KindRefuse.
-func (m Abort) Frame(kind Kind, channel uint32) Frame {
-	return Frame{Kind: kind, Channel: channel, Args: [maxArgs]uint64{uint64(m.Code)}, Payload: []byte(clip(m.Reason))}
-}
-
-// Abort reads a frame of KindCancel or KindRefuse.
-func (f *Frame) Abort() Abort { return Abort{Code(f.Args[0]), Printable(string(f.Payload))} }
 
 func clip(s string) string { return s[:min(len(s), MaxText)] }
 

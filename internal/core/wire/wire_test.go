@@ -14,8 +14,10 @@ import (
 
 const testBuffer = 4096
 
-func encode(checksums bool, frames ...Frame) []byte {
-	e := Encoder{Checksums: checksums}
+var formats = []Format{{V1, false}, {V1, true}, {V2, false}, {V2, true}}
+
+func encode(format Format, frames ...Frame) []byte {
+	e := Encoder{Format: format}
 	for i := range frames {
 		e.Add(&frames[i])
 	}
@@ -23,76 +25,75 @@ func encode(checksums bool, frames ...Frame) []byte {
 }
 
 // decode returns the frames up to the first error, from pieces of the given size.
-func decode(stream []byte, checksums bool, pieceSize int) (frames []Frame, err error) {
-	d := Decoder{Checksums: checksums, MaxData: testBuffer}
+func decode(stream []byte, format Format, pieceSize int) (frames []Frame, err error) {
+	d := Decoder{Format: format, MaxData: testBuffer}
 	for piece := range slices.Chunk(stream, max(pieceSize, 1)) {
-		for step := Complete; step != NeedMore; {
-			if step, piece, err = d.Next(piece); err != nil {
+		for {
+			var f *Frame
+			if f, piece, err = d.Next(piece); err != nil {
 				return frames, err
+			} else if f == nil {
+				break
 			}
-			switch f := d.Frame; step {
-			case DataHeader:
-				d.Into(make([]byte, f.Size))
-			case Complete:
-				f.Payload = append([]byte(nil), f.Payload...)
-				frames = append(frames, f)
-			}
+			f.Payload = append([]byte(nil), f.Payload...)
+			frames = append(frames, *f)
 		}
 	}
 	return frames, nil
 }
 
 func data(size int) Frame {
-	return Frame{Kind: KindData, Channel: 1, Size: uint32(size), Count: 1, Payload: bytes.Repeat([]byte{'d'}, size)}
+	return Frame{Kind: KindData, ID: 1, Size: uint32(size), Count: 1, Payload: bytes.Repeat([]byte{'d'}, size)}
 }
 
-func everyFrame() []Frame {
+func everyFrame(v Version) []Frame {
 	frames := []Frame{data(copyBelow), data(copyBelow - 1), data(copyBelow + 1)}
-	for _, name := range slices.Sorted(maps.Keys(goldenFrames)) {
-		frames = append(frames, goldenFrames[name])
+	for _, name := range slices.Sorted(maps.Keys(goldenFrames[v])) {
+		frames = append(frames, goldenFrames[v][name])
 	}
 	return frames
 }
 
 func TestFramesArriveInPiecesOfAnySize(t *testing.T) {
-	want := append(everyFrame(), data(testBuffer))
-	for _, checksums := range []bool{false, true} {
-		stream := encode(checksums, want...)
+	for _, format := range formats {
+		want := append(everyFrame(format.Version), data(testBuffer))
+		stream := encode(format, want...)
 		for size := 1; size <= len(stream); size += 1 + size/30 {
-			if got, err := decode(stream, checksums, size); err != nil || !reflect.DeepEqual(got, want) {
+			if got, err := decode(stream, format, size); err != nil || !reflect.DeepEqual(got, want) {
 				t.Fatalf("in pieces of %d: got %d of %d frames, %v", size, len(got), len(want), err)
 			}
 		}
 	}
 }
 
-func TestALargePayloadIsNotCopiedAndAnUnclaimedOneIsDropped(t *testing.T) {
-	var e Encoder
-	f := data(copyBelow)
+func TestALargePayloadIsCopiedNeitherWay(t *testing.T) {
+	e, f := Encoder{Format: Format{Version: V2}}, data(copyBelow)
 	e.Add(&f)
 	parts := e.Slices()
 	if len(parts) != 2 || &parts[1][0] != &f.Payload[0] {
 		t.Fatalf("the frame is in %d slices, or copied", len(parts))
 	}
-	d := Decoder{MaxData: testBuffer}
-	if step, _, err := d.Next(parts[0]); step != DataHeader || err != nil || d.Missing() != copyBelow {
-		t.Fatalf("got step %d with %d missing, %v", step, d.Missing(), err)
+	d := Decoder{Format: e.Format, MaxData: testBuffer}
+	if got, _, err := d.Next(parts[0]); got != nil || err != nil {
+		t.Fatalf("a header alone gives %+v, %v", got, err)
 	}
-	if step, _, err := d.Next(parts[1]); step != Complete || err != nil || d.Frame.Payload != nil {
-		t.Errorf("got step %d and %+v, %v", step, d.Frame, err)
+	if got, _, err := d.Next(parts[1]); err != nil || &got.Payload[0] != &f.Payload[0] {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func TestChecksumsCatchDamageToAnyByte(t *testing.T) {
-	frames := everyFrame()[2:]
-	stream := encode(true, frames...)
-	for i := range stream {
-		stream[i] ^= 1 << (i % 8)
-		got, err := decode(stream, true, len(stream))
-		if !errors.Is(err, ErrChecksum) || len(got) > 0 && !reflect.DeepEqual(got, frames[:len(got)]) {
-			t.Fatalf("damage to byte %d gives %d frames and %v", i, len(got), err)
+	for _, format := range []Format{{V1, true}, {V2, true}} {
+		frames := everyFrame(format.Version)[2:]
+		stream := encode(format, frames...)
+		for i := range stream {
+			stream[i] ^= 1 << (i % 8)
+			got, err := decode(stream, format, len(stream))
+			if !errors.Is(err, ErrChecksum) || len(got) > 0 && !reflect.DeepEqual(got, frames[:len(got)]) {
+				t.Fatalf("damage to byte %d gives %d frames and %v", i, len(got), err)
+			}
+			stream[i] ^= 1 << (i % 8)
 		}
-		stream[i] ^= 1 << (i % 8)
 	}
 	hello := goldenHello.Append(nil)
 	for i := range hello {
@@ -123,9 +124,9 @@ func TestAMalformedHeaderIsRefusedBeforeItsBody(t *testing.T) {
 		"a count of 0":       {"data", 16, 0},
 		"a count of 5 for 4": {"data", 16, 5},
 	} {
-		header := encode(false, goldenFrames[c.frame])[:headerSize]
+		header := encode(formats[0], goldenFrames[V1][c.frame])[:formats[0].header()]
 		header[c.offset] = byte(c.value)
-		if _, err := decode(header, false, headerSize); !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), word) {
+		if _, err := decode(header, formats[0], len(header)); !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), word) {
 			t.Errorf("got %v, want %q", err, word)
 		}
 	}
@@ -156,7 +157,7 @@ func TestAPeersTextIsBoundedAndPrintable(t *testing.T) {
 			t.Errorf("ValidName(%q) is not %v", name, want)
 		}
 	}
-	f := Abort{Reason: "\x1b[2J" + strings.Repeat("x", 2*MaxText)}.Frame(KindCancel, 1)
+	f := (&Abort{Reason: "\x1b[2J" + strings.Repeat("x", 2*MaxText)}).Frame(V2, KindCancel, 1)
 	if got := f.Abort().Reason; len(got) != MaxText || !strings.HasPrefix(got, " [2J") {
 		t.Errorf("got %d bytes: %.10q", len(got), got)
 	}
@@ -165,25 +166,36 @@ func TestAPeersTextIsBoundedAndPrintable(t *testing.T) {
 // FuzzDecoder checks that how bytes are split does not matter, and that whatever
 // is accepted means the same when it is written again.
 func FuzzDecoder(f *testing.F) {
-	for name, stream := range golden(f) {
-		f.Add(stream, strings.HasSuffix(name, "+crc"), uint8(3))
+	for i, format := range formats {
+		for _, frame := range everyFrame(format.Version)[3:] {
+			f.Add(encode(format, frame), uint8(i), uint8(3))
+		}
+		f.Add(encode(format, everyFrame(format.Version)[3:]...), uint8(i), uint8(7))
 	}
-	f.Add(encode(false, everyFrame()[3:]...), false, uint8(7))
-	f.Fuzz(func(t *testing.T, stream []byte, checksums bool, pieceSize uint8) {
-		whole, err := decode(stream, checksums, len(stream))
-		split, splitErr := decode(stream, checksums, int(pieceSize))
+	f.Fuzz(func(t *testing.T, stream []byte, which, pieceSize uint8) {
+		format := formats[int(which)%len(formats)]
+		whole, err := decode(stream, format, len(stream))
+		split, splitErr := decode(stream, format, int(pieceSize))
 		if !reflect.DeepEqual(whole, split) || (err == nil) != (splitErr == nil) {
 			t.Fatalf("whole it gives %+v, %v, and split %+v, %v", whole, err, split, splitErr)
 		}
-		if again, err := decode(encode(true, whole...), true, 1<<20); err != nil || !reflect.DeepEqual(again, whole) {
+		format.Checksums = true
+		if again, err := decode(encode(format, whole...), format, 1<<20); err != nil || !reflect.DeepEqual(again, whole) {
 			t.Fatalf("%+v comes back as %+v, %v", whole, again, err)
+		}
+		for _, f := range whole {
+			if once, ok := rewrite(format.Version, f); ok {
+				if twice, _ := rewrite(format.Version, once); f.Kind != KindCancel && f.Kind != KindRefuse && f.Kind != KindAbort && !reflect.DeepEqual(once, twice) {
+					t.Fatalf("%+v is rewritten as %+v, and that as %+v", f, once, twice)
+				}
+			}
 		}
 	})
 }
 
 // FuzzReadHello also tries each input with a true checksum, to get past that.
 func FuzzReadHello(f *testing.F) {
-	hello := golden(f)["hello"]
+	hello := golden(f, V1)["hello"]
 	f.Add(hello)
 	f.Add(hello[:len(hello)-crc32.Size])
 	f.Fuzz(func(t *testing.T, b []byte) {
@@ -208,18 +220,4 @@ func FuzzReadHello(f *testing.F) {
 			}
 		}
 	})
-}
-
-func BenchmarkDecodeData(b *testing.B) {
-	stream, dst := encode(false, data(testBuffer)), make([]byte, testBuffer)
-	d := Decoder{MaxData: testBuffer}
-	b.SetBytes(testBuffer)
-	b.ReportAllocs()
-	for b.Loop() {
-		_, rest, _ := d.Next(stream)
-		d.Into(dst)
-		if step, _, err := d.Next(rest); step != Complete {
-			b.Fatal(err)
-		}
-	}
 }

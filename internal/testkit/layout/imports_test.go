@@ -13,58 +13,69 @@ import (
 
 const module = "github.com/shuffled/shuffled/"
 
-// stack lists what each package of the stack may import from this module. Every
-// other package is a user of the stack.
+// stack lists what each package of the stack may import from this module, by their
+// names within internal/core. Every other package is a user of the stack.
 var stack = map[string][]string{
-	"internal/core/checked":   nil,
-	"internal/core/fifo":      nil,
-	"internal/core/codec":     nil,
-	"internal/core/framing":   nil,
-	"watermark":               nil,
-	"credit":                  nil,
-	"buffer":                  {"internal/core/checked"},
-	"internal/core/wire":      {"internal/core/codec"},
-	"internal/core/link":      {"buffer", "credit", "watermark", "internal/core/checked", "internal/core/codec", "internal/core/fifo", "internal/core/framing", "internal/core/wire"},
-	"internal/core/eventloop": {"internal/core/link"},
-	"internal/core/netconn":   {"internal/core/link"},
+	"checked":   nil,
+	"fifo":      nil,
+	"codec":     nil,
+	"framing":   nil,
+	"watermark": nil,
+	"credit":    nil,
+	"buffer":    {"checked"},
+	"wire":      {"codec"},
+	"fault":     {"wire"},
+	"work":      {"fifo"},
+	"memory":    {"buffer", "checked", "work"},
+	"flow":      {"credit", "fifo"},
+	"stream":    {"watermark", "codec", "fault", "fifo", "memory", "wire", "work"},
+	"dispatch":  {"credit", "codec", "fault", "fifo", "framing", "memory", "stream", "wire", "work"},
+	"outbound":  {"buffer", "credit", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "stream", "wire", "work"},
+	"inbound":   {"buffer", "credit", "checked", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "wire", "work"},
+	"registry":  {"buffer", "dispatch", "fault", "fifo", "inbound", "outbound", "work"},
+	"node":      {"buffer", "dispatch", "fault", "inbound", "memory", "outbound", "registry", "stream", "wire", "work"},
+	"eventloop": {"stream"},
+	"netconn":   {"stream"},
 	"transport": {
-		"buffer", "credit", "watermark", "internal/core/codec", "internal/core/framing", "internal/core/wire",
-		"internal/core/link", "internal/core/eventloop", "internal/core/netconn",
+		"buffer", "credit", "watermark", "codec", "eventloop", "fault", "framing", "inbound", "netconn", "node", "outbound", "stream", "wire",
 	},
 	"router": {"transport", "internal/hotkeys"},
 }
 
-// pure packages are handed bytes and time, so they have no use for these.
+// Only drivers and their users do I/O. The rest of the stack is handed bytes and time.
 var (
-	pure   = []string{"credit", "watermark", "internal/core/wire", "internal/core/framing", "internal/core/link"}
-	impure = []string{"net", "os", "syscall", "context", "crypto/tls", "math/rand/v2", "github.com/panjf2000/gnet/v2"}
+	drivers = []string{"buffer", "eventloop", "netconn", "transport", "router"}
+	impure  = []string{"net", "os", "syscall", "context", "crypto/tls", "math/rand/v2", "github.com/panjf2000/gnet/v2"}
 )
+
+const core = "internal/core/"
 
 // testSupport may reach into the stack, and only tests may import it.
 var testSupport = []string{"internal/testkit/sim", "internal/testkit/testnet", "internal/testkit/released", "internal/testkit/browser"}
 
 func forbidden(from, imported string) bool {
 	to, ours := strings.CutPrefix(imported, module)
-	allowed, inStack := stack[from]
+	allowed, inStack := stack[strings.TrimPrefix(from, core)]
 	switch {
 	case !ours:
-		return slices.Contains(pure, from) && slices.Contains(impure, imported)
+		return inStack && !slices.Contains(drivers, strings.TrimPrefix(from, core)) && slices.Contains(impure, imported)
 	case slices.Contains(testSupport, from):
 		return false
 	case inStack:
-		return !slices.Contains(allowed, to)
+		return !slices.Contains(allowed, strings.TrimPrefix(to, core))
 	case strings.HasPrefix(from, "examples/"):
 		return strings.HasPrefix(to, "internal/")
 	}
-	return strings.HasPrefix(to, "internal/core/") || slices.Contains(testSupport, to)
+	return strings.HasPrefix(to, core) || slices.Contains(testSupport, to)
 }
 
 func TestRulesCatchWhatTheyShould(t *testing.T) {
 	for _, bad := range [][2]string{
 		{"transport", module + "router"},
-		{"internal/core/link", "net"},
+		{core + "stream", "net"},
+		{core + "inbound", module + core + "outbound"},
 		{"router", module + "internal/core/wire"},
-		{"loadtest", module + "internal/core/link"},
+		{"loadtest", module + core + "stream"},
 		{"examples/wordcount", module + "internal/cli/config"},
 	} {
 		if !forbidden(bad[0], bad[1]) {
@@ -85,7 +96,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			return err
 		}
 		from := strings.TrimPrefix(filepath.ToSlash(filepath.Dir(path)), root+"/")
-		seen[from] = true
+		seen[strings.TrimPrefix(from, core)] = true
 		for _, spec := range file.Imports {
 			if imported, _ := strconv.Unquote(spec.Path.Value); forbidden(from, imported) {
 				t.Errorf("%s imports %s", path, imported)

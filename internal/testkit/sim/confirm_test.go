@@ -25,7 +25,7 @@ func TestLongDeferredConfirmationsAreNeverEarly(t *testing.T) {
 					due += uint64(e.confirmed)
 				}
 				exact := upTo < 8000 || len(c.unconfirmed) == 0
-				if got := p.out.Stats().Confirmed; got > due || exact && got != due {
+				if got := p.out.Stats(true).Confirmed; got > due || exact && got != due {
 					t.Fatalf("%s hears of %d confirmations, and %d were made", p, got, due)
 				}
 			}

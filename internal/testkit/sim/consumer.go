@@ -6,8 +6,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/framing"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/inbound"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -37,6 +38,7 @@ type habits struct {
 	holds    holding
 	pauses   bool // pauses a producer now and then, even within a frame
 	shuns    bool // keeps the first producer paused until the others have ended
+	stopAt   int  // stops for a good while after so many records, if not zero
 	leaveAt  int  // after so many records, if not zero
 }
 
@@ -47,8 +49,8 @@ type consumer struct {
 	follows  *consumer // an earlier one of its index, which must end first
 	replaced bool
 
-	in       *link.Input
-	frame    link.Delivery
+	in       *inbound.Input
+	frame    inbound.Delivery
 	previous func() // releases the frame before this one
 	leaving  bool
 	gated    bool
@@ -69,7 +71,7 @@ func (x *exchange) addConsumer(m *machine, index int, h habits) *consumer {
 }
 
 func (c *consumer) open() (err error) {
-	cfg := link.InputConfig{
+	cfg := inbound.Config{
 		Exchange: c.x.name, Subtask: c.index, Elastic: c.x.elastic,
 		Events: c.events, DeferConfirm: c.confirms != byReading, Ready: c.ready,
 	}
@@ -78,7 +80,7 @@ func (c *consumer) open() (err error) {
 	}
 	c.unbook()
 	c.w.tracef("%s opens", c)
-	if c.in, err = c.m.node.OpenInput(cfg); err == nil && c.leaving {
+	if c.in, err = c.m.node.OpenInput(cfg, c.m.cfg.Pool); err == nil && c.leaving {
 		c.in.Leave()
 	}
 	return err
@@ -110,8 +112,10 @@ func (c *consumer) work() {
 	}
 	if c.w.advance(max(c.frame.Records, 1)); c.frame.Records == 0 {
 		c.react()
-	} else if c.lane(c.source()).paused {
-		c.w.failf("%s is given records of %s, which it has paused", c, c.source())
+	} else if c.stopAt > 0 && c.received >= c.stopAt {
+		c.stopAt = 0
+		c.sleep(c.w.span(10*time.Millisecond, 2*time.Second))
+		return
 	}
 	c.sleep(time.Duration(c.frame.Records) * c.cost)
 }
@@ -121,8 +125,8 @@ func (c *consumer) source() *producer { return c.x.producers[c.frame.From.Subtas
 // read looks at a frame as late as it may, when a buffer that was freed too soon
 // has had the most time to be used again.
 func (c *consumer) read() {
-	w, f, p := c.w, &c.frame, c.source()
-	w.tracef("%s reads %d records of %d", c, f.Records, p.index)
+	w, f := c.w, &c.frame
+	w.tracef("%s reads %d records, of %d unless mixed (%d)", c, f.Records, f.From.Subtask, f.Gap)
 	pauseAt := -1
 	if c.pauses && w.oneIn(6) {
 		pauseAt = w.rng.IntN(f.Records)
@@ -135,7 +139,10 @@ func (c *consumer) read() {
 		} else if !ok {
 			w.failf("%s gets a frame that ends after %d of %d records", c, i, f.Records)
 		}
-		rest = after
+		p := c.x.producers[f.Source(len(whole)-len(after)).Subtask]
+		if rest = after[f.Gap:]; c.lane(p).paused {
+			w.failf("%s is given a record of %s, which it has paused", c, p)
+		}
 		c.checkRecord(p, record, f.Rerouted)
 		if i == pauseAt && c.pause(p, rest, f.Records-i-1) {
 			whole, rest = whole[:len(whole)-len(rest)], nil
@@ -238,7 +245,7 @@ func (c *consumer) confirm(upTo int) {
 		return
 	}
 	c.credit(n)
-	if err := c.in.Confirm(n); errors.Is(err, link.ErrInvalid) {
+	if err := c.in.Confirm(n); errors.Is(err, fault.ErrInvalid) {
 		c.w.failf("%s cannot confirm: %v", c, err)
 	}
 }

@@ -5,15 +5,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/inbound"
+	"github.com/shuffled/shuffled/internal/core/outbound"
 	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/watermark"
 )
 
-func creditOf(p *producer) uint64 { return p.out.Stats().Channels[0].Credit.Bytes }
+func creditOf(p *producer) uint64 { return p.out.Stats(true).Channels[0].Credit.Bytes }
 
 func TestAnIdleChannelsFloatingCreditIsRecalled(t *testing.T) {
 	play(t, func(s stage) {
+		s.onVersion1()
 		s.addConsumers(10 * time.Microsecond)
 		last := records(1, 0, 100, 5*time.Second)
 		busy, quiet := s.addWriter(records(5000, 0, 1000, 0), last), s.addWriter(last)
@@ -33,11 +35,11 @@ func TestAnIdleChannelsFloatingCreditIsRecalled(t *testing.T) {
 
 func TestAChannelWithoutExclusiveCreditGetsALoneRecordThrough(t *testing.T) {
 	play(t, func(s stage) {
-		s.b.buffers = link.MinInputBuffers
-		s.b.start()
+		s.b.buffers = inbound.MinBuffers
+		s.onVersion1()
 		s.addConsumers(0)
 		p := s.addWriter(records(3, 0, 100, time.Second))
-		for range 7 {
+		for range 31 {
 			s.addWriter(records(1, 0, 100, 5*time.Second))
 		}
 		s.start()
@@ -83,10 +85,10 @@ func TestQueuesAreBoundedInTime(t *testing.T) {
 
 func TestAChannelThatOwesItsBarrierIsNotStarved(t *testing.T) {
 	play(t, func(s stage) {
-		s.b.buffers = link.MinInputBuffers
+		s.b.buffers = inbound.MinBuffers
 		s.b.start()
 		s.addConsumers(time.Microsecond)
-		barrier := []act{{channel: link.All, event: &wire.Event{Type: wire.EventBarrier, Value: 1}}}
+		barrier := []act{{channel: outbound.All, event: &wire.Event{Type: wire.EventBarrier, Value: 1}}}
 		flood := records(100, 0, 30_000, 0)
 		early := s.addWriter(barrier, flood)
 		s.addWriter(records(1, 0, 100, 50*time.Millisecond), flood, barrier)
@@ -152,7 +154,7 @@ func TestOnlyASilentLinkIsTakenForBroken(t *testing.T) {
 					up   bool
 				}{{liveness / 2, true}, {liveness, !dark}, {2 * liveness, !dark}} {
 					s.wait(step.wait)
-					if peer := s.a.node.Stats().Peers[0]; peer.Connected != step.up || peer.Connections != 1 {
+					if peer := s.a.node.Stats(true).Peers[0]; peer.Connected != step.up || peer.Connections != 1 {
 						t.Errorf("at %v the link is %+v", s.now, peer)
 					}
 				}

@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/stream"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -15,7 +15,7 @@ const handshakeTimeout = 500 * time.Millisecond
 var errNoAnswer = errors.New("no answer")
 
 // dial carries out one attempt to connect, as package transport does.
-func (m *machine) dial(d *link.Dial) {
+func (m *machine) dial(d *stream.Dial) {
 	w, to := m.w, m.w.machine(d.Peer())
 	p := w.path(m.cfg.Name, d.Peer())
 	fail := func(after time.Duration, err error) {
@@ -33,7 +33,7 @@ func (m *machine) dial(d *link.Dial) {
 	case to.quiet || w.now < p.darkUntil:
 		fail(handshakeTimeout, errNoAnswer)
 	case to.dead:
-		fail(2*p.delay, link.ErrRefused)
+		fail(2*p.delay, stream.ErrRefused)
 	default:
 		near, far := m.newSocket(p), to.newSocket(p)
 		near.other, far.other = far, near
@@ -42,9 +42,8 @@ func (m *machine) dial(d *link.Dial) {
 	}
 }
 
-func (s *socket) greet(d *link.Dial) {
+func (s *socket) greet(d *stream.Dial) {
 	w := s.m.w
-	var mine wire.Hello
 	s.awaitHello(func(reply wire.Hello, err error) {
 		if err != nil {
 			w.tracef("%s cannot greet %s: %v", s.m, d.Peer(), err)
@@ -53,14 +52,14 @@ func (s *socket) greet(d *link.Dial) {
 			return
 		}
 		w.tracef("%s is answered: %+v", s.m, reply)
-		s.start(d.Complete(reply, s), mine.Checksums || reply.Checksums)
+		s.start(d.Complete(reply, s))
 	})
 	w.after(2*s.path.delay, func() {
 		if s.closed {
 			return
 		}
-		var err error
-		if mine, err = d.Hello(); err != nil {
+		mine, err := d.Hello()
+		if err != nil {
 			s.shut(err)
 			return
 		}
@@ -75,9 +74,9 @@ func (s *socket) accept() {
 			return
 		}
 		s.m.w.tracef("%s is greeted: %+v", s.m, hello)
-		reply, conn := s.m.node.Accept(hello, s)
+		reply, conn := s.m.node.Links.Accept(hello, s)
 		s.write(reply.Append(nil))
-		s.start(conn, hello.Checksums || reply.Checksums)
+		s.start(conn)
 	})
 }
 
@@ -107,13 +106,13 @@ func (s *socket) awaitHello(then func(wire.Hello, error)) {
 }
 
 // start hands the connection to its driver, or closes it if it is of no use.
-func (s *socket) start(conn *link.Conn, checksums bool) {
+func (s *socket) start(conn *stream.Conn) {
 	if conn == nil {
 		s.m.w.after(s.path.delay+time.Millisecond, func() { s.shut(errStopped) })
 		return
 	}
 	s.conn = conn
-	s.tap.decoder.Checksums, s.tap.decoder.MaxData, s.tap.encoder.Checksums = checksums, s.m.size, checksums
+	s.tap.decoder.Format, s.tap.decoder.MaxData, s.tap.encoder.Format = conn.Format(), s.m.size, conn.Format()
 	if len(s.inbox) > 0 {
 		conn.Receive(s.inbox)
 	}

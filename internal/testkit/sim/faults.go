@@ -9,9 +9,9 @@ import (
 
 var errCancelled = errors.New("cancelled by the engine")
 
-// A fault strikes once the subtasks have made so many steps, which lands it in the
+// A mishap is a fault that strikes once the subtasks have made so many steps, which lands it in the
 // middle of the work however fast that goes.
-type fault struct {
+type mishap struct {
 	trigger int
 	strike  func()
 }
@@ -25,7 +25,7 @@ func (w *world) planFaults(lethal, shaky bool) {
 	}
 	add := func(n int, kinds ...func()) {
 		for range n {
-			w.faults = append(w.faults, fault{pick(w, 0, w.rng.IntN(steps), w.rng.IntN(steps), w.rng.IntN(steps)), pick(w, kinds...)})
+			w.faults = append(w.faults, mishap{pick(w, 0, w.rng.IntN(steps), w.rng.IntN(steps), w.rng.IntN(steps)), pick(w, kinds...)})
 		}
 	}
 	if len(w.paths) > 0 && shaky {
@@ -35,7 +35,7 @@ func (w *world) planFaults(lethal, shaky bool) {
 	if lethal {
 		add(w.spread(1, 3), w.cancel, w.cancel, w.cancel, w.restart, w.restart, w.partition)
 	}
-	slices.SortStableFunc(w.faults, func(a, b fault) int { return cmp.Compare(a.trigger, b.trigger) })
+	slices.SortStableFunc(w.faults, func(a, b mishap) int { return cmp.Compare(a.trigger, b.trigger) })
 }
 
 // doubt notes that a link may fall silent for long enough that rerouting gives its

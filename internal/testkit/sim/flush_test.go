@@ -24,11 +24,12 @@ func TestASaturatedWideExchangeStrandsNothingWhenItGoesIdle(t *testing.T) {
 		s.await(func() bool {
 			return !slices.ContainsFunc(s.producers, func(p *producer) bool { return len(p.log) < each })
 		})
-		if b := s.producers[0].out.Stats().Blocked; b.Pool+b.Watermark == 0 {
+		if b := s.producers[0].out.Stats(true).Blocked; b.Pool+b.Watermark == 0 {
 			t.Fatal("the producer never waits for memory or the link")
 		}
 
-		s.wait(16 * s.a.cfg.Latency) // two sweeps, at their furthest apart
+		// What the pool holds has to cross the link, and a sweep has to find the rest.
+		s.wait(time.Duration(s.a.cfg.Pool.Stats().InUse*s.a.size)*time.Second/(20<<20) + 50*time.Millisecond)
 		read := 0
 		for _, c := range s.consumers {
 			read += c.received

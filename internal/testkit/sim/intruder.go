@@ -6,8 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/framing"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/inbound"
+	"github.com/shuffled/shuffled/internal/core/outbound"
+	"github.com/shuffled/shuffled/internal/core/stream"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -30,22 +33,25 @@ var exposed = []string{"fixed", "elastic", "unopened"}
 // An intruder is a peer that has passed the handshake and then sends what a script
 // says, to a node that has inputs open for it and outputs to it.
 type intruder struct {
-	m      *machine
-	script []byte
-	hello  wire.Hello
-	conn   *link.Conn
-	last   []byte
+	m       *machine
+	script  []byte
+	hello   wire.Hello
+	version wire.Version
+	conn    *stream.Conn
+	last    []byte
 
-	inputs  []*link.Input
-	outputs []*link.Output
+	inputs  []*inbound.Input
+	outputs []*outbound.Output
 }
 
 // Intrude plays a script against a node that is running a job with another. It
 // fails if that job does, or if the node's memory is not bounded and in the end
 // whole. A frame in the script is a byte each for its kind, flags and channel, and then for
-// data its size, count, codec and filling, or else eight numbers and an exchange.
-func Intrude(script []byte, opts Options) error {
-	w := newWorld(1, opts)
+// data its size, count, codec and filling, or else eight numbers and an exchange. In
+// version 2 the channel is followed by a slot, a codec, a count, five numbers, and a payload
+// behind its length.
+func Intrude(v wire.Version, script []byte) error {
+	w := newWorld(1, Options{})
 	return w.guard(func() {
 		a, b := w.boot(newMachine("a", 1024, 256)), w.boot(newMachine("b", 1024, 32))
 		for _, ends := range [][2]*machine{{a, b}, {b, a}} {
@@ -55,7 +61,7 @@ func Intrude(script []byte, opts Options) error {
 		}
 		w.begin(func() time.Duration { return 0 })
 		w.shaken = true
-		i := &intruder{m: a, script: script}
+		i := &intruder{m: a, script: script, version: v}
 		i.open()
 		for len(i.script) > 0 {
 			i.move()
@@ -69,20 +75,20 @@ func Intrude(script []byte, opts Options) error {
 func (i *intruder) open() {
 	n, ready := i.m.node, make(chan struct{}, 1)
 	i.connect(true)
-	for _, cfg := range []link.InputConfig{{Exchange: exposed[0], Producers: 2}, {Exchange: exposed[1], Elastic: true, DeferConfirm: true}} {
+	for _, cfg := range []inbound.Config{{Exchange: exposed[0], Producers: 2}, {Exchange: exposed[1], Elastic: true, DeferConfirm: true}} {
 		cfg.Events, cfg.Ready = true, ready
-		in, err := n.OpenInput(cfg)
+		in, err := n.OpenInput(cfg, i.m.cfg.Pool)
 		i.must(err)
 		i.inputs = append(i.inputs, in)
 	}
 	for subtask := range 2 {
-		out, err := n.OpenOutput(link.OutputConfig{
-			Exchange: "out", Subtask: subtask, To: []link.Endpoint{{Node: intruderName}}, Reroute: subtask == 1, Ready: ready,
-		})
+		out, err := n.OpenOutput(outbound.Config{
+			Exchange: "out", Subtask: subtask, Reroute: subtask == 1, Ready: ready, Table: new(outbound.Table),
+		}, []fault.Endpoint{{Node: intruderName}}, i.m.cfg.Pool)
 		i.must(err)
 		i.outputs = append(i.outputs, out)
 	}
-	i.must(i.outputs[1].SetPolicy(func([]link.Offer) int { return 0 }))
+	i.must(i.outputs[1].SetPolicy(func([]outbound.Offer) int { return 0 }))
 }
 
 func (i *intruder) must(err error) {
@@ -107,7 +113,7 @@ func (i *intruder) hangUp() {
 	}
 }
 
-// Flush and Close make the intruder a [link.Socket] that needs no prompting.
+// Flush and Close make the intruder a [stream.Socket] that needs no prompting.
 func (*intruder) Flush() {}
 func (*intruder) Close() {}
 
@@ -115,11 +121,11 @@ func (i *intruder) connect(afresh bool) {
 	i.hangUp()
 	if afresh {
 		i.hello = wire.Hello{
-			MinVersion: wire.Version, MaxVersion: wire.Version, BufferSize: uint32(i.m.size),
+			MinVersion: i.version, MaxVersion: i.version, BufferSize: uint32(i.m.size),
 			Incarnation: i.hello.Incarnation + 1, From: intruderName, To: i.m.cfg.Name,
 		}
 	}
-	_, i.conn = i.m.node.Accept(i.hello, i)
+	_, i.conn = i.m.node.Links.Accept(i.hello, i)
 }
 
 func (i *intruder) byte() (b byte) {
@@ -165,17 +171,27 @@ func (i *intruder) move() {
 	case MoveWrite:
 		size := int(min(i.number(), 4096))
 		i.write(i.outputs[0], 0, size)
-		i.write(i.outputs[1], link.Any, size)
+		i.write(i.outputs[1], outbound.Any, size)
 	default:
-		var e wire.Encoder
-		e.Add(i.frame(wire.Kind(move) % (wire.KindRefuse + 1)))
+		e := wire.Encoder{Format: wire.Format{Version: i.version}}
+		e.Add(i.frame(wire.Kind(move) % wire.KindLimit))
 		i.last = slices.Concat(e.Slices()...)
 		i.send()
 	}
 }
 
 func (i *intruder) frame(kind wire.Kind) *wire.Frame {
-	f := &wire.Frame{Kind: kind, Flags: wire.Flags(i.byte() % 4), Channel: uint32(i.number())}
+	f := &wire.Frame{Kind: kind, Flags: wire.Flags(i.byte() % 4), ID: uint32(i.number())}
+	if i.version >= wire.V2 {
+		f.Slot = uint16(i.number())
+		f.Codec, f.Count = i.byte()%3*btoi(kind.HasRecords()), uint32(i.number())*uint32(btoi(kind.HasRecords()))
+		for n := range f.Args[:5] {
+			f.Args[n] = i.number()
+		}
+		size := min(int(i.byte()), len(i.script))
+		f.Payload, i.script, f.Size = i.script[:size], i.script[size:], uint32(size)*uint32(btoi(kind.HasRecords()))
+		return f
+	}
 	if kind == wire.KindData {
 		f.Size, f.Count, f.Codec = uint32(i.number()), uint32(i.number()), i.byte()%4
 		f.Payload = slices.Repeat([]byte{i.byte()}, int(min(f.Size, 2048)))
@@ -190,6 +206,13 @@ func (i *intruder) frame(kind wire.Kind) *wire.Frame {
 	return f
 }
 
+func btoi(b bool) uint8 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
 // send also takes what the node has to say, and ignores it.
 func (i *intruder) send() {
 	if i.conn == nil {
@@ -202,9 +225,9 @@ func (i *intruder) send() {
 
 func (i *intruder) read() {
 	for _, in := range i.inputs {
-		var d link.Delivery
+		var d inbound.Delivery
 		for in.Take(&d) == nil {
-			if size, records := framing.Cut(d.Data, len(d.Data), d.Records); !d.Bare && (size != len(d.Data) || records != d.Records) {
+			if size, records := framing.Cut(d.Data, len(d.Data), d.Records); !d.Bare && d.Gap == 0 && (size != len(d.Data) || records != d.Records) {
 				in.Malformed(errors.New("a frame does not hold the records that it claims"))
 			}
 			_ = in.Confirm(d.Records / 2) // only one of the inputs defers
@@ -214,16 +237,16 @@ func (i *intruder) read() {
 }
 
 // write does nothing if the output is full or has failed.
-func (i *intruder) write(out *link.Output, channel, size int) {
-	if _, err := out.ReserveBare(channel, size); err == nil {
-		_ = out.CommitBare(channel, size)
+func (i *intruder) write(out *outbound.Output, channel, size int) {
+	if _, err := out.Prepare(channel, size+i.m.size); err == nil {
+		_ = out.Commit(channel, size)
 	}
 }
 
 func (i *intruder) check() {
 	w, cfg := i.m.w, &i.m.cfg
 	w.audit()
-	if large, most := i.m.node.Stats().LargeBytes, cfg.LargeBudget+(len(i.inputs)+len(i.outputs))*cfg.MaxRecord; large > most {
+	if large, most := i.m.node.Stats(false).LargeBytes, cfg.LargeBudget+(len(i.inputs)+len(i.outputs))*cfg.MaxRecord; large > most {
 		w.failf("large records take %d bytes, and may take %d", large, most)
 	}
 }

@@ -7,16 +7,19 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/inbound"
+	"github.com/shuffled/shuffled/internal/core/node"
+	"github.com/shuffled/shuffled/internal/core/stream"
+	"github.com/shuffled/shuffled/internal/core/work"
 )
 
-// A machine is one life of a node, and its [link.Host].
+// A machine is one life of a node, and its [node.Host].
 type machine struct {
 	w       *world
-	cfg     link.Config
+	cfg     node.Config
 	buffers int
 	size    int // of a buffer
-	node    *link.Node
+	node    *node.Node
 
 	dialsOnly bool
 	blocking  bool // its driver waits for the kernel, as the net.Conn driver does
@@ -49,7 +52,16 @@ func (m *machine) start() {
 		handler := slog.NewTextHandler(trace, &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: dropTime})
 		m.cfg.Logger = slog.New(handler).With("node", m.cfg.Name)
 	}
-	m.node = link.NewNode(m.cfg, m)
+	m.cfg.BufferSize = m.size
+	if m.node = node.New(m.cfg, m); m.w.withoutHelp {
+		// Trying everything again would hide a lost wake-up. Only memory that is tied up
+		// in idle credit has to wait for the chores.
+		m.node.Registry.SetChores(func(_ *work.List, usual func()) {
+			if _, inputs := m.node.Registry.Subtasks(); slices.ContainsFunc(inputs, (*inbound.Input).Stuck) {
+				usual()
+			}
+		})
+	}
 }
 
 func dropTime(_ []string, a slog.Attr) slog.Attr {
@@ -71,19 +83,24 @@ func (w *world) machine(name string) *machine {
 func (m *machine) String() string { return m.cfg.Name }
 
 func (m *machine) Now() time.Duration { return m.w.now }
-func (m *machine) Random() uint64     { return m.w.rng.Uint64() }
-func (m *machine) Dial(d *link.Dial)  { m.w.soon(func() { m.dial(d) }) }
+
+func (m *machine) Go(f func()) {
+	m.w.soon(func() {
+		if !m.crashed {
+			f()
+		}
+	})
+}
+
+func (m *machine) Random() uint64      { return m.w.rng.Uint64() }
+func (m *machine) Dial(d *stream.Dial) { m.w.soon(func() { m.dial(d) }) }
 
 func (m *machine) SetTimer(at time.Duration) {
 	m.timer++
 	timer := m.timer
 	m.w.after(at-m.w.now+time.Duration(m.w.rng.IntN(50_000)), func() {
-		switch {
-		case m.dead || m.timer != timer:
-		case m.w.withoutHelp:
-			m.w.Tick(m.node)
-		default:
-			m.node.Tick()
+		if !m.dead && m.timer == timer {
+			m.node.Clock.Tick()
 		}
 	})
 }
@@ -91,7 +108,12 @@ func (m *machine) SetTimer(at time.Duration) {
 // connect keeps a link up to each of the others, for those that cannot dial m.
 func (m *machine) connect() {
 	for _, other := range m.w.machines {
-		_, _ = m.node.Connect(other.cfg.Name, nil) // nobody waits for the outcome
+		if name := other.cfg.Name; other != m {
+			w := m.node.Clock.Begin()
+			m.node.Links.Watch(name, 1)
+			m.node.Links.Link(w, name).Dial(w)
+			w.Finish()
+		}
 	}
 }
 
@@ -153,7 +175,7 @@ func (m *machine) leak() string {
 	if m.crashed {
 		return ""
 	}
-	pool, s := m.cfg.Pool.Stats(), m.node.Stats()
+	pool, s := m.cfg.Pool.Stats(), m.node.Stats(false)
 	if pool.InUse+pool.Guaranteed+pool.Borrowed+s.LargeBytes+len(s.Inputs)+len(s.Outputs) == 0 {
 		return ""
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/stream"
 )
 
 var (
@@ -41,7 +41,7 @@ type socket struct {
 	m     *machine
 	path  *path
 	other *socket
-	conn  *link.Conn // nil during the handshake
+	conn  *stream.Conn // nil during the handshake
 	tap   tap
 
 	greeting func(error) // hears of new bytes, or of the end, during the handshake

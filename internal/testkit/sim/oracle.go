@@ -6,7 +6,8 @@ import (
 	"errors"
 	"math"
 
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/fault"
+	"github.com/shuffled/shuffled/internal/core/outbound"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -78,7 +79,7 @@ func (p *producer) note(channel int, e entry) {
 	switch {
 	case !p.x.load:
 		for i, c := range p.to {
-			if channel == i || channel == link.All {
+			if channel == i || channel == outbound.All {
 				c.lane(p).due = append(c.lane(p).due, len(p.log))
 				e.owed++
 			}
@@ -99,7 +100,7 @@ func (p *producer) checkOutcome(err error) {
 			missing += uint64(max(e.owed-e.confirmed, 0))
 		}
 	}
-	failure, _ := errors.AsType[*link.Failure](err)
+	failure, _ := errors.AsType[*fault.Failure](err)
 	switch {
 	case err == nil && missing > 0:
 		p.w.failf("%s succeeds, and %d of its records have not been confirmed", p, missing)
@@ -130,7 +131,7 @@ func (c *consumer) checkRecord(p *producer, record []byte, rerouted bool) {
 		c.w.failf("%s gets %d bytes, %.8x, that are not number %d of %s", c, len(record), record, id, p)
 	}
 	if e := p.entry(id); rerouted {
-		if p.repeats++; !c.x.reroute || p.repeats > p.out.Stats().Rerouted {
+		if p.repeats++; !c.x.reroute || p.repeats > p.out.Stats(true).Rerouted {
 			c.w.failf("%s gets record %d of %s as rerouted, and that was not counted", c, id, p)
 		}
 	} else if e.unmarked++; e.unmarked > e.owed {

@@ -5,7 +5,11 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/internal/core/codec"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/inbound"
+	"github.com/shuffled/shuffled/internal/core/node"
+	"github.com/shuffled/shuffled/internal/core/outbound"
+	"github.com/shuffled/shuffled/internal/core/stream"
+	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/watermark"
 )
 
@@ -21,16 +25,16 @@ const (
 // newMachine returns a node's settings, as near the defaults as matters.
 func newMachine(name string, size, buffers int) machine {
 	gate, _ := watermark.New(0, 0) // the defaults are valid
-	return machine{size: size, buffers: buffers, cfg: link.Config{
-		Name: name, Gate: *gate, MaxRecord: largestSize, MaxChannels: 1 << 10, WideInput: 3, LargeBudget: size * buffers / 2,
-		Latency: 50 * time.Millisecond, Liveness: liveness, Reconnect: reconnectWindow, OpenTimeout: openTimeout,
+	return machine{size: size, buffers: buffers, cfg: node.Config{
+		Config:    stream.Config{Name: name, Version: wire.V2, Gate: *gate, Liveness: liveness, Reconnect: reconnectWindow},
+		MaxRecord: largestSize, MaxChannels: 1 << 13, MaxTrunks: 1 << 13, LargeBudget: size * buffers / 2, LocalLinks: 1, OpenTimeout: openTimeout,
 	}}
 }
 
 // plan draws the nodes, the job and the faults of a run, and sets it going.
 func (w *world) plan() {
 	lethal, shaky := w.oneIn(3), !w.oneIn(4)
-	w.withoutHelp = !lethal && w.oneIn(2) && w.Tick != nil
+	w.withoutHelp = !lethal && w.oneIn(2)
 	w.planMachines(lethal, shaky)
 	for range w.spread(1, 3) {
 		// A silent link makes rerouting give its consumers up, which only an
@@ -72,6 +76,7 @@ func (w *world) planMachines(lethal, shaky bool) {
 		}
 		m.cfg.Gate, m.cfg.Checksums = *gate, checksums && i < 2 && (i == 0 || w.oneIn(2))
 		m.cfg.Latency = pick(w, m.cfg.Latency, w.span(time.Millisecond, 500*time.Millisecond))
+		m.cfg.Version, m.cfg.LocalLinks = pick(w, wire.V1, wire.V2, wire.V2, wire.V2, wire.V2, wire.V2), pick(w, 1, 1, 3)
 		m.cfg.LargeBudget = pick(w, 0, 4*size, 64*size)
 		if !lethal {
 			m.cfg.OpenTimeout = -1
@@ -98,7 +103,7 @@ func (w *world) planMemory() {
 			need[&p.task] = p.minimum()
 		}
 		for _, c := range x.consumers {
-			need[&c.task] = link.MinInputBuffers
+			need[&c.task] = inbound.MinBuffers
 		}
 	}
 	for _, m := range w.machines {
@@ -137,6 +142,10 @@ func (w *world) planExchange(mustOutliveDoubt bool) {
 			consumers, producers, s.records = 1, 40, min(s.records, 10)
 		}
 	}
+	if w.oneIn(12) { // wide at both ends, so that a bundle has a record or two for each consumer
+		consumers, producers, s.records = w.spread(6, 24), w.spread(4, 12), w.spread(20, 300)
+		s.eventsIn, s.dense = pick(w, 0, 0, 50), true
+	}
 	for i := range consumers {
 		to = append(to, x.planConsumer(i, rescales))
 	}
@@ -157,7 +166,7 @@ func (w *world) planExchange(mustOutliveDoubt bool) {
 	}
 	for range producers {
 		p := x.addProducer(pick(w, w.machines...), to, x.planScript(s, to))
-		p.policy = func(offers []link.Offer) int { return w.rng.IntN(len(offers)) }
+		p.policy = func(offers []outbound.Offer) int { return w.rng.IntN(len(offers)) }
 	}
 	w.tracef("%s", x)
 }
@@ -172,6 +181,9 @@ func (x *exchange) planConsumer(index int, events bool) *consumer {
 		if h.confirms = byTimer; h.events && w.oneIn(2) {
 			h.confirms = whenTold
 		}
+	}
+	if w.oneIn(10) {
+		h.stopAt = w.spread(1, 50)
 	}
 	if x.load && index > 0 && w.oneIn(4) {
 		h.leaveAt = w.spread(1, 50)
@@ -188,7 +200,7 @@ func (x *exchange) planRescales(to []*consumer, barriers int) map[int64][]*consu
 		if w.oneIn(3) {
 			continue
 		}
-		size := 1 + w.rng.IntN(4)
+		size := 1 + w.rng.IntN(len(to)+3)
 		next := slices.Clone(to[:min(size, len(to))])
 		for i := len(next); i < size; i++ {
 			var last *consumer

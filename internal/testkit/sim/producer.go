@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/framing"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/outbound"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -27,11 +28,11 @@ type act struct {
 type producer struct {
 	task
 	script []act
-	policy func([]link.Offer) int
+	policy func([]outbound.Offer) int
 	to     []*consumer
 
-	out    *link.Output
-	chunks []*framing.Chunk
+	out    *outbound.Output
+	table  outbound.Table
 	commit func() error // of the record that is reserved
 
 	history
@@ -44,10 +45,12 @@ func (x *exchange) addProducer(m *machine, to []*consumer, script []act) *produc
 	return p
 }
 
-func (p *producer) minimum() int { return link.MinOutputBuffers(len(p.to), p.x.reroute) }
+func (p *producer) minimum() int {
+	return (&outbound.Config{Reroute: p.x.reroute}).MinBuffers(len(p.to), p.m.size)
+}
 
-func endpoints(to []*consumer) []link.Endpoint {
-	all := make([]link.Endpoint, len(to))
+func endpoints(to []*consumer) []fault.Endpoint {
+	all := make([]fault.Endpoint, len(to))
 	for i, c := range to {
 		all[i] = c.endpoint()
 	}
@@ -56,13 +59,13 @@ func endpoints(to []*consumer) []link.Endpoint {
 
 func (p *producer) open() (err error) {
 	p.unbook()
-	p.out, err = p.m.node.OpenOutput(link.OutputConfig{
-		Exchange: p.x.name, Subtask: p.index, To: endpoints(p.to), Codec: p.x.codec, Reroute: p.x.reroute, Ready: p.ready,
-	})
+	p.out, err = p.m.node.OpenOutput(outbound.Config{
+		Exchange: p.x.name, Subtask: p.index, Codec: p.x.codec, Reroute: p.x.reroute, Ready: p.ready, Table: &p.table,
+	}, endpoints(p.to), p.m.cfg.Pool)
 	if err != nil {
 		return err
 	}
-	if p.chunks = p.out.Chunks(); p.x.load {
+	if p.x.load {
 		return p.out.SetPolicy(p.policy)
 	}
 	return p.out.Declare("by the script")
@@ -136,7 +139,7 @@ func (p *producer) do(a *act) error {
 }
 
 func (p *producer) setConsumers(to []*consumer) error {
-	err := p.out.SetConsumers(endpoints(to))
+	err := p.out.SetConsumers(endpoints(to), p.m.cfg.Pool.Open)
 	if errors.Is(err, buffer.ErrMemory) { // it carries on as it was
 		return nil
 	}
@@ -144,37 +147,40 @@ func (p *producer) setConsumers(to []*consumer) error {
 		for _, c := range p.to {
 			c.lane(p).dropped = !slices.Contains(to, c)
 		}
-		p.to, p.chunks = to, p.out.Chunks()
+		p.to = to
 	}
 	return err
 }
 
 func (p *producer) reserve(channel, size int) error {
 	id := len(p.log)
-	if framing.Size(size) > p.m.size {
-		space, err := p.out.ReserveBare(channel, size)
-		if err == nil {
-			p.commit = func() error {
-				fill(space, p.index, id)
-				return p.out.CommitBare(channel, size)
-			}
-		}
-		return err
+	find := func() (*framing.Chunk, uint16, []byte) {
+		way := p.table.Ways[channel-outbound.All]
+		return p.table.Chunks[way.Chunk], way.Slot, p.table.Chunks[way.Chunk].Reserve(size)
 	}
-	chunk := p.chunks[channel-link.All]
-	space := chunk.Reserve(size)
+	chunk, slot, space := find()
 	if space == nil {
-		if err := p.out.Prepare(channel, size); err != nil {
+		alone, err := p.out.Prepare(channel, size)
+		if err != nil {
 			return err
 		}
-		if space = chunk.Reserve(size); space == nil {
+		if alone != nil {
+			p.commit = func() error {
+				fill(alone, p.index, id)
+				return p.out.Commit(channel, size)
+			}
+			return nil
+		}
+		if chunk, slot, space = find(); space == nil {
 			p.w.failf("%s has no room for %d bytes after Prepare", p, size)
 		}
 	}
 	p.commit = func() error {
 		fill(space, p.index, id)
-		chunk.Keep(size, size)
-		if chunk.Publish(); p.out.Eager.Load() {
+		if chunk.Keep(size, size); slot != 0 {
+			chunk.Tag(slot - 1)
+		}
+		if chunk.Publish(); p.table.Eager.Load() {
 			return p.out.Flush(channel)
 		}
 		return nil

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/outbound"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -14,6 +14,7 @@ type style struct {
 	eventsIn int // one act in so many is an event; none if zero
 	barriers int
 	syncs    bool
+	dense    bool                  // most records are small, and written without a pause
 	changes  map[int64][]*consumer // the consumers after a barrier
 	joiner   *consumer             // is added to a load-routed output on the way
 }
@@ -38,6 +39,9 @@ func (x *exchange) planScript(s style, to []*consumer) []act {
 		exchange: x, style: s, to: to,
 		largest: pick(w, 16, 200, 200, size, size+8, 4*size), pauseIn: pick(w, 1000, 30, 3), broadcastIn: pick(w, 1000, 8, 1),
 	}
+	if s.dense && !w.oneIn(8) {
+		d.largest, d.pauseIn, d.broadcastIn = pick(w, 16, 16, 200), 1000, pick(w, 1000, 1000, 30)
+	}
 	for barrier := int64(1); ; barrier++ {
 		for range w.rng.IntN(s.records/(s.barriers+1) + 2) {
 			d.step()
@@ -48,7 +52,7 @@ func (x *exchange) planScript(s style, to []*consumer) []act {
 		if next := s.changes[barrier]; next != nil {
 			d.rescale(barrier, next)
 		} else if !x.skipped[barrier] || w.oneIn(2) {
-			d.add(act{channel: link.All, event: &wire.Event{Type: wire.EventBarrier, Value: barrier}})
+			d.add(act{channel: outbound.All, event: &wire.Event{Type: wire.EventBarrier, Value: barrier}})
 		}
 	}
 }
@@ -68,7 +72,7 @@ func (d *writer) step() {
 	w := d.w
 	channel := w.rng.IntN(60)
 	if w.oneIn(d.broadcastIn) {
-		channel = link.All
+		channel = outbound.All
 	}
 	switch {
 	case d.eventsIn > 0 && w.oneIn(d.eventsIn):
@@ -81,9 +85,12 @@ func (d *writer) step() {
 		d.reshape()
 	default:
 		if d.load {
-			channel = link.Any
+			channel = outbound.Any
 		}
 		size := pick(w, w.spread(0, d.largest), w.rng.IntN(d.largest+1), d.largest-w.rng.IntN(12))
+		if d.dense && w.oneIn(100) {
+			size = w.spread(0, 4*w.machines[0].size)
+		}
 		if d.load && size < idSize {
 			size = 0
 		}

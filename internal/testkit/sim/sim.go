@@ -1,7 +1,7 @@
 // Package sim runs the real protocol core on one goroutine, with a fake clock and
 // network, so that a seed gives the same run every time. It owns the hosts, the
-// drivers, the subtasks and the judgement of what they see. It uses package link as
-// package transport does, and leaves looking inside a node to link's own tests.
+// drivers, the subtasks and the judgement of what they see. It uses package node as
+// package transport does.
 //
 // A seed draws one to three nodes (plan.go), exchanges between them (script.go),
 // and faults (faults.go). The run fails if
@@ -14,8 +14,8 @@
 //
 // To run many seeds, and to replay one with a trace:
 //
-//	go test ./internal/core/link -run Simulation -seeds 100000
-//	go test ./internal/core/link -run Simulation -seed 42
+//	go test ./internal/testkit/sim -run Simulation -seeds 100000
+//	go test ./internal/testkit/sim -run Simulation -seed 42
 package sim
 
 import (
@@ -24,7 +24,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shuffled/shuffled/internal/core/link"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -35,11 +34,6 @@ const patience = 3*openTimeout + reconnectWindow
 type Options struct {
 	// Trace is told all that happens, without changing it.
 	Trace io.Writer
-	// Audit checks the state of the live nodes between events.
-	Audit func([]*link.Node) error
-	// Tick stands in for [link.Node.Tick] in some of the runs where no subtask has
-	// a deadline to meet.
-	Tick func(*link.Node)
 	// Tamper may change each frame on its way. The first of a connection is the
 	// acknowledgement that says where to resume.
 	Tamper func(f *wire.Frame, first bool)
@@ -88,25 +82,24 @@ func (w *world) leak() string {
 // report describes the subtasks that have not ended.
 func (w *world) report() string {
 	var b strings.Builder
-	channels := func(all []link.ChannelStats) {
-		for _, ch := range all {
-			fmt.Fprintf(&b, "    %s: open %v, %d records, %d confirmed, credit %v, backlog %v\n", ch.Other, ch.Open, ch.Records, ch.Confirmed, ch.Credit, ch.Backlog)
-		}
-	}
 	for _, x := range w.exchanges {
 		fmt.Fprintln(&b, x)
 		for _, p := range x.producers {
 			if p.running() && p.out != nil {
-				s := p.out.Stats()
+				s := p.out.Stats(true)
 				fmt.Fprintf(&b, "%s: %d acts to go, backlog %v, %d of %d buffers, blocked %+v\n", p, len(p.script), s.Backlog, s.Buffers, s.BufferLimit, s.Blocked)
-				channels(s.Channels)
+				for _, ch := range s.Channels {
+					fmt.Fprintf(&b, "    %+v\n", ch)
+				}
 			}
 		}
 		for _, c := range x.consumers {
 			if c.running() && c.in != nil {
-				s := c.in.Stats()
+				s := c.in.Stats(true)
 				fmt.Fprintf(&b, "%s: past barrier %d, gated %v, %d of %d buffers, %+v\n", c, c.barrier, c.gated, s.Buffers, s.BufferLimit, c.habits)
-				channels(s.Channels)
+				for _, ch := range s.Channels {
+					fmt.Fprintf(&b, "    %+v\n", ch)
+				}
 			}
 		}
 	}

@@ -2,12 +2,32 @@ package sim
 
 import (
 	"bytes"
+	"flag"
+	"os"
 	"testing"
 
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
-// The many seeds are run by package link's tests, which can audit a node's insides.
+var (
+	seeds  = flag.Uint64("seeds", 500, "how many seeds the simulation runs")
+	from   = flag.Uint64("from", 1, "the first of those seeds")
+	replay = flag.Uint64("seed", 0, "run only this seed of the simulation, with a trace")
+	most   = flag.Int("failures", 5, "how many failing seeds end the simulation")
+)
+
+func TestSimulation(t *testing.T) {
+	opts, first, count := Options{}, *from, *seeds
+	if *replay != 0 {
+		opts.Trace, first, count = os.Stdout, *replay, 1
+	}
+	for seed, failures := first, 0; seed < first+count && failures < *most; seed++ {
+		if err := Run(seed, opts); err != nil {
+			failures++
+			t.Errorf("seed %d: %v\nreplay it with: go test ./internal/testkit/sim -run Simulation -seed %d", seed, err, seed)
+		}
+	}
+}
 
 func TestASeedGivesTheSameRun(t *testing.T) {
 	for seed := range uint64(30) {
@@ -46,7 +66,7 @@ func TestSabotageIsCaught(t *testing.T) {
 			if f.Kind == wire.KindCredit {
 				m := f.Credit()
 				m.ByteLimit += 1024
-				*f = m.Frame(f.Channel)
+				*f = m.Frame(f.ID)
 			}
 		},
 		"credit that is never asked for": skip(wire.KindBacklog),

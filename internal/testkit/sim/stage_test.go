@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/outbound"
+	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/router"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -33,6 +34,12 @@ func play(t *testing.T, scene func(s stage)) {
 	}
 }
 
+// onVersion1 gives each channel an account of its own, as if each came from another node.
+func (s stage) onVersion1() {
+	s.b.cfg.Version = wire.V1
+	s.b.start()
+}
+
 func (s stage) addConsumers(costs ...time.Duration) {
 	for i, cost := range costs {
 		s.addConsumer(s.b, i, habits{cost: cost, events: true})
@@ -44,7 +51,7 @@ func (s stage) addConsumers(costs ...time.Duration) {
 func (s stage) addWriter(script ...[]act) *producer {
 	p := s.addProducer(s.a, s.consumers, slices.Concat(script...))
 	policy := router.MostCredit(p.index % len(s.consumers))
-	p.policy = func(from []link.Offer) int {
+	p.policy = func(from []outbound.Offer) int {
 		offers := make([]transport.Offer, len(from))
 		for i, o := range from {
 			offers[i] = transport.Offer(o)

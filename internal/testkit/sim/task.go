@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/internal/core/link"
+	"github.com/shuffled/shuffled/internal/core/fault"
 )
 
 // A task is a subtask's goroutine. Once told to wait, it runs again only when its
@@ -34,7 +34,7 @@ func (t *task) init(x *exchange, m *machine, role string, index int, step func()
 
 func (t *task) String() string { return fmt.Sprintf("%s/%s %d on %s", t.x.name, t.role, t.index, t.m) }
 
-func (t *task) endpoint() link.Endpoint { return link.Endpoint{Node: t.m.cfg.Name, Subtask: t.index} }
+func (t *task) endpoint() fault.Endpoint { return fault.Endpoint{Node: t.m.cfg.Name, Subtask: t.index} }
 
 func (t *task) running() bool { return !t.over && !t.m.crashed }
 
@@ -56,7 +56,7 @@ func (t *task) poll() {
 
 // blocked makes the task wait if err asks it to.
 func (t *task) blocked(err error) bool {
-	t.waiting = errors.Is(err, link.ErrWouldBlock)
+	t.waiting = errors.Is(err, fault.ErrWouldBlock)
 	return t.waiting
 }
 

@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"time"
-
-	"github.com/shuffled/shuffled/internal/core/link"
 )
 
 const (
@@ -35,11 +33,11 @@ type world struct {
 	tasks     []*task
 	exchanges []*exchange
 
-	faults      []fault // by their triggers, rising
-	steps       int     // records and events written or read
+	faults      []mishap // by their triggers, rising
+	steps       int      // records and events written or read
 	fruitless   int
 	progressAt  time.Duration
-	withoutHelp bool // Options.Tick is in force
+	withoutHelp bool // the subtasks' periodic chores are left out
 	shaken      bool // a link or a node has been struck
 }
 
@@ -104,17 +102,31 @@ func (w *world) runUntil(patience time.Duration, done func() bool) bool {
 }
 
 func (w *world) audit() {
-	if w.Audit == nil {
-		return
-	}
-	var nodes []*link.Node
 	for _, m := range w.machines {
-		if !m.dead {
-			nodes = append(nodes, m.node)
+		if m.dead {
+			continue
+		}
+		if s := m.cfg.Pool.Stats(); s.Guaranteed+s.Borrowed > s.Total || s.Allocated > s.Total {
+			w.failf("the pool of %s is overdrawn: %+v", m, s)
 		}
 	}
-	if err := w.Audit(nodes); err != nil {
-		w.failf("audit: %v", err)
+	for _, x := range w.exchanges {
+		for _, p := range x.producers {
+			if p.out != nil && p.running() {
+				w.must(p, p.out.Audit())
+			}
+		}
+		for _, c := range x.consumers {
+			if c.in != nil && c.running() {
+				w.must(c, c.in.Audit())
+			}
+		}
+	}
+}
+
+func (w *world) must(who any, err error) {
+	if err != nil {
+		w.failf("%s: %v", who, err)
 	}
 }
 

@@ -1,0 +1,161 @@
+package flow
+
+import (
+	"time"
+
+	"github.com/shuffled/shuffled/credit"
+)
+
+// An input that is left to find its own latency keeps between these.
+const (
+	MinLatency = 5 * time.Millisecond
+	MaxLatency = 50 * time.Millisecond
+)
+
+const (
+	// On a short link an input has at most maxWindow bytes of credit, and the inputs of
+	// one exchange on a node about crowdWindow between them. More would leave the cache
+	// before it was read, and so be slower.
+	maxWindow   = 1 << 20
+	crowdWindow = 4 << 20
+	minWindow   = 16 << 10
+	// busyWindow is how much of its own traffic an input may have, if that is more.
+	busyWindow = 6 * time.Millisecond
+	// minStanding is the least credit worth granting before it is asked for.
+	minStanding = 1 << 10
+	// longLink is the round trip from which these sizes no longer cover it.
+	longLink = time.Millisecond
+
+	reviewPeriod = 100 * time.Millisecond
+)
+
+// Scaled adjusts a size that suits the default to a latency that is set.
+func Scaled(size int, latency time.Duration) int {
+	if latency == 0 {
+		return size
+	}
+	return int(max(1, min(float64(size)*float64(latency)/float64(MaxLatency), 1<<30)))
+}
+
+// sizer is the part of a Lender that sizes windows.
+type sizer struct {
+	Latency    time.Duration // zero to find it
+	BufferSize int
+	Encrypted  bool
+	Crowd      int  // inputs of this exchange on the node
+	Missing    bool // some producers have yet to open
+
+	recordRate, byteRate credit.Rate
+	drained              credit.Amount
+	traffic              credit.Rate // bytes by the wall clock
+
+	extra    time.Duration // beyond MinLatency
+	waitedAt time.Duration // when a producer last ran out of records' credit
+	lost     time.Duration // spent dry for that reason, since the last review
+	longest  time.Duration // of those spells
+
+	reviewAt      time.Duration
+	reviewedBytes uint64
+}
+
+// Observe notes that the consumer has read so much in the given time.
+func (s *sizer) Observe(read credit.Amount, busy time.Duration) {
+	s.recordRate.Observe(read.Records, busy)
+	s.byteRate.Observe(read.Bytes, busy)
+	s.drained.Records += read.Records
+	s.drained.Bytes += read.Bytes
+}
+
+// Rate returns the records that the consumer reads in a second while it has any.
+func (s *sizer) Rate() float64 { return float64(s.recordRate.In(time.Hour)) / time.Hour.Seconds() }
+
+func (s *sizer) latency() time.Duration {
+	if s.Latency != 0 {
+		return s.Latency
+	}
+	return MinLatency + s.extra
+}
+
+// ranDry notes a spell with nothing to read. It is the window's fault if the window had
+// just been holding a producer back: a longer one would have had those records here.
+func (s *sizer) ranDry(since, now time.Duration) {
+	if spell := now - since; s.waitedAt != 0 && s.waitedAt > since-2*s.latency() && spell < 2*MaxLatency {
+		s.lost += spell
+		s.longest = max(s.longest, spell)
+	}
+}
+
+// reviewDue reports whether a review is due, and if so does the sizer's part of it.
+func (s *sizer) reviewDue(now, rtt time.Duration) bool {
+	period := now - s.reviewAt
+	if period < max(reviewPeriod, 2*s.Latency)+2*rtt-reviewPeriod/10 {
+		return false
+	}
+	s.traffic = credit.Rate{}
+	s.traffic.Observe(s.drained.Bytes-s.reviewedBytes, period)
+	if s.lost > period/25 {
+		s.extra = min(s.extra+s.longest, MaxLatency-MinLatency)
+	} else {
+		s.extra -= s.extra / 32
+	}
+	s.reviewAt, s.reviewedBytes, s.lost, s.longest = now, s.drained.Bytes, 0, 0
+	return true
+}
+
+// Bytes returns the credit that the input would like to have out, on links with the
+// given round trip.
+func (s *sizer) Bytes(rtt time.Duration) uint64 {
+	bytes := min(max(crowdWindow/max(s.Crowd, 1), minWindow, int(s.traffic.In(busyWindow+s.extra))), maxWindow)
+	if s.Latency != 0 {
+		bytes = max(Scaled(bytes, s.Latency), min(bytes, 2*s.BufferSize))
+	}
+	if s.Encrypted {
+		bytes *= 2 // data spends longer between the two ends, being worked on
+	}
+	if rtt < longLink {
+		return uint64(bytes)
+	}
+	// A consumer's own speed says what it could take, but a crowd shares one link.
+	return uint64(bytes) + max(s.byteRate.In(2*rtt)/uint64(max(s.Crowd*maxWindow/crowdWindow, 1)), min(s.traffic.In(2*rtt), s.byteRate.In(2*rtt)))
+}
+
+// windows returns the exclusive and floating credit for an account.
+func (l *Lender) windows(rtt time.Duration) (exclusive, floating credit.Amount) {
+	accounts, most := len(l.accounts), l.capacity
+	if l.Missing {
+		accounts++
+	}
+	if accounts > 1 {
+		most -= min(most/2, uint64(l.BufferSize)) // so that one that has none can get a frame in
+	}
+	exclusive.Bytes, floating.Bytes = credit.Split(min(l.Bytes(rtt), most), accounts, l.hungry, minStanding)
+
+	// A rate is trusted only as far as there is evidence for it. The first
+	// records may have been quick by chance, or only gone into a pipe.
+	d := min(l.drained.Records, 1<<40)
+	records := min(l.recordRate.In(l.latency()+rtt), 1+min(d, 32)*d/4)
+	exclusive.Records, floating.Records = credit.Split(records, accounts, l.hungry, 0)
+	return exclusive, floating
+}
+
+func (l *Lender) resize(a *Account) {
+	w, floating := l.windows(a.RTT)
+	if a.hungry {
+		w.Bytes += floating.Bytes
+		w.Records += floating.Records
+		// Two frames keep it busy, if that is no more than its part of the memory.
+		if two := 2 * a.frame; two > w.Bytes && two <= l.capacity/uint64(2*l.hungry) {
+			w.Bytes = two
+		}
+	}
+	// A limit never falls, so one far beyond what the bytes allow would go on
+	// admitting records long after the consumer had slowed down.
+	a.timed = true
+	if bytes := l.byteRate.In(time.Minute); bytes > 0 {
+		perByte := float64(l.recordRate.In(time.Minute)) / float64(bytes)
+		most := uint64(2 * perByte * float64(max(w.Bytes, uint64(l.BufferSize))))
+		w.Records, a.timed = min(w.Records, most), float64(w.Records) < perByte*float64(w.Bytes)
+	}
+	w.Records = max(w.Records, 1)
+	a.Window = w
+}

@@ -1,0 +1,184 @@
+package outbound
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/shuffled/shuffled/internal/core/fault"
+	"github.com/shuffled/shuffled/internal/core/flow"
+	"github.com/shuffled/shuffled/internal/core/work"
+)
+
+const (
+	// A backlog may hold backlogBytes, and always admits at least minBacklog records, or
+	// more on a wide output, where one channel's rate says little.
+	backlogBytes = 256 << 10
+	minBacklog   = 16
+	// trunkBytes is what the busy outputs of a node have waiting for their turn on a link.
+	trunkBytes = 512 << 10
+	// maxQueuedEvents bounds the unsent events in one backlog.
+	maxQueuedEvents = 64
+)
+
+// room returns how many records the lane may take, or the backlog that is full. ch is the
+// channel that is being written to, if there is just one.
+func (o *Output) room(l *lane, ch *channel) (room int, full *backlog) {
+	room = 1 << 30
+	try := func(q *backlog) int {
+		records, bytes := o.budget(q)
+		if q.records > records*3/4 || q.bytes >= bytes {
+			full = q
+		}
+		return records - q.records
+	}
+	switch {
+	case l == &o.anyLane:
+		room = try(&o.shared)
+	case ch == nil:
+		for _, t := range o.trunks {
+			room = min(room, try(&t.queue))
+			for ch := range t.sided {
+				room = min(room, try(&ch.side.queue))
+			}
+		}
+	case l.ch == nil:
+		if room = try(&l.trunk.queue); ch.side != nil {
+			try(&ch.side.queue)
+		}
+	default:
+		if room = try(&ch.sideline().queue); l.trunk.queue.Len() > 0 {
+			room = min(room, try(&l.trunk.queue))
+		}
+	}
+	return room, full
+}
+
+func (o *Output) fullOfEvents(target *channel) (full *backlog) {
+	try := func(q *backlog) {
+		if q.events >= maxQueuedEvents {
+			full = q
+		}
+	}
+	switch {
+	case o.policy != nil:
+		try(&o.shared)
+	case target == nil:
+		for _, t := range o.trunks {
+			try(&t.queue)
+			for ch := range t.sided {
+				try(&ch.side.queue)
+			}
+		}
+	default:
+		if try(&target.trunk.queue); target.side != nil {
+			try(&target.side.queue)
+		}
+	}
+	return full
+}
+
+// budget returns the most that a backlog should hold.
+func (o *Output) budget(q *backlog) (records, bytes int) {
+	latency, memory := o.cfg.Latency, o.arena.Limit()*o.env.BufferSize
+	least, bytes := minBacklog, max(flow.Scaled(backlogBytes, latency), o.env.BufferSize)
+	switch t := q.trunk; {
+	case t != nil && t.open == 0:
+		// None of it can be sent yet, so it waits here for all of the trunk's channels.
+		least, bytes = minBacklog*max(len(t.channels), min(len(o.channels), 4)), bytes*len(t.channels)
+	case t != nil:
+		// One of many outputs has a low rate of its own however fast its consumers are, so it
+		// goes by its part of their credit.
+		busy := max(int(o.env.busy.Load()), 1)
+		least, bytes = max(4*minBacklog, int(min(t.window/uint64(busy), 1<<20))), min(max(trunkBytes/busy, o.bundleSize()/2), bytes)
+	case q.channel != nil:
+		// One consumer that has stopped may fill only a part of the output's memory.
+		if least = min(max(least, len(o.channels)), 4*minBacklog); len(o.channels) > 1 {
+			memory /= 2
+		}
+	}
+	records = max(int(min(q.rate.In(cmp.Or(latency, flow.MinLatency)*2/5), 1<<30)), flow.Scaled(least, latency))
+	if o.cfg.RunAhead > 0 && (q.trunk == nil || q.trunk.open == 0) {
+		return 1 << 30, max(o.cfg.RunAhead, min(bytes, memory/2))
+	}
+	return records, min(bytes, memory/2)
+}
+
+// block makes the producer wait until q has room.
+func (o *Output) block(w *work.List, q *backlog) error {
+	q.awaited, o.stalledOn = true, q
+	o.stall.set(o.causeOf(q), w.Now)
+	o.hurry(w, false)
+	return fault.ErrWouldBlock
+}
+
+func (o *Output) causeOf(q *backlog) cause {
+	switch {
+	case q.channel != nil:
+		return q.channel.cause(q.channel.trunk.port.Gated())
+	case q.trunk != nil:
+		return q.trunk.cause(q.trunk.port.Gated())
+	}
+	for _, t := range o.trunks {
+		if t.open > 0 && t.port.Gated() {
+			return watermark
+		}
+	}
+	return noCredit
+}
+
+// drained wakes the producer if it waits for q and q is half empty.
+func (o *Output) drained(w *work.List, q *backlog) {
+	if !q.awaited {
+		return
+	}
+	if records, bytes := o.budget(q); q.records <= records/2 && q.bytes <= bytes/2 && q.events <= maxQueuedEvents/2 {
+		q.awaited = false
+		o.wake(w)
+	}
+}
+
+// A cause is what holds a producer or a channel up.
+type cause uint8
+
+const (
+	notBlocked cause = iota
+	noCredit
+	watermark // or the link is down
+	noMemory
+)
+
+// Blocked is time spent held up, by cause.
+type Blocked struct {
+	Credit, Watermark, Pool time.Duration
+}
+
+func (b Blocked) plus(c Blocked) Blocked {
+	return Blocked{b.Credit + c.Credit, b.Watermark + c.Watermark, b.Pool + c.Pool}
+}
+
+// A stall adds up the time that something is held up.
+type stall struct {
+	cause cause
+	since time.Duration
+	total Blocked
+}
+
+func (s *stall) set(cause cause, now time.Duration) {
+	if cause != s.cause {
+		s.total, s.cause, s.since = s.read(now), cause, max(now, s.since)
+	}
+}
+
+// read includes the stall that is going on.
+func (s *stall) read(now time.Duration) Blocked {
+	total, d := s.total, max(now-s.since, 0)
+	switch s.cause {
+	case noCredit:
+		total.Credit += d
+	case watermark:
+		total.Watermark += d
+	case noMemory:
+		total.Pool += d
+	}
+	return total
+}

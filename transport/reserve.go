@@ -1,0 +1,52 @@
+package transport
+
+import (
+	"context"
+
+	"github.com/shuffled/shuffled/buffer"
+)
+
+// A Reservation is memory that a node has set aside for some subtasks. Its methods are safe
+// for concurrent use.
+type Reservation struct {
+	node    *Node
+	buffers *buffer.Reservation
+}
+
+// Reserve waits, in turn with other callers, until the pool can guarantee the minimums of all
+// the given subtasks at once. Opened through the reservation, they are then never refused for
+// memory. It fails with [ErrMemory] only if the whole pool is too small.
+//
+// Reserve all that a query has on a node in one call, since queries that each hold a part can
+// wait for each other for ever. For the same reason, go through the nodes in a fixed order.
+func (n *Node) Reserve(ctx context.Context, inputs []InputConfig, outputs []OutputConfig) (*Reservation, error) {
+	need := len(inputs) * InputConfig{}.MinBuffers()
+	for i := range outputs {
+		need += outputs[i].minBuffers(n.bufferSize)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(n.ctx, func() { cancel(ErrClosed) })()
+	buffers, err := n.pool.Reserve(ctx, need)
+	if err != nil {
+		return nil, err
+	}
+	return &Reservation{n, buffers}, nil
+}
+
+// OpenInput is [Node.OpenInput] with the reserved memory.
+func (r *Reservation) OpenInput(ctx context.Context, cfg InputConfig) (*Input, error) {
+	return r.node.openInput(ctx, cfg, r.buffers)
+}
+
+// OpenOutput is [Node.OpenOutput] with the reserved memory.
+func (r *Reservation) OpenOutput(ctx context.Context, cfg OutputConfig) (*Output, error) {
+	return r.node.openOutput(ctx, cfg, r.buffers)
+}
+
+// Close gives back the memory that is not in use. Subtasks that are open keep theirs until
+// they end. It returns nil, and may be called again.
+func (r *Reservation) Close() error {
+	r.buffers.Close()
+	return nil
+}
