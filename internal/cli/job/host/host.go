@@ -17,6 +17,7 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/reserve"
+	"github.com/shuffled/shuffled/internal/cli/sorter"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -52,6 +53,8 @@ type Host struct {
 	ctx   context.Context
 	stop  context.CancelCauseFunc
 	tasks sync.WaitGroup
+	// sorting is as large as the pool, and the sorters of all jobs share it.
+	sorting *sorter.Budget
 
 	mu       sync.Mutex
 	jobs     map[string]*hosted // by data exchange, while their names are taken
@@ -67,6 +70,8 @@ type Host struct {
 // New starts to take jobs on a node. Close it before the node.
 func New(node *transport.Node, cfg Config) (*Host, error) {
 	h := &Host{cfg: cfg, node: node, jobs: map[string]*hosted{}, idle: make(chan struct{}), drained: make(chan struct{})}
+	pool := node.Stats().Pool
+	h.sorting = sorter.NewBudget(int64(pool.Total) * int64(pool.Size))
 	h.ctx, h.stop = context.WithCancelCause(context.Background())
 	control, err := node.OpenInput(h.ctx, transport.InputConfig{Exchange: protocol.ControlExchange, Elastic: true, Events: true})
 	if err != nil {

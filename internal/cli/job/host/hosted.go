@@ -17,7 +17,6 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/internal/cli/parts"
-	"github.com/shuffled/shuffled/internal/cli/sorter"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -39,11 +38,10 @@ type hosted struct {
 	mu      sync.Mutex // held while admitting a sender
 	clients []*client  // by sender
 
-	spec    protocol.Start // what the senders have in common
-	tasks   atomic.Pointer[[]*task]
-	parts   *parts.Set
-	sorting *sorter.Budget
-	meter   *admin.Job
+	spec  protocol.Start // what the senders have in common
+	tasks atomic.Pointer[[]*task]
+	parts *parts.Set
+	meter *admin.Job
 }
 
 func newHosted(h *Host, e *config.Exchange, s *protocol.Start) *hosted {

@@ -55,8 +55,6 @@ func (j *hosted) openTasks() (err error) {
 			return err
 		}
 	}
-	pool := j.host.node.Stats().Pool
-	j.sorting = sorter.NewBudget(int64(pool.Total) * int64(pool.Size))
 	var tasks []*task
 	defer func() { j.tasks.Store(&tasks) }()
 	first, count := e.SubtasksOn(j.host.node.Name())
@@ -104,7 +102,7 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 		Restart: e.ByLoad() && (e.MaxRetries() > 0 || spec.Rejects), Retries: e.MaxRetries(), RetryDelay: e.RetryDelay, Timeout: e.Timeout,
 	}
 	if e.Sorted() {
-		t.sorter = sorter.New(j.sorting, e.Spill)
+		t.sorter = sorter.New(j.host.sorting, e.Spill)
 		settings.Sorter = t.sorter
 	}
 	t.worker = worker.New(settings, t.in, ready, t, t.meter)
