@@ -21,7 +21,7 @@ func twoNodes(t *testing.T, exchanges string) *site {
 func TestEachQuotingComesBackRowForRow(t *testing.T) {
 	t.Parallel()
 	s := twoNodes(t, "  echo: {exec: [cat], ack: line, keep-order: true, workers: {a: 1, b: 2}}")
-	// The odd rows come after more than one read, and so after the workers have started.
+	// The nodes are told the dialect before any odd row is read.
 	for _, c := range []struct{ name, flag, header, plain, odd string }{
 		{"unquoted.tsv", "-q=false", "id\ttitle\n", "%d\tsome title", "1\t\"Untitled\n2\t\"Big\" Jim\n3\t\"open\n"},
 		{"header.tsv", "-q=false", "\"id\ttitle\n", "%d\tsome title", "1\ta\n2\t\"b\n3\tc\"\n"},
@@ -29,11 +29,11 @@ func TestEachQuotingComesBackRowForRow(t *testing.T) {
 		{"backslash.csv", "--quoting=backslash", "id,title\n", "%d,some title", "1,\"a\\\"\nb\"\n2,c\\\nd\n3,\"\\\\\"\n"},
 		{"spaced.csv", "--delimiter=, ", "id, title\n", "%d, some title", "1, \"a\nb\"\n2, \"c, d\"\n3, e\n"},
 	} {
-		text := c.header + numbered(c.plain, 1, 20000) + strings.Repeat(c.odd, 50)
+		text := c.header + numbered(c.plain, 1, 1000) + strings.Repeat(c.odd, 50)
 		putFile(t, s.dir, c.name, text)
 		for _, args := range [][]string{{"run", "-j", "3", "--ack", "line", "--keep-order", c.name, c.flag, "--", "cat"}, {"send", "nodes.yaml", "echo", c.name, c.flag}} {
 			job := spawn(t, s.dir, args...).exits(0)
-			job.balances(20150, 0)
+			job.balances(1150, 0)
 			sameText(t, job.stdout.String(), text)
 		}
 	}

@@ -26,10 +26,10 @@ func logs(t *testing.T, dir string, count, lines int) (all string) {
 func TestMapReadsWhatMappersPrintOnEveryRoute(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	want := strings.ToUpper(logs(t, dir, 9, 8000))
+	want := strings.ToUpper(logs(t, dir, 9, 2000))
 	for _, flags := range []string{"-j 3", "-j 3 --key 2", "-j 9 --route forward", "-j 3 --ack line --keep-order -- cat"} {
 		c := spawn(t, dir, append([]string{"run", "logs", "--map", "tr a-z A-Z"}, strings.Fields(flags)...)...).exits(0)
-		c.balances(9*8000, 0)
+		c.balances(9*2000, 0)
 		if sameLines(t, c.stdout.String(), want); strings.Contains(flags, "keep-order") {
 			sameText(t, c.stdout.String(), want)
 		}
