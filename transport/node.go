@@ -212,7 +212,9 @@ func (n *Node) shutDown() error {
 	case <-linger.C:
 		n.core.Kill()
 	}
+	n.mu.Lock()
 	n.stop()
+	n.mu.Unlock()
 	if n.listener != nil {
 		n.listener.Close()
 	}
@@ -252,4 +254,13 @@ func (h *host) Now() time.Duration        { return time.Since(h.started) + 1 }
 func (h *host) SetTimer(at time.Duration) { h.timer.Reset(at - h.Now()) }
 func (h *host) Go(f func())               { go f() }
 func (h *host) Random() uint64            { return rand.Uint64() }
-func (h *host) Dial(d *stream.Dial)       { h.tasks.Go(func() { (*Node)(h).connect(d) }) }
+
+// Dial may be called late, from a subtask's goroutine. No task may start once shutDown waits
+// for them, and by then the link has ended.
+func (h *host) Dial(d *stream.Dial) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ctx.Err() == nil {
+		h.tasks.Go(func() { (*Node)(h).connect(d) })
+	}
+}

@@ -131,8 +131,10 @@ func (t *Table) pause(attempts int) time.Duration {
 func (l *Link) Dial(w *work.List) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.dialAt, l.attempts = w.Now, min(l.attempts, 1)
-	l.redial(w)
+	if !l.gone.Load() { // or its successor may be reading these
+		l.dialAt, l.attempts = w.Now, min(l.attempts, 1)
+		l.redial(w)
+	}
 }
 
 // Moved forgets what went wrong at the peer's last address, and dials.
