@@ -179,28 +179,55 @@ func TestAHelloThatDoesNotFitIsRefusedWithTheReason(t *testing.T) {
 	}
 }
 
-func TestAPeerThatNeverReadsIsCutOffInBoundedMemory(t *testing.T) {
+// boundless opens an output to a raw peer, which grants it all the credit that there is.
+func boundless(t *testing.T, n *testnet.Net, b *transport.Node) (*rawPeer, *transport.Output) {
+	t.Helper()
+	p := newRawPeer(t, n, wire.V1)
+	out := n.Output(b, transport.OutputConfig{To: []transport.Endpoint{{Node: "d"}}})
+	p.await(wire.KindOpen)
+	p.send(wire.Credit{ByteLimit: 1 << 60, RecordLimit: 1 << 60, ByteWindow: 1 << 60, RecordWindow: 1 << 60}.Frame(1))
+	return p, out
+}
+
+func TestAPeerThatTalksAndNeverReadsIsCutOffInTime(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		p, out := boundless(t, n, n.Node("b"))
+		start := time.Now()
+		p.heartbeat(n, wire.FlagAckNow, time.Second)
+		fails(t, flood(n, out, 20_000).Err(), transport.ErrProtocol, "does not read")
+		tookAbout(t, start, 40*time.Second)
+	})
+}
+
+func TestAPeerThatNeverReadsLeavesFewBytesUnsent(t *testing.T) {
 	testnet.Each(t, []testnet.Kind{testnet.EventLoop, testnet.Pipe}, func(t *testing.T, n *testnet.Net) {
-		b := n.Node("b", buffers(64), tinySockets(n), lowMarks, func(c *transport.Config) {
-			c.LivenessTimeout, c.ReconnectTimeout = 500*time.Millisecond, 100*time.Millisecond
-		})
-		p := newRawPeer(t, n, wire.V1)
-		out := n.Output(b, transport.OutputConfig{To: []transport.Endpoint{{Node: "d"}}})
-		p.await(wire.KindOpen)
-		p.send(wire.Credit{ByteLimit: 1 << 60, RecordLimit: 1 << 60, ByteWindow: 1 << 60, RecordWindow: 1 << 60}.Frame(1))
-		p.heartbeat(n, wire.FlagAckNow, time.Millisecond)
-		flooding, peak := flood(n, out, 20_000), 0
-		until(t, "it is cut off", func() bool {
-			peak = max(peak, testnet.Link(b, "d").Unsent)
-			return !flooding.Running()
-		})
-		// A busy machine may starve the heartbeats, and then silence is the cause.
-		if err := flooding.Err(); !strings.Contains(err.Error(), "out of reach") {
-			fails(t, err, transport.ErrProtocol, "does not read")
+		b := n.Node("b", buffers(64), tinySockets(n), lowMarks, func(c *transport.Config) { c.LivenessTimeout = time.Hour })
+		p, out := boundless(t, n, b)
+		flood(n, out, 20_000)
+		untilStuck(t, out)
+		for range 5000 { // whose answers would take twice the slack
+			p.send(wire.Ack{Received: p.received}.Frame(wire.FlagAckNow))
 		}
-		if peak > 16<<10+bufferSize+65<<10 {
-			t.Errorf("%d bytes were unsent", peak)
+		p.send((&wire.Abort{Reason: "that is all"}).Frame(wire.V1, wire.KindRefuse, 1))
+		until(t, "the node has read them", func() bool { return out.Err() != nil })
+		if link := testnet.Link(b, "d"); max(link.Unsent, link.PeakUnsent) > 16<<10+bufferSize+65<<10 {
+			t.Errorf("the link has %+v", link)
 		}
+		p.conn.Close()
+	})
+}
+
+// Each Recall is owed a Return, which stays in the log until it is acknowledged.
+func TestAPeerThatAsksForAnswersAndAcknowledgesNoneIsCutOffAtOnce(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		p, out := boundless(t, n, n.Node("b", func(c *transport.Config) { c.MaxChannels = 8 }))
+		recalls := make(frames, 1<<16+1000)
+		for epoch := range recalls {
+			recalls[epoch] = wire.Recall(1, uint64(epoch))
+		}
+		p.send(recalls...)
+		synctest.Wait()
+		fails(t, out.Err(), transport.ErrProtocol, "unacknowledged")
 	})
 }
 

@@ -22,6 +22,7 @@ type Mark struct {
 type answerer struct {
 	mark    Mark
 	refusal *wire.Abort // the last that the peer sent
+	replied bool        // this round has frames that the peer asked for, and that cannot wait
 }
 
 // answer posts a consumer's frame.
@@ -83,6 +84,7 @@ func (s *Sender) readAnswer(b *Batch, f *wire.Frame) (err error) {
 	case f.Epoch() == a.ledger.Epoch() && !a.over:
 		b.control(wire.Frame{Kind: wire.KindReturn, ID: f.ID})
 		a.endEpoch(s)
+		s.replied = true
 	}
 	return nil
 }
@@ -98,6 +100,9 @@ func (s *Sender) readVersion1(b *Batch, f *wire.Frame) error {
 		m.Flags = wire.MarkDone
 	case wire.KindRefuse:
 		m.Flags, m.Refusal = wire.MarkRefused, f.Abort()
+		if p := s.trunks[f.ID].port; p != nil { // no Cancel follows, which would do this
+			b.unpin = append(b.unpin, p)
+		}
 	default:
 		c := f.Credit()
 		if m.Bare, m.Confirmed, m.Events = false, c.Confirmed, c.Events; s.trunks[f.ID].port != nil {
@@ -130,6 +135,7 @@ func (s *Sender) readMark(b *Batch, m *Mark) error {
 		}
 	}
 	refused := m.Flags&wire.MarkRefused != 0
+	s.replied = s.replied || refused // an output that reroutes opens the channel again
 	switch {
 	case p == nil && (m.Trunk == 0 || m.Trunk > s.lastTrunk && !s.wrapped):
 		return fault.Errorf(fault.ErrProtocol, "it names channel %d, which was never opened", m.Trunk)

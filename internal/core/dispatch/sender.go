@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -174,8 +176,15 @@ func (s *Sender) Abort(w *work.List, m wire.AbortExchange) {
 	s.post(w, func(mail *mail) { mail.aborts = append(mail.aborts, m) })
 }
 
-// Close takes leave of the peer, after all that has been posted.
-func (s *Sender) Close(w *work.List) { s.post(w, func(*mail) { s.closing = true }) }
+// Close takes leave of the peer, after the last words of every input and output. It asks them
+// all, since the post of one may still be on another goroutine's list.
+func (s *Sender) Close(w *work.List) {
+	r := &s.peer.Receiver
+	r.mu.Lock()
+	inlets := slices.SortedFunc(maps.Values(r.inlets), func(a, b *Inlet) int { return cmp.Compare(a.id, b.id) })
+	r.mu.Unlock()
+	s.post(w, func(m *mail) { m.inlets, s.closing = append(m.inlets, inlets...), true })
+}
 
 func (s *Sender) hear(w *work.List, n stream.News) {
 	if n.Kind == stream.Room {
@@ -227,7 +236,7 @@ func (s *Sender) round(w *work.List) bool {
 	state := link.State()
 	b.begin(w, state, m.urgent || m.owed > 0)
 	s.admit(w, m)
-	if s.version != state.Version {
+	if s.version != state.Version || closing && !s.left {
 		s.version = state.Version
 		for _, p := range s.ports {
 			b.Attend(p)
@@ -247,7 +256,8 @@ func (s *Sender) round(w *work.List) bool {
 
 	state = b.end()
 	s.gated.Store(state.Room == 0)
-	if limit := 1<<16 + 4*(s.peer.env.MaxTrunks+len(s.trunks)); state.Frames > limit && len(m.refusals) > 0 {
+	provoked := s.replied || len(m.refusals) > 0
+	if s.replied = false; provoked && state.Frames > 1<<16+4*(s.peer.env.MaxTrunks+len(s.trunks)) {
 		link.Violate(w, fault.Errorf(fault.ErrLimit, "it leaves %d answers unacknowledged", state.Frames))
 	}
 	if closing && !s.left {
