@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
@@ -82,25 +83,46 @@ func TestAnEmptyStreamEnds(t *testing.T) {
 }
 
 func TestTheLastRecordsLeaveWithoutAFlush(t *testing.T) {
-	testnet.Each(t, testnet.All, func(t *testing.T, n *testnet.Net) {
-		a, b := n.Pair()
-		out, in := n.Channel("x", a, b)
-		for _, burst := range []int{1, 1, 2, 5, 1000, 1, 3, 300, 1} {
-			want := records("r", burst, 20)
-			sent := n.Go(func() error {
-				for _, record := range want {
-					if err := out.Write(0, record); err != nil {
-						return err
-					}
-				}
-				return nil
+	for _, consumers := range []int{1, 40} {
+		for _, at := range []string{"a", "b"} {
+			t.Run(fmt.Sprint(consumers, " consumers on node ", at), func(t *testing.T) {
+				testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+					a, b := n.Pair()
+					lastRecordsLeave(t, n, a, map[string]*transport.Node{"a": a, "b": b}[at], consumers)
+				})
 			})
-			for _, record := range want {
-				expect(t, in, string(record))
-			}
-			sent.Wait()
 		}
-	})
+	}
+}
+
+func lastRecordsLeave(t *testing.T, n *testnet.Net, from, at *transport.Node, consumers int) {
+	out, ins := n.Output(from, transport.OutputConfig{To: to(at, consumers)}), inputs(n, at, consumers, transport.InputConfig{})
+	untilOpen(t, out)
+	for _, burst := range []int{1, 1, 2, 5, 1000, 1, 3, 300, 1} {
+		want, start, last := records("r", burst, 20), time.Now(), time.Time{}
+		sent := n.Go(func() error {
+			defer func() { last = time.Now() }()
+			for _, record := range want {
+				if err := out.Write(0, record); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		for _, record := range want {
+			expect(t, ins[0], string(record))
+		}
+		sent.Wait()
+		if took := time.Since(last); took > 5*time.Millisecond || burst == 1 && time.Since(start) > 0 {
+			t.Errorf("the last of %d records took %v, and all of them %v", burst, took, time.Since(start))
+		}
+		// The consumer asks for more, which returns its credit, and all goes quiet.
+		ins[0].SetDeadline(time.Now().Add(20 * time.Millisecond))
+		if ins[0].Next() {
+			t.Fatalf("got %q", ins[0].Record())
+		}
+		ins[0].SetDeadline(time.Time{})
+	}
 }
 
 func TestReserveAndCommit(t *testing.T) {
