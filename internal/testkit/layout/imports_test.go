@@ -51,7 +51,10 @@ var (
 const core = "internal/core/"
 
 // testSupport may reach into the stack, and only tests may import it.
-var testSupport = []string{"internal/testkit/sim", "internal/testkit/testnet", "internal/testkit/released", "internal/testkit/browser"}
+var testSupport = []string{
+	"internal/testkit/sim", "internal/testkit/testnet", "internal/testkit/released", "internal/testkit/browser",
+	"internal/testkit/relay", "transport/transporttest",
+}
 
 func forbidden(from, imported string) bool {
 	to, ours := strings.CutPrefix(imported, module)

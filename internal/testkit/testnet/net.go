@@ -9,6 +9,7 @@ package testnet
 import (
 	"cmp"
 	"context"
+	"net"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -16,7 +17,9 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/shuffled/shuffled/internal/testkit/relay"
 	"github.com/shuffled/shuffled/transport"
+	"github.com/shuffled/shuffled/transport/transporttest"
 )
 
 // Kind is how the nodes of a Net are joined.
@@ -54,7 +57,8 @@ type Net struct {
 	started   []*transport.Node
 	addrs     map[string]string
 	relays    map[string]*Relay
-	pipes     sync.Map // of *pipeListener, by address
+	fronts    map[string]string // the relays' addresses
+	pipes     sync.Map          // of *pipeListener, by address
 	tasks     sync.WaitGroup
 	subtasks  []interface{ Close() error }
 }
@@ -84,7 +88,7 @@ func newNet(t testing.TB, kind Kind, limit time.Duration) *Net {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	n := &Net{
 		Ctx: ctx, Kind: kind, t: t,
-		nodes: map[string]*transport.Node{}, addrs: map[string]string{}, relays: map[string]*Relay{},
+		nodes: map[string]*transport.Node{}, addrs: map[string]string{}, relays: map[string]*Relay{}, fronts: map[string]string{},
 	}
 	for _, name := range []string{"a", "b", "c", "d"} {
 		n.addrs[name] = n.newAddr(name)
@@ -102,13 +106,7 @@ func (n *Net) checkAndClose() {
 		s.Close()
 	}
 	for _, node := range n.started {
-		whole := func() bool {
-			s := node.Stats()
-			return s.Pool.InUse+s.Pool.Guaranteed+s.Pool.Borrowed+s.LargeBytes == 0
-		}
-		if !poll(whole) {
-			n.t.Errorf("the pool of node %q is not whole: %+v", node.Name(), node.Stats())
-		}
+		transporttest.CheckLeaks(n.t, node)
 	}
 	for _, r := range n.relays {
 		r.Mend()
@@ -119,7 +117,7 @@ func (n *Net) checkAndClose() {
 		}
 	}
 	for _, r := range n.relays {
-		r.close()
+		r.Close()
 	}
 }
 
@@ -143,8 +141,8 @@ func (n *Net) Node(name string, tune ...func(*transport.Config)) *transport.Node
 	}
 	cfg := transport.Config{Name: name, Peers: map[string]string{}}
 	for peer, addr := range n.addrs {
-		if r := n.relays[peer]; r != nil {
-			addr = r.addr
+		if n.relays[peer] != nil {
+			addr = n.fronts[peer]
 		}
 		if n.relays[name] == nil {
 			cfg.Peers[peer] = addr
@@ -166,6 +164,18 @@ func (n *Net) Node(name string, tune ...func(*transport.Config)) *transport.Node
 	Check(n.t, err)
 	n.nodes[name], n.started = node, append(n.started, node)
 	return node
+}
+
+// A Relay damages the links to one node.
+type Relay = relay.Relay
+
+// Relay puts a relay in front of a node, before any node has started. That node
+// will not dial, so that no link goes around the relay.
+func (n *Net) Relay(name string) *Relay {
+	target := n.addrs[name]
+	n.fronts[name] = n.newAddr("relay to " + name)
+	n.relays[name] = relay.New(n.Listen(n.fronts[name]), func() (net.Conn, error) { return n.Dial(context.Background(), target) })
+	return n.relays[name]
 }
 
 // Pair starts nodes "a" and "b" with the same settings.

@@ -1,7 +1,7 @@
-package testnet
+// Package relay passes a test's connections on, and damages them on demand.
+package relay
 
 import (
-	"context"
 	"math"
 	"net"
 	"sync"
@@ -10,37 +10,38 @@ import (
 // A Relay stands in front of one node and damages its links. Forward is the way
 // to that node. Its methods are safe for concurrent use.
 type Relay struct {
-	addr     string
 	listener net.Listener
+	stopped  chan struct{} // closed when it accepts no more
 	tasks    sync.WaitGroup
 
 	mu       sync.Mutex
 	changed  sync.Cond
 	conns    map[net.Conn]bool
 	discards bool
+	stalled  bool
 	budget   int // bytes that may still go forward
 	flipIn   int // bytes forward up to one that is damaged; zero for none
 }
 
-// Relay puts a relay in front of a node, before any node has started. That node
-// will not dial, so that no link goes around the relay.
-func (n *Net) Relay(name string) *Relay {
-	r := &Relay{addr: n.newAddr("relay to " + name), conns: map[net.Conn]bool{}, budget: math.MaxInt}
-	r.changed.L, r.listener = &r.mu, n.Listen(r.addr)
-	n.relays[name] = r
-	target := n.addrs[name]
+// New joins each connection that l accepts to one that dial makes.
+func New(l net.Listener, dial func() (net.Conn, error)) *Relay {
+	r := &Relay{listener: l, stopped: make(chan struct{}), conns: map[net.Conn]bool{}, budget: math.MaxInt}
+	r.changed.L = &r.mu
 	r.tasks.Go(func() {
+		defer close(r.stopped)
 		for {
 			near, err := r.listener.Accept()
 			if err != nil {
 				return
 			}
-			far, err := n.Dial(context.Background(), target)
+			r.change(func() { r.conns[near] = true }) // so that a cut during the dial is not missed
+			far, err := dial()
 			if err != nil {
 				near.Close()
+				r.change(func() { delete(r.conns, near) })
 				continue
 			}
-			r.change(func() { r.conns[near], r.conns[far] = true, true })
+			r.change(func() { r.conns[far] = true })
 			r.tasks.Go(func() { r.copy(far, near, true) })
 			r.tasks.Go(func() { r.copy(near, far, false) })
 		}
@@ -54,19 +55,22 @@ func (r *Relay) Cut() { r.change(r.cut) }
 // Discard drops all bytes in both directions, and closes nothing.
 func (r *Relay) Discard() { r.change(func() { r.discards = true }) }
 
+// Stall holds all bytes back, in both directions.
+func (r *Relay) Stall() { r.change(func() { r.stalled = true }) }
+
 // Allow lets only so many more bytes go forward. The rest wait.
 func (r *Relay) Allow(bytes int) { r.change(func() { r.budget = bytes }) }
 
 // Flip damages the byte that goes forward so many bytes from now.
 func (r *Relay) Flip(after int) { r.change(func() { r.flipIn = after + 1 }) }
 
-// Mend undoes Discard and Allow. Connections that may have lost bytes are cut.
+// Mend undoes Discard, Stall and Allow. Connections that may have lost bytes are cut.
 func (r *Relay) Mend() {
 	r.change(func() {
 		if r.discards {
 			r.cut()
 		}
-		r.discards, r.budget = false, math.MaxInt
+		r.discards, r.stalled, r.budget = false, false, math.MaxInt
 	})
 }
 
@@ -84,8 +88,10 @@ func (r *Relay) cut() {
 	clear(r.conns)
 }
 
-func (r *Relay) close() {
+// Close stops the relay, and cuts its connections.
+func (r *Relay) Close() {
 	r.listener.Close()
+	<-r.stopped
 	r.Cut()
 	r.tasks.Wait()
 }
@@ -121,7 +127,7 @@ func (r *Relay) copy(dst, src net.Conn, forward bool) {
 func (r *Relay) admit(src net.Conn, b []byte, forward bool) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for forward && r.budget == 0 && r.conns[src] {
+	for (r.stalled || forward && r.budget == 0) && r.conns[src] {
 		r.changed.Wait()
 	}
 	switch {
