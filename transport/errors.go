@@ -3,8 +3,6 @@ package transport
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/fault"
@@ -14,13 +12,14 @@ import (
 // call cannot go on yet. Nothing has been done; repeat the call after a signal.
 var ErrWouldBlock = fault.ErrWouldBlock
 
-// These end one call, and leave the subtask as it was.
+// These end one call, and leave the subtask as it was. They are not the standard library's
+// errors of the same meaning, since a broken link's error may wrap those.
 var (
 	// ErrDeadline means that a call gave up at the time set by SetDeadline.
-	ErrDeadline = os.ErrDeadlineExceeded
+	ErrDeadline = errors.New("the deadline has passed")
 	// ErrProducerEnded is what [Input.Err] returns, unwrapped, when the producer given to
 	// [Input.NextFrom] has ended and others have not.
-	ErrProducerEnded = io.EOF
+	ErrProducerEnded = errors.New("the producer has ended")
 )
 
 // A Cause is an engine's own account of a failure: a Code, up to 4 KiB of Data, and a Text.

@@ -47,8 +47,9 @@ type OutputConfig struct {
 	// different attempts never meet, and a higher one fails the lower with [ErrAborted].
 	Attempt uint64
 	// RunAhead is how many bytes of records the producer can write for consumers that are
-	// not reading, in all, before it waits. Twice that is reserved when it opens. By default
-	// the queues are bounded in time, and a consumer that has stopped admits a few records.
+	// not reading, in all, before it waits. Each record counts three bytes more than its size.
+	// Twice RunAhead is reserved when the output opens. By default the queues are bounded in
+	// time, and a consumer that has stopped admits a few records.
 	RunAhead int
 	// OpenTimeout and Latency, if set, take the place of the node's.
 	OpenTimeout, Latency time.Duration
@@ -57,6 +58,13 @@ type OutputConfig struct {
 // MinBuffers returns how many buffers of the pool the output is guaranteed, and
 // so needs in order to open. RunAhead is counted in buffers of the default size.
 func (c OutputConfig) MinBuffers() int { return c.minBuffers(buffer.DefaultSize) }
+
+func (c *OutputConfig) checkMemory() error {
+	if c.RunAhead < 0 || c.RunAhead > maxRecord {
+		return invalid("RunAhead is %d, and must be from 0 to %d", c.RunAhead, maxRecord)
+	}
+	return nil
+}
 
 func (c *OutputConfig) minBuffers(size int) int {
 	return (&outbound.Config{Reroute: c.Reroute, RunAhead: c.RunAhead}).MinBuffers(len(c.To), size)
@@ -104,8 +112,8 @@ func (o *Output) open(ctx context.Context, cfg OutputConfig) error {
 	if cfg.Compression > Zstd {
 		return invalid("there is no compression %d", cfg.Compression)
 	}
-	if cfg.RunAhead < 0 || cfg.RunAhead > maxRecord {
-		return invalid("RunAhead is %d, and must be from 0 to %d", cfg.RunAhead, maxRecord)
+	if err := cfg.checkMemory(); err != nil {
+		return err
 	}
 	if cfg.Ready == nil {
 		o.ready = make(chan struct{}, 1)

@@ -38,7 +38,7 @@ func (in *Input) Next() bool {
 // Producers that each write to several such consumers can wait for each other for ever. See
 // [OutputConfig.RunAhead].
 func (in *Input) NextFrom(producer int) bool {
-	if producer != in.only && !in.over {
+	if (producer != in.only || producer < 0) && !in.over {
 		putBack, err := in.core.Only(int(min(uint(producer), wire.MaxIndex+1)), in.frame.Data[in.next:], in.left)
 		if err != nil {
 			in.err = in.id.wrap(err)

@@ -22,6 +22,9 @@ type Reservation struct {
 func (n *Node) Reserve(ctx context.Context, inputs []InputConfig, outputs []OutputConfig) (*Reservation, error) {
 	need := len(inputs) * InputConfig{}.MinBuffers()
 	for i := range outputs {
+		if err := outputs[i].checkMemory(); err != nil {
+			return nil, err
+		}
 		need += outputs[i].minBuffers(n.bufferSize)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)

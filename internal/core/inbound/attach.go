@@ -134,7 +134,24 @@ func (in *Input) Attach(w *work.List, inlet *dispatch.Inlet, o *dispatch.Origin,
 	}
 	ch.update(w)
 	ch.mark(w, now)
+	if !in.cfg.Elastic {
+		in.checkPaused(w, o.From)
+	}
 	return ch.tag, nil
+}
+
+// checkPaused fails an input that was told to pause this producer's subtask on another node,
+// before it could know better.
+func (in *Input) checkPaused(w *work.List, from fault.Endpoint) {
+	var wrong fault.Endpoint
+	for e := range in.paused {
+		if e.Subtask == from.Subtask && e != from && e.Node > wrong.Node {
+			wrong = e
+		}
+	}
+	if wrong.Node != "" {
+		in.mayHave(w, wrong)
+	}
 }
 
 // admit returns nil if the input takes a producer.

@@ -56,7 +56,7 @@ func (b *block) freeHeap() {
 	switch a := b.arena; {
 	case b.large:
 		if a.budget.used.Add(int64(-b.size)); b.beyond {
-			a.beyond.Add(-1)
+			a.beyond.Add(int64(-b.size))
 		}
 	case a != nil:
 		a.outside.Add(int64(-b.size))
@@ -91,8 +91,8 @@ func (a *Arena) Given(record []byte, beyond bool, back func()) *Page {
 	return a.book(len(record), beyond, func() *Page { return (&block{data: record, given: back}).whole(len(record)) })
 }
 
-// Overdrawn reports whether the arena has a record that went beyond the budget.
-func (a *Arena) Overdrawn() bool { return a.beyond.Load() > 0 }
+// Overdrawn returns the bytes of the arena's records that went beyond the budget.
+func (a *Arena) Overdrawn() int { return int(a.beyond.Load()) }
 
 func (a *Arena) book(n int, mayGoBeyond bool, page func() *Page) *Page {
 	beyond := a.budget.used.Add(int64(n)) > int64(a.budget.Limit)
@@ -102,7 +102,7 @@ func (a *Arena) book(n int, mayGoBeyond bool, page func() *Page) *Page {
 	}
 	p := page()
 	if p.block.arena, p.block.large, p.block.beyond = a, true, beyond; beyond {
-		a.beyond.Add(1)
+		a.beyond.Add(int64(n))
 	}
 	return p
 }

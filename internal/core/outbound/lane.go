@@ -176,11 +176,13 @@ func (o *Output) prepare(index, size int, given []byte, back func()) (*memory.Pa
 		need += framing.TagSize
 	}
 	get := func() bool {
+		// Other subtasks may have spent the node's budget, and must not eat into RunAhead.
+		beyond := o.arena.Overdrawn() <= o.cfg.RunAhead
 		switch {
 		case back != nil:
-			o.pending = o.arena.Given(given, !o.arena.Overdrawn(), back)
+			o.pending = o.arena.Given(given, beyond, back)
 		case size > o.env.BufferSize:
-			o.pending = o.arena.Large(size, !o.arena.Overdrawn())
+			o.pending = o.arena.Large(size, beyond)
 		case need > o.env.BufferSize:
 			o.pending = o.page(size, size)
 		case l.chunk.Fits(size) || o.newChunk(w, l, need):
