@@ -13,7 +13,7 @@ const twoWays = `exchanges:
   plain: {exec: [cat], workers: {a: 1, b: 1}}`
 
 // unfitExchanges are those of twoWays that do without a node whose link is refused.
-var unfitExchanges = []string{"acked"}
+var unfitExchanges = []string{"acked", "plain"}
 
 func TestAnUnfitNodeIsLeftOutUntilItIsMended(t *testing.T) {
 	t.Parallel()

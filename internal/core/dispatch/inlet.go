@@ -125,7 +125,7 @@ func (r *Receiver) deal(w *work.List, t *trunk, f *wire.Frame, data []byte) erro
 	if f.Flags&wire.FlagMore != 0 {
 		u = lazy
 	}
-	if int(f.Count) > len(t.slots)/8 {
+	if framing.Warm(data); int(f.Count) > len(t.slots)/8 {
 		framing.Warm(t.slots)
 	}
 	for at := 0; at < len(data); records++ {

@@ -269,12 +269,12 @@ func (r *Receiver) close(w *work.List, t *trunk, i uint16, it Item) {
 	}
 }
 
-func (r *Receiver) closeAll(w *work.List, marks []wire.Mark) {
+func (r *Receiver) closeAll(w *work.List, all []slotID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, m := range marks {
-		if t := r.trunks[m.Trunk]; t != nil {
-			r.close(w, t, m.Slot, Item{})
+	for _, id := range all {
+		if t := r.trunks[id.trunk]; t != nil {
+			r.close(w, t, id.slot, Item{})
 		}
 	}
 	r.handOverPrompt(w)

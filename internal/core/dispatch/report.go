@@ -25,7 +25,12 @@ type reporter struct {
 	vital    bool
 	reason   *wire.Abort // the last that was sent
 	grants   []wire.Frame
-	over     []wire.Mark // channels that have had their last word
+	over     []slotID // channels that have had their last word
+}
+
+type slotID struct {
+	trunk uint32
+	slot  uint16
 }
 
 // The ways of having an inlet's input asked for a report. Each is a task.
@@ -134,7 +139,7 @@ func (s *Sender) sendReport(b *Batch, in *Inlet) {
 		// A refused channel of version 2 goes on spending its account until its producer
 		// answers with Cancel.
 		if s.sendMark(b, m); m.Flags&wire.MarkDone != 0 || m.Flags&wire.MarkRefused != 0 && s.version == wire.V1 {
-			s.over = append(s.over, m.Mark)
+			s.over = append(s.over, slotID{m.Trunk, m.Slot})
 		}
 	}
 }

@@ -35,6 +35,13 @@ type item struct {
 	aside   bool          // the cost is charged to the channel instead
 }
 
+// An end is a channel's last item.
+type end struct {
+	ch      *channel
+	records uint64
+	after   uint64 // so many items of the queue
+}
+
 // An account is the channels from one node, and their credit.
 type account struct {
 	flow.Account
@@ -148,6 +155,11 @@ func (a *account) arrive(w *work.List, it *item) error {
 		it.ch = a.channels[it.Tag]
 		if queue, err := it.ch.arrive(w, it); !queue || in.over() {
 			return err
+		}
+		if it.Kind == dispatch.ItemEnd {
+			in.ends.Push(end{it.ch, it.Count, in.popped + uint64(in.queue.Len())})
+			in.wake(w)
+			return nil
 		}
 	}
 	in.push(w, *it)

@@ -99,6 +99,7 @@ type Input struct {
 	roster
 
 	queue   fifo.Queue[item] // in order of arrival
+	ends    fifo.Queue[end]  // belong in that queue, and are kept apart because they are so many
 	popped  uint64           // from its front, less those put back
 	current current          // the consumer's own, but for when it holds the lock
 	sidings
@@ -227,6 +228,7 @@ func (in *Input) free() {
 		it := in.queue.Pop()
 		it.Release()
 	}
+	in.ends = fifo.Queue[end]{}
 	in.arena.Close()
 }
 

@@ -163,11 +163,18 @@ func (in *Input) pop(w *work.List) (item, bool) {
 		if it, ok := in.popAside(w); ok {
 			return it, true
 		}
-		if in.queue.Len() == 0 {
-			break
+		var it item
+		switch {
+		case in.ends.Len() > 0 && in.ends.Front().after <= in.popped:
+			e := in.ends.Pop()
+			it.Kind, it.Count, it.ch, it.account = dispatch.ItemEnd, e.records, e.ch, e.ch.account
+		case in.queue.Len() > 0:
+			it = in.queue.Pop()
+			in.popped++
+		default:
+			return it, false
 		}
-		it := in.queue.Pop()
-		if in.popped++; it.account.diverted == 0 && in.only == nil || in.sift(w, &it) {
+		if it.account.diverted == 0 && in.only == nil || in.sift(w, &it) {
 			return it, true
 		}
 	}
@@ -213,6 +220,7 @@ func (in *Input) take(w *work.List, it item, d *Delivery) bool {
 
 func (in *Input) takeMixed(it item) {
 	c, data, channels := &in.current, it.Data, it.account.channels
+	framing.Warm(data[:min(len(data), 8<<10)])
 	if c.item, c.uncounted = it, !in.cfg.DeferConfirm && in.idles == 0; c.uncounted {
 		in.delivered += uint64(it.Records)
 		return

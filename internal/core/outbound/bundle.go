@@ -197,6 +197,7 @@ func (t *trunk) warm(size, records int) {
 
 // count adds up a bundle by channel.
 func (sc *scratch) count(data []byte) {
+	framing.Warm(data) // or each record's length would have to arrive before the next was asked for
 	for at := 0; at < len(data); {
 		_, end := framing.Short(data, at)
 		if end > len(data) {
