@@ -40,6 +40,7 @@ type Pool struct {
 	mu        sync.Mutex // guards the rest, and the counts of every Share
 	free      []*Buffer
 	allocated int
+	slab      []byte // is yet to be cut into buffers
 	shares    int
 	minimums  int // sum of the open shares' minimums, and what is reserved for others
 	borrowed  int // held or reserved beyond the minimums
@@ -100,6 +101,21 @@ func (p *Pool) open(minimum, reserved int) (*Share, error) {
 func (p *Pool) refusal(asked, need int) error {
 	return fmt.Errorf("%w: %d buffers are needed and %d of %d are free; memory must be at least %d KiB",
 		ErrMemory, asked, max(p.total-need+asked, 0), p.total, (int64(need)*int64(p.size)+1023)/1024)
+}
+
+// allocate returns the memory of a new buffer. A pool that has grown beyond a huge page goes
+// on in those: a wide exchange writes to hundreds of buffers in turn, and would otherwise
+// spend much of its time on address translation.
+func (p *Pool) allocate() []byte {
+	if len(p.slab) < p.size {
+		if p.size > slabSize || p.allocated*p.size < slabSize/2 || (p.total-p.allocated)*p.size < slabSize {
+			return make([]byte, p.size)
+		}
+		p.slab = newSlab()
+	}
+	data := p.slab[:p.size:p.size]
+	p.slab = p.slab[p.size:]
+	return data
 }
 
 func (p *Pool) lendable() int {

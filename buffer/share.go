@@ -112,7 +112,7 @@ func (s *Share) take() *Buffer {
 			panic("buffer: written to after its release")
 		}
 	} else {
-		b = &Buffer{data: make([]byte, p.size)}
+		b = &Buffer{data: p.allocate()}
 		p.allocated++
 	}
 	b.share = s

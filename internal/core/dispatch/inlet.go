@@ -105,6 +105,7 @@ type Inlet struct {
 
 	peer     *Peer
 	id       uint32
+	place    uint32        // in Receiver.table
 	worth    atomic.Uint64 // step.Bytes, for anyone
 	posted   bool          // guarded by the sender's mu
 	deferred bool          // the turn's
@@ -125,7 +126,7 @@ func (r *Receiver) deal(w *work.List, t *trunk, f *wire.Frame, data []byte) erro
 	if f.Flags&wire.FlagMore != 0 {
 		u = lazy
 	}
-	if framing.Warm(data); int(f.Count) > len(t.slots)/8 {
+	if int(f.Count) > len(t.slots)/16 {
 		framing.Warm(t.slots)
 	}
 	for at := 0; at < len(data); records++ {
@@ -142,7 +143,7 @@ func (r *Receiver) deal(w *work.List, t *trunk, f *wire.Frame, data []byte) erro
 			return fault.Errorf(fault.ErrProtocol, "a bundle has a record for an unknown consumer: slot %d is not open", i)
 		}
 		s, n := &t.slots[i], next-at
-		in := s.inlet
+		in := r.table[s.inlet]
 		if in.fill+n > len(in.buf) || in.urgency < u {
 			r.makeRoom(w, in, n, u)
 		}
@@ -163,7 +164,7 @@ func (r *Receiver) deal(w *work.List, t *trunk, f *wire.Frame, data []byte) erro
 
 // run passes a Data frame on. Its memory is the producer's if that will lend it.
 func (r *Receiver) run(w *work.List, s *slot, f *wire.Frame, lender *memory.Page) {
-	in, size := s.inlet, int(f.Size)
+	in, size := r.table[s.inlet], int(f.Size)
 	it := Item{
 		Kind: ItemRun, Codec: f.Codec, Rerouted: f.Flags&wire.FlagRerouted != 0,
 		Size: f.Size, Packed: uint32(len(f.Payload)), Records: f.Count,
@@ -197,7 +198,7 @@ const maxPending = 16
 
 // put adds an item of a channel.
 func (r *Receiver) put(w *work.List, s *slot, it Item, u urgency) {
-	in := s.inlet
+	in := r.table[s.inlet]
 	it.Tag = s.tag
 	in.seal()
 	in.pending = append(in.pending, it)
@@ -267,7 +268,7 @@ func (r *Receiver) list(w *work.List, in *Inlet, u urgency) {
 // patience is how long records wait for more. Waking a consumer costs as much as some tens
 // of records, so the more inputs share a link, the longer they wait.
 func (r *Receiver) patience() time.Duration {
-	return min(max(time.Duration(len(r.inlets))*16*time.Microsecond, work.Soon), 16*time.Millisecond)
+	return min(max(time.Duration(len(r.inlets))*32*time.Microsecond, work.Soon), 16*time.Millisecond)
 }
 
 func (r *Receiver) handOver(w *work.List, in *Inlet) {

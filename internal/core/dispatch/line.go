@@ -12,6 +12,7 @@ import (
 // costs little, since they need the same accounts.
 type line struct {
 	ports     fifo.Queue[*Port]
+	accounts  []*Account // by slot; its trunks keep the entries, and never replace one
 	users     int
 	ringed    bool
 	listed    bool          // is in Sender.blocked
@@ -46,6 +47,14 @@ func (b *Batch) Line(p *Port) {
 	if *p.line.ports.Front() == p {
 		p.line.ring(s)
 	}
+}
+
+// Accounts returns a table by slot that the trunks of a line share, so that it stays in the cache.
+func (b *Batch) Accounts(p *Port) []*Account {
+	if p.line.accounts == nil {
+		p.line.accounts = make([]*Account, p.slots)
+	}
+	return p.line.accounts
 }
 
 // Waited returns for how long consumers have kept the trunk's line blocked. Until their node

@@ -133,13 +133,11 @@ func (r *Receiver) attach(w *work.List, t *trunk, i uint16, input Input, early b
 		return
 	}
 	if in.slots++; in.slots == 1 {
-		if r.inlets[in.id] = in; !in.Solo {
-			r.inletFor[input] = in
-		}
+		r.enter(in)
 	}
 	s := &t.slots[i]
 	empty := s.state == parkedEnded
-	if *s = (slot{in, tag, open}); t.declared != "" {
+	if *s = (slot{in.place, tag, open}); t.declared != "" {
 		r.put(w, s, Item{Kind: ItemDeclare, Other: t.declared}, prompt)
 	}
 	if empty {
@@ -149,6 +147,18 @@ func (r *Receiver) attach(w *work.List, t *trunk, i uint16, input Input, early b
 	if r.unpark(t); r.over {
 		r.close(w, t, i, Item{Other: fault.ErrPeerLost})
 	}
+}
+
+func (r *Receiver) enter(in *Inlet) {
+	if r.inlets[in.id] = in; !in.Solo {
+		r.inletFor[in.input] = in
+	}
+	if len(r.places) == 0 {
+		r.table, r.places = append(r.table, nil), append(r.places, uint32(len(r.table)))
+	}
+	last := len(r.places) - 1
+	in.place, r.places = r.places[last], r.places[:last]
+	r.table[in.place] = in
 }
 
 // nextAccount returns a number that is not in use. The numbers start over when they run out.
@@ -173,7 +183,7 @@ func (r *Receiver) expel(w *work.List, t *trunk, why *wire.Abort) {
 	}
 	for i := range t.slots {
 		switch s := &t.slots[i]; {
-		case s.state == closed || s.inlet != nil:
+		case s.state == closed || s.inlet != 0:
 		case whole:
 			r.close(w, t, uint16(i), Item{})
 		default:
@@ -221,7 +231,7 @@ func (r *Receiver) Meet(w *work.List, exchange string, attempt uint64, subtask i
 			if i < 0 || i >= len(t.consumers) || int(t.consumers[i]) != subtask {
 				i = slices.Index(t.consumers, int32(subtask))
 			}
-			if i < 0 || t.slots[i].state == closed || t.slots[i].inlet != nil {
+			if i < 0 || t.slots[i].state == closed || t.slots[i].inlet != 0 {
 				continue
 			}
 			// An orphan that is not wanted is of another run, whose producer is back.

@@ -27,7 +27,7 @@ const (
 
 // A slot is the receiver's end of a channel.
 type slot struct {
-	inlet *Inlet
+	inlet uint32 // its place in Receiver.table, which is half the size of a pointer
 	tag   uint16 // the channel's number at its input
 	state slotState
 }
@@ -53,6 +53,8 @@ type Receiver struct {
 	trunks    map[uint32]*trunk
 	lastTrunk uint32
 	inlets    map[uint32]*Inlet
+	table     []*Inlet // the first is nil, for channels that have none
+	places    []uint32 // that are free
 	inletFor  map[Input]*Inlet
 	lastInlet uint32 // the highest so far, like lastTrunk
 	nextInlet uint32
@@ -68,7 +70,7 @@ type Receiver struct {
 }
 
 func (r *Receiver) init(p *Peer) {
-	r.peer, r.env = p, p.env
+	r.peer, r.env, r.table = p, p.env, []*Inlet{nil}
 	r.trunks, r.inlets, r.inletFor, r.waiting = map[uint32]*trunk{}, map[uint32]*Inlet{}, map[Input]*Inlet{}, map[string][]*trunk{}
 	r.alarm.Task = r.locked(func(w *work.List) { r.handOverLazy(w, r.patience()) })
 	r.chores.Task = r.locked(r.dropIdlePages)
@@ -246,7 +248,7 @@ func (r *Receiver) handleSlots(w *work.List, t *trunk, f *wire.Frame, lender *me
 // close ends a channel here, and tells its input with the given item.
 func (r *Receiver) close(w *work.List, t *trunk, i uint16, it Item) {
 	s := &t.slots[i]
-	switch in := s.inlet; {
+	switch in := r.table[s.inlet]; {
 	case s.state == closed:
 		return
 	case in == nil:
@@ -257,6 +259,7 @@ func (r *Receiver) close(w *work.List, t *trunk, i uint16, it Item) {
 		if in.slots--; in.slots == 0 {
 			r.tell(w, in, Item{Kind: ItemSettle})
 			in.dropPage()
+			r.table[in.place], r.places = nil, append(r.places, in.place)
 			if delete(r.inlets, in.id); r.inletFor[in.input] == in {
 				delete(r.inletFor, in.input)
 			}

@@ -17,7 +17,7 @@ const (
 	// one exchange on a node about crowdWindow between them. More would leave the cache
 	// before it was read, and so be slower.
 	maxWindow   = 1 << 20
-	crowdWindow = 4 << 20
+	crowdWindow = 8 << 20
 	minWindow   = 16 << 10
 	// busyWindow is how much of its own traffic an input may have, if that is more.
 	busyWindow = 6 * time.Millisecond
@@ -116,7 +116,7 @@ func (s *sizer) Bytes(rtt time.Duration) uint64 {
 		return uint64(bytes)
 	}
 	// A consumer's own speed says what it could take, but a crowd shares one link.
-	return uint64(bytes) + max(s.byteRate.In(2*rtt)/uint64(max(s.Crowd*maxWindow/crowdWindow, 1)), min(s.traffic.In(2*rtt), s.byteRate.In(2*rtt)))
+	return uint64(bytes) + max(s.byteRate.In(2*rtt)/uint64(max(s.Crowd/4, 1)), min(s.traffic.In(2*rtt), s.byteRate.In(2*rtt)))
 }
 
 // windows returns the exclusive and floating credit for an account.

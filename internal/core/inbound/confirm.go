@@ -13,7 +13,7 @@ const (
 	// maxRuns bounds what an input remembers of the order of unconfirmed records.
 	maxRuns = 1 << 14
 	// markCost spaces the marks of a busy exchange, for each of its channels on the node.
-	markCost = 10 * time.Microsecond
+	markCost = 40 * time.Microsecond
 )
 
 // confirmer is the part of an Input that counts what has been read. For a consumer that
@@ -148,7 +148,7 @@ func (ch *channel) markConfirmed(w *work.List) {
 func (in *Input) markAll(w *work.List) {
 	quiet := in.delivered == in.reviewed
 	in.reviewed = in.delivered
-	period := time.Duration(in.unsettled) * time.Duration(in.place.Crowd.Size.Load()) * markCost
+	period := min(time.Duration(in.unsettled)*time.Duration(in.place.Crowd.Size.Load())*markCost, 30*time.Second)
 	if in.marked == in.confirmed && !in.watching || !quiet && w.Now-in.markedAt < period {
 		return
 	}

@@ -1,6 +1,9 @@
 package outbound
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/shuffled/shuffled/credit"
 	"github.com/shuffled/shuffled/internal/core/dispatch"
 	"github.com/shuffled/shuffled/internal/core/framing"
@@ -27,25 +30,26 @@ type part struct {
 	verdict        verdict
 }
 
-// A flowing channel is all that a bundle needs to know of one. A trunk's stay in the cache
+// A tab is all that a bundle needs to know of a channel. A trunk's tabs stay in the cache
 // where its channels would not.
-type flowing struct {
-	account        *dispatch.Account // nil if the channel itself must be asked
-	records, bytes uint32            // sent, and not yet added to its own counts
+type tab struct {
+	bytes   uint32 // sent, and not yet added to the channel's own counts
+	records uint16 // likewise
+	free    bool   // it may send, on the account that its line has for the slot
 }
 
 // fold brings the channel's counts up to date, and has the next bundle look at it again. It
-// comes before any use of those counts, and with any change that could stop the channel.
+// comes with any change that could stop the channel.
 func (ch *channel) fold() {
-	if ch.counted().trunk.flows != nil {
-		ch.trunk.flows[ch.slot].account = nil
+	if ch.counted().trunk.tabs != nil {
+		ch.trunk.tabs[ch.slot].free = false
 	}
 }
 
-// counted is fold for those who only look.
+// counted brings the channel's counts up to date.
 func (ch *channel) counted() *channel {
-	if ch.trunk.flows != nil {
-		f := &ch.trunk.flows[ch.slot]
+	if ch.trunk.tabs != nil {
+		f := &ch.trunk.tabs[ch.slot]
 		ch.records, ch.bytes, f.records, f.bytes = ch.records+uint64(f.records), ch.bytes+uint64(f.bytes), 0, 0
 	}
 	return ch
@@ -53,10 +57,12 @@ func (ch *channel) counted() *channel {
 
 // scratch belongs to the holder of a link's turn.
 type scratch struct {
-	parts  [wire.MaxSlots]part // by slot, and zero between calls
-	in     []uint16            // the slots that have a part
-	slots  []uint16
-	counts []uint64
+	parts    [wire.MaxSlots]part // by slot, and zero between calls
+	in       []uint16            // the slots that have a part
+	all      [wire.MaxSlots + 1]uint16
+	accounts []*dispatch.Account // of the line, by slot
+	slots    []uint16
+	counts   []uint64
 }
 
 func scratchOf(b *dispatch.Batch) *scratch {
@@ -136,9 +142,11 @@ func (t *trunk) headIsShared() bool {
 func (t *trunk) pull(b *dispatch.Batch, apart bool) (r dispatch.Pulled) {
 	sc, head := scratchOf(b), t.queue.Front()
 	size, records := len(head.data), int(head.records)
-	if sc.in = sc.in[:0]; head.kind == aBundle {
-		t.warm(size, records)
-		sc.count(head.data)
+	if sc.in, sc.accounts = sc.all[:0], nil; head.kind == aBundle {
+		t.count(sc, records)
+		if !apart {
+			sc.accounts = b.Accounts(t.port)
+		}
 	} else {
 		if !apart {
 			size, records = t.queue.frame(t.out.env.BufferSize, t.leastSlice())
@@ -154,7 +162,7 @@ func (t *trunk) pull(b *dispatch.Batch, apart bool) (r dispatch.Pulled) {
 	var votes [dropped + 1]int
 	for _, slot := range sc.in {
 		p := &sc.parts[slot]
-		if p.verdict = t.judge(slot, p, head); apart && p.verdict != dropped {
+		if p.verdict = t.judge(sc, slot, head); apart && p.verdict != dropped {
 			p.verdict = aside
 		}
 		votes[p.verdict]++
@@ -168,6 +176,9 @@ func (t *trunk) pull(b *dispatch.Batch, apart bool) (r dispatch.Pulled) {
 		t.heldAt = 0
 	}
 	s := t.queue.cut(size, records)
+	if s.kind == aBundle {
+		t.index = slices.Delete(t.index, 0, records)
+	}
 	if t.queue.observe(records, b.W.Now); votes[goes] < len(sc.in) {
 		t.setAside(b.W, sc, &s)
 	}
@@ -179,40 +190,39 @@ func (t *trunk) pull(b *dispatch.Batch, apart bool) (r dispatch.Pulled) {
 	return r
 }
 
-// warm prepares for a bundle of the given size.
-func (t *trunk) warm(size, records int) {
-	if t.flows == nil {
-		t.flows = make([]flowing, len(t.channels))
-	}
-	if t.freshBytes += size; t.freshBytes > 1<<30 {
-		t.freshBytes = size
-		for i := range t.channels {
-			t.channels[i].fold()
-		}
-	}
-	if records > len(t.flows)/8 {
-		framing.Warm(t.flows)
-	}
-}
-
-// count adds up a bundle by channel.
-func (sc *scratch) count(data []byte) {
-	framing.Warm(data) // or each record's length would have to arrive before the next was asked for
+// note enters the records of a bundle in the trunk's index, while they are still in the cache.
+// By the bundle's turn they may not be, and only the kernel need then fetch them.
+func (t *trunk) note(data []byte) {
+	index := t.index
 	for at := 0; at < len(data); {
 		_, end := framing.Short(data, at)
 		if end > len(data) {
 			end = framing.End(data, at)
 		}
-		slot := framing.Tag(data, end) % wire.MaxSlots
-		p := &sc.parts[slot]
-		if p.records == 0 {
-			sc.in = append(sc.in, slot)
-		}
-		end += framing.TagSize
-		p.bytes += uint32(end - at)
-		p.records++
-		at = end
+		index = append(index, uint32(end+framing.TagSize-at-1)*wire.MaxSlots+uint32(framing.Tag(data, end)))
+		at = end + framing.TagSize
 	}
+	t.index = index
+}
+
+// count adds up the first bundle by channel.
+func (t *trunk) count(sc *scratch, records int) {
+	if t.tabs == nil {
+		t.tabs = make([]tab, len(t.channels))
+	}
+	if records > len(t.tabs)/16 {
+		framing.Warm(t.tabs)
+	}
+	n := 0
+	for _, entry := range t.index[:records] {
+		slot := entry % wire.MaxSlots
+		p := &sc.parts[slot]
+		sc.all[n] = uint16(slot)
+		n += btoi(p.records == 0) // which is as often so as not, and no branch could predict
+		p.bytes += entry/wire.MaxSlots + 1
+		p.records++
+	}
+	sc.in = sc.all[:n]
 }
 
 func (sc *scratch) clear() {
@@ -232,11 +242,11 @@ func (t *trunk) leastSlice() uint64 {
 	return least
 }
 
-func (t *trunk) judge(slot uint16, p *part, s *segment) verdict {
-	if p.account = nil; s.kind == aBundle {
-		p.account = t.flows[slot].account
-	}
-	if p.account == nil {
+func (t *trunk) judge(sc *scratch, slot uint16, s *segment) verdict {
+	p, shared := &sc.parts[slot], int(slot) < len(sc.accounts)
+	if shared && t.tabs[slot].free {
+		p.account = sc.accounts[slot]
+	} else {
 		switch ch := &t.channels[slot]; {
 		case ch.state == closed:
 			return dropped
@@ -250,8 +260,9 @@ func (t *trunk) judge(slot uint16, p *part, s *segment) verdict {
 		case s.kind == aPiece && !ch.account.MayFragment(t.port, slot):
 			return aside
 		default:
-			if p.account = ch.account; s.kind == aBundle {
-				t.flows[slot].account = ch.account
+			if p.account = ch.account; shared {
+				sc.accounts[slot] = cmp.Or(sc.accounts[slot], ch.account)
+				t.tabs[slot].free = sc.accounts[slot] == ch.account
 			}
 		}
 	}
@@ -339,8 +350,10 @@ func (t *trunk) sendShared(b *dispatch.Batch, sc *scratch, s *segment) {
 		}
 		b.Spend(p.account, credit.Amount{Bytes: uint64(p.bytes), Records: uint64(p.records)})
 		if window = p.account.Window; s.kind == aBundle {
-			t.flows[slot].records += p.records
-			t.flows[slot].bytes += p.bytes - framing.TagSize*p.records
+			f := &t.tabs[slot]
+			if f.records, f.bytes = f.records+uint16(p.records), f.bytes+p.bytes-framing.TagSize*p.records; f.records >= 1<<11 {
+				t.channels[slot].counted() // long before either could overflow
+			}
 			continue
 		}
 		ch := &t.channels[slot]

@@ -117,6 +117,7 @@ func (o *Output) free(w *work.List) {
 	for _, ch := range o.channels {
 		ch.stopKeeping()
 	}
+	o.setPaced(false)
 	o.arena.Close()
 	o.wake(w)
 }

@@ -47,11 +47,27 @@ func (o *Output) eager(w *work.List) bool {
 
 // pace leaves part-filled chunks to the timer.
 func (o *Output) pace(w *work.List) {
-	if o.cfg.Table.Eager.Swap(false) {
-		o.swept = o.written
+	if o.cfg.Table.Eager.Swap(false) || o.parked {
+		o.swept, o.parked = o.written, false
 		o.setPaced(true)
 		o.sweeper.Set(w, w.Now+o.sweepPeriod(1))
 	}
+}
+
+// park notes that the producer has to wait. If its chunks are empty it shuts them, and so
+// needs no sweeps meanwhile.
+func (o *Output) park() {
+	o.waited = true
+	for _, l := range o.inUse {
+		if l.taken != l.chunk.Committed() {
+			return
+		}
+	}
+	for _, l := range o.inUse {
+		l.chunk.Allow(0)
+	}
+	o.parked = true
+	o.sweeper.Stop()
 }
 
 func (o *Output) setPaced(paced bool) {
@@ -70,6 +86,9 @@ func (o *Output) sweepPeriod(frames int) time.Duration {
 
 // sweep sends what has been waiting in the chunks.
 func (o *Output) sweep(w *work.List) {
+	if o.parked {
+		return
+	}
 	frames, eager, busy := 0, o.cfg.Table.Eager.Load(), o.busy
 	o.busy = false
 	for _, l := range o.inUse {

@@ -63,6 +63,7 @@ type lanes struct {
 
 	sweeper work.Alarm
 	paced   bool
+	parked  bool // nothing can be published before the next call, so there are no sweeps
 	eagerAt time.Duration
 	swept   uint64 // Output.written at the last sweep
 }
@@ -315,15 +316,15 @@ func (o *Output) admit(w *work.List, index int) (l *lane, room int, err error) {
 	case o.err != nil:
 		return nil, 0, o.failure(w)
 	case full != nil:
-		o.waited = true
+		o.park()
 		return nil, 0, o.block(w, full)
 	case ch != nil:
 		ch.openWay()
 	}
-	if o.waited { // so there is no need to find out anew that it is busy
+	if o.waited {
 		o.waited = false
 		framing.Warm(o.cfg.Table.Ways[:min(len(o.cfg.Table.Ways), wire.MaxSlots)])
-		o.pace(w)
+		o.pace(w) // there is no need to find out anew that it is busy
 	}
 	return l, room, nil
 }

@@ -15,21 +15,21 @@ import (
 // A trunk is channels of one output that lead to one node and were opened together. What is
 // written for several of them waits in its queue, which is younger than any channel's own.
 type trunk struct {
-	out        *Output
-	node       string
-	port       *dispatch.Port
-	channels   []channel // by slot
-	flows      []flowing // by slot, once a bundle has been sent
-	consumers  []int32
-	freshBytes int
-	lanes      []lane
-	declared   string
-	queue      backlog
-	stall      stall
-	window     uint64  // about how many records its consumers have credit for between them
-	frames     uint64  // that were for several channels
-	tallies    []tally // by slot, once any channel has had frames or waits of its own
-	past       counts  // of a channel that has been opened again, which is alone in its trunk
+	out       *Output
+	node      string
+	port      *dispatch.Port
+	channels  []channel // by slot
+	tabs      []tab     // by slot, once a bundle has been sent
+	consumers []int32
+	index     []uint32 // the size and slot of each record in the queue's bundles
+	lanes     []lane
+	declared  string
+	queue     backlog
+	stall     stall
+	window    uint64  // about how many records its consumers have credit for between them
+	frames    uint64  // that were for several channels
+	tallies   []tally // by slot, once any channel has had frames or waits of its own
+	past      counts  // of a channel that has been opened again, which is alone in its trunk
 
 	live, open, sides int
 	due               fifo.Queue[*channel] // are to be looked at
@@ -107,6 +107,9 @@ func (t *trunk) push(w *work.List, s segment) {
 		ch.enqueue(s)
 		ch.attend(w)
 	default:
+		if s.kind == aBundle {
+			t.note(s.data)
+		}
 		t.queue.push(s)
 	}
 	t.post(w)

@@ -62,6 +62,9 @@ func (a *Alarm) Set(w *List, at time.Duration) {
 	}
 }
 
+// Stop unsets the alarm, unless it is already ringing.
+func (a *Alarm) Stop() { a.at.Store(0) }
+
 // A setting is stale once its alarm has been set to another time.
 type setting struct {
 	alarm *Alarm
