@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -126,7 +127,8 @@ func (r *Receiver) deal(w *work.List, t *trunk, f *wire.Frame, data []byte) erro
 	if f.Flags&wire.FlagMore != 0 {
 		u = lazy
 	}
-	if int(f.Count) > len(t.slots)/16 {
+	inlets, tag := r.uniform(t)
+	if inlets == nil && int(f.Count) > len(t.slots)/16 {
 		framing.Warm(t.slots)
 	}
 	for at := 0; at < len(data); records++ {
@@ -139,18 +141,24 @@ func (r *Receiver) deal(w *work.List, t *trunk, f *wire.Frame, data []byte) erro
 			return fault.Errorf(fault.ErrProtocol, "a record goes past the end of its bundle")
 		}
 		i := int(framing.Tag(data, end))
-		if i >= len(t.slots) || t.slots[i].state != open {
+		var in *Inlet
+		switch {
+		case i < len(inlets):
+			in = inlets[i]
+		case i < len(t.slots) && t.slots[i].state == open:
+			in, tag = r.table[t.slots[i].inlet], t.slots[i].tag
+		default:
 			return fault.Errorf(fault.ErrProtocol, "a bundle has a record for an unknown consumer: slot %d is not open", i)
 		}
-		s, n := &t.slots[i], next-at
-		in := r.table[s.inlet]
+		n := next - at
 		if in.fill+n > len(in.buf) || in.urgency < u {
 			r.makeRoom(w, in, n, u)
 		}
 		to := in.buf[in.fill : in.fill+n]
 		copy(to, data[at:next])
-		framing.PutTag(to, n-framing.TagSize, s.tag)
+		framing.PutTag(to, n-framing.TagSize, tag)
 		in.fill += n
+		framing.PrefetchAt(in.buf, in.fill)
 		if in.mixed++; in.mixed >= in.mixedTo {
 			r.handOver(w, in)
 		}
@@ -160,6 +168,26 @@ func (r *Receiver) deal(w *work.List, t *trunk, f *wire.Frame, data []byte) erro
 		return fault.Errorf(fault.ErrProtocol, "a bundle does not hold the records that it claims")
 	}
 	return nil
+}
+
+// uniform returns each slot's inlet if all are open with one tag, as they are when all the
+// inputs have met the producers in the same order. Trunks with the same inlets share one
+// table, which then stays in the cache where their own slots would not.
+func (r *Receiver) uniform(t *trunk) (inlets []*Inlet, tag uint16) {
+	if !t.compared && t.parked == 0 {
+		t.compared, t.tag = true, t.slots[0].tag
+		if slices.ContainsFunc(t.slots, func(s slot) bool { return s.state != open || s.tag != t.tag }) {
+			return nil, 0
+		}
+		if !slices.EqualFunc(t.slots, r.shared, func(s slot, in *Inlet) bool { return r.table[s.inlet] == in }) {
+			r.shared = make([]*Inlet, len(t.slots))
+			for i, s := range t.slots {
+				r.shared[i] = r.table[s.inlet]
+			}
+		}
+		t.inlets = r.shared
+	}
+	return t.inlets, t.tag
 }
 
 // run passes a Data frame on. Its memory is the producer's if that will lend it.

@@ -39,6 +39,10 @@ type trunk struct {
 	live, parked int
 	declared     string
 	unbound      bool
+
+	inlets   []*Inlet // see Receiver.uniform
+	tag      uint16
+	compared bool
 }
 
 // A Receiver hands a link's frames to its inputs.
@@ -55,6 +59,7 @@ type Receiver struct {
 	inlets    map[uint32]*Inlet
 	table     []*Inlet // the first is nil, for channels that have none
 	places    []uint32 // that are free
+	shared    []*Inlet // the last table that uniform made
 	inletFor  map[Input]*Inlet
 	lastInlet uint32 // the highest so far, like lastTrunk
 	nextInlet uint32
@@ -227,7 +232,7 @@ func (r *Receiver) handleSlots(w *work.List, t *trunk, f *wire.Frame, lender *me
 		case s.state == open && f.Kind == wire.KindData:
 			r.run(w, s, f, lender)
 		case s.state == open && f.Kind == wire.KindEnd:
-			it.Count, s.state = r.counts[n], ended
+			it.Count, s.state, t.inlets = r.counts[n], ended, nil
 			r.put(w, s, it, prompt)
 		case s.state == open, asides:
 			r.put(w, s, it, prompt)
@@ -259,13 +264,13 @@ func (r *Receiver) close(w *work.List, t *trunk, i uint16, it Item) {
 		if in.slots--; in.slots == 0 {
 			r.tell(w, in, Item{Kind: ItemSettle})
 			in.dropPage()
-			r.table[in.place], r.places = nil, append(r.places, in.place)
+			r.table[in.place], r.places, r.shared = nil, append(r.places, in.place), nil
 			if delete(r.inlets, in.id); r.inletFor[in.input] == in {
 				delete(r.inletFor, in.input)
 			}
 		}
 	}
-	*s = slot{}
+	*s, t.inlets = slot{}, nil
 	r.live.Add(-1)
 	if t.live--; t.live == 0 {
 		delete(r.trunks, t.Trunk)

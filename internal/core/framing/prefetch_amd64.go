@@ -4,8 +4,11 @@ import "unsafe"
 
 // Prefetch starts to load the place of the next record. A producer that writes to
 // many chunks in turn would otherwise wait for memory at every one.
-func (c *Chunk) Prefetch() {
-	prefetch(uintptr(unsafe.Pointer(unsafe.SliceData(c.buf))) + uintptr(c.mark.Offset()))
+func (c *Chunk) Prefetch() { PrefetchAt(c.buf, c.mark.Offset()) }
+
+// PrefetchAt is Prefetch for any memory that is filled from the given offset on.
+func PrefetchAt(buf []byte, at int) {
+	prefetch(uintptr(unsafe.Pointer(unsafe.SliceData(buf))) + uintptr(at))
 }
 
 // prefetch asks for the two cache lines after the address. It cannot fault.

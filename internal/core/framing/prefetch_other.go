@@ -5,5 +5,8 @@ package framing
 // Prefetch does nothing on this processor.
 func (c *Chunk) Prefetch() {}
 
+// PrefetchAt does nothing on this processor.
+func PrefetchAt([]byte, int) {}
+
 // Warm does nothing either.
 func Warm[T any]([]T) {}

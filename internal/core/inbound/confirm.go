@@ -155,7 +155,10 @@ func (in *Input) markAll(w *work.List) {
 	in.marked, in.markedAt, in.watching = in.confirmed, w.Now, false
 	for ch := range in.channels {
 		ch.fold()
-		if ch.flags &^= watched; ch.is(unmarked) {
+		if ch.eventsHere == 0 { // a producer that waits for records to be confirmed asks again
+			ch.flags &^= watched
+		}
+		if in.watching = in.watching || ch.is(watched); ch.is(unmarked) {
 			ch.mark(w, later)
 		}
 	}

@@ -222,6 +222,9 @@ func (in *Input) takeMixed(it item) {
 	c, data, channels := &in.current, it.Data, it.account.channels
 	framing.Warm(data[:min(len(data), 8<<10)])
 	if c.item, c.uncounted = it, !in.cfg.DeferConfirm && in.idles == 0; c.uncounted {
+		if fresh := it.account.fresh; int(it.Records) > len(fresh)/16 {
+			framing.Warm(fresh)
+		}
 		in.delivered += uint64(it.Records)
 		return
 	}

@@ -57,7 +57,8 @@ func (m *machine) start() {
 		// Trying everything again would hide a lost wake-up. Only memory that is tied up
 		// in idle credit has to wait for the chores.
 		m.node.Registry.SetChores(func(_ *work.List, usual func()) {
-			if _, inputs := m.node.Registry.Subtasks(); slices.ContainsFunc(inputs, (*inbound.Input).Stuck) {
+			if _, inputs := m.node.Registry.Subtasks(); !m.w.withoutHelp || slices.ContainsFunc(inputs, (*inbound.Input).Stuck) {
+				m.w.withoutHelp = false // the chores count on more to follow
 				usual()
 			}
 		})
