@@ -8,7 +8,7 @@ import (
 
 // An input that is left to find its own latency keeps between these.
 const (
-	MinLatency = 5 * time.Millisecond
+	MinLatency = 4 * time.Millisecond
 	MaxLatency = 50 * time.Millisecond
 )
 

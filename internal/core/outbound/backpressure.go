@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/shuffled/shuffled/internal/core/dispatch"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/flow"
 	"github.com/shuffled/shuffled/internal/core/work"
@@ -81,22 +82,26 @@ func (o *Output) fullOfEvents(target *channel) (full *backlog) {
 func (o *Output) budget(q *backlog) (records, bytes int) {
 	latency, memory := o.cfg.Latency, o.arena.Limit()*o.env.BufferSize
 	least, bytes := minBacklog, max(flow.Scaled(backlogBytes, latency), o.env.BufferSize)
+	// One of many outputs has a low rate of its own however fast its consumers are, so it may
+	// also go by its part of their credit.
+	ample, busy := uint64(0), max(int(o.env.busy.Load()), 1)
 	switch t := q.trunk; {
 	case t != nil && t.open == 0:
 		// None of it can be sent yet, so it waits here for all of the trunk's channels.
 		least, bytes = minBacklog*max(len(t.channels), min(len(o.channels), 4)), bytes*len(t.channels)
 	case t != nil:
-		// One of many outputs has a low rate of its own however fast its consumers are, so it
-		// goes by its part of their credit.
-		busy := max(int(o.env.busy.Load()), 1)
-		least, bytes = max(4*minBacklog, int(min(t.window/uint64(busy), 1<<20))), min(max(trunkBytes/busy, o.bundleSize()/2), bytes)
+		least, ample, bytes = 4*minBacklog, t.window, min(max(trunkBytes/busy, o.bundleSize()/2), bytes)
 	case q.channel != nil:
 		// One consumer that has stopped may fill only a part of the output's memory.
 		if least = min(max(least, len(o.channels)), 4*minBacklog); len(o.channels) > 1 {
 			memory /= 2
 		}
+		if a := q.channel.account; a != nil {
+			_, slice := a.Offer()
+			ample = uint64(slice-1) * dispatch.Slices * 2 / 5
+		}
 	}
-	records = max(int(min(q.rate.In(cmp.Or(latency, flow.MinLatency)*2/5), 1<<30)), flow.Scaled(least, latency))
+	records = max(int(min(max(q.rate.In(cmp.Or(latency, flow.MinLatency)*2/5), ample/uint64(busy)), 1<<30)), flow.Scaled(least, latency))
 	if o.cfg.RunAhead > 0 && (q.trunk == nil || q.trunk.open == 0) {
 		return 1 << 30, max(o.cfg.RunAhead, min(bytes, memory/2))
 	}
