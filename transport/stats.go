@@ -66,7 +66,7 @@ type InputStats struct {
 }
 
 // ChannelStats is a snapshot of one end of a channel. The channels from one node to one input
-// share their Credit, and a frame that several channels share counts for each.
+// share their Credit, and the Frames that they share are divided among them.
 type ChannelStats struct {
 	Other Endpoint // the subtask at the other end
 	Local bool     // it is on this node, so Bytes did not cross the network

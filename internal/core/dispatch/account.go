@@ -37,7 +37,9 @@ type Account struct {
 	large  waiter
 	larges fifo.Queue[waiter]
 
-	shown struct{ bytes, records, offer atomic.Uint64 }
+	// Channels counts those that share it. Anyone may use it.
+	Channels atomic.Int32
+	shown    struct{ bytes, records, offer atomic.Uint64 }
 }
 
 // A waiter names a channel.

@@ -35,9 +35,10 @@ type item struct {
 	aside   bool          // the cost is charged to the channel instead
 }
 
-// An end is a channel's last item.
-type end struct {
+// A marker is a channel's event, or else its end after so many records.
+type marker struct {
 	ch      *channel
+	event   *wire.Event
 	records uint64
 	after   uint64 // so many items of the queue
 }
@@ -156,8 +157,9 @@ func (a *account) arrive(w *work.List, it *item) error {
 		if queue, err := it.ch.arrive(w, it); !queue || in.over() {
 			return err
 		}
-		if it.Kind == dispatch.ItemEnd {
-			in.ends.Push(end{it.ch, it.Count, in.popped + uint64(in.queue.Len())})
+		if event, _ := it.Other.(*wire.Event); event != nil || it.Kind == dispatch.ItemEnd {
+			in.markers.Push(marker{it.ch, event, it.Count, in.popped + uint64(in.queue.Len())})
+			a.tail = 0 // later records must not join an item before it
 			in.wake(w)
 			return nil
 		}

@@ -36,6 +36,9 @@ import (
 // credit.
 const MinBuffers = 2
 
+// trust is how many times the bytes that it has read an input may have credit for.
+const trust = 16
+
 // Env is what all of a node's inputs share.
 type Env struct {
 	Name        string
@@ -94,14 +97,15 @@ type Input struct {
 	mu                     sync.Mutex
 	arena                  *memory.Arena
 	lender                 flow.Lender
-	reserved, mostReserved int // buffers that the arena is sure of, and has ever been
+	reserved, mostReserved int    // buffers that the arena is sure of, and has ever been
+	read, backedAt         uint64 // bytes, now and when that was last looked at
 	accounts               []*account
 	roster
 
-	queue   fifo.Queue[item] // in order of arrival
-	ends    fifo.Queue[end]  // belong in that queue, and are kept apart because they are so many
-	popped  uint64           // from its front, less those put back
-	current current          // the consumer's own, but for when it holds the lock
+	queue   fifo.Queue[item]   // in order of arrival
+	markers fifo.Queue[marker] // belong in that queue, and are kept apart because they are so many
+	popped  uint64             // from its front, less those put back
+	current current            // the consumer's own, but for when it holds the lock
 	sidings
 	aligner
 	confirmer
@@ -228,7 +232,7 @@ func (in *Input) free() {
 		it := in.queue.Pop()
 		it.Release()
 	}
-	in.ends = fifo.Queue[end]{}
+	in.markers = fifo.Queue[marker]{}
 	in.arena.Close()
 }
 
@@ -276,6 +280,7 @@ func (in *Input) back() {
 	l, size := &in.lender, uint64(in.env.BufferSize)
 	l.Crowd, l.Missing = int(in.place.Crowd.Size.Load()), in.missing > 0
 	var want uint64
+	in.backedAt = in.read
 	if len(in.accounts) > 0 {
 		var rtt time.Duration
 		for _, a := range in.accounts {
@@ -283,7 +288,9 @@ func (in *Input) back() {
 			rtt = max(rtt, a.RTT)
 		}
 		// A little over the window leaves room for a frame that has to be asked for.
-		want = min(l.Bytes(rtt)+in.asideBytes+2*size, uint64(in.arena.Limit()/2)*size)
+		// Memory is borrowed only as far as there is evidence of its use, so that the first
+		// inputs to open leave room for the rest.
+		want = min(l.Bytes(rtt)+in.asideBytes+2*size, uint64(in.arena.Limit()/2)*size, max(trust*in.read, size))
 	}
 	// What has been granted stays backed, also after the share has shrunk.
 	want = max(want, l.Outstanding())
@@ -323,6 +330,18 @@ func (in *Input) Chores(w *work.List, strays func() string) {
 		in.lender.Review(w.Now)
 		in.retryLarge(w)
 		in.markAll(w)
+	}
+}
+
+// Shed gives back what memory the input has no use for just now. Any goroutine may call it.
+func (in *Input) Shed() {
+	w := in.lock()
+	defer in.unlock(w)
+	if !in.over() {
+		in.arena.Trim()
+		in.arena.Trim()
+		in.read = 0
+		in.back()
 	}
 }
 

@@ -57,7 +57,7 @@ func (in *Input) Stats(channels bool) Stats {
 			Other: ch.origin.From, Local: ch.account.inlet.Local(), Open: !ch.is(ended | closed | broken),
 			Awaited: in.idleSince != 0 && !in.gated && !ch.is(ended|broken) && !ch.blocked(),
 			Records: ch.taken + q.Records, Confirmed: ch.confirmed, Bytes: ch.bytes + q.Bytes,
-			Frames: uint64(ch.frames) + ch.account.dealt, Credit: ch.account.Ledger.Available(),
+			Frames: uint64(ch.frames) + (ch.account.dealt+uint64(len(ch.account.channels))-1)/uint64(len(ch.account.channels)), Credit: ch.account.Ledger.Available(),
 			Backlog: credit.Amount{Bytes: q.Bytes + r.Bytes, Records: q.Records + r.Records},
 		})
 	}

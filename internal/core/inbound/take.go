@@ -93,6 +93,9 @@ func (in *Input) release(w *work.List, busy time.Duration) {
 	}
 	if !in.over() {
 		in.lender.Observe(credit.Amount{Bytes: max(c.cost.Bytes, uint64(len(c.Data))), Records: uint64(c.Records)}, busy)
+		if in.read += c.cost.Bytes; in.read > 2*in.backedAt && in.backedAt < 1<<24 {
+			in.back()
+		}
 		in.confirmRead(w)
 		in.repay(w, &c.item)
 	}
@@ -165,9 +168,11 @@ func (in *Input) pop(w *work.List) (item, bool) {
 		}
 		var it item
 		switch {
-		case in.ends.Len() > 0 && in.ends.Front().after <= in.popped:
-			e := in.ends.Pop()
-			it.Kind, it.Count, it.ch, it.account = dispatch.ItemEnd, e.records, e.ch, e.ch.account
+		case in.markers.Len() > 0 && in.markers.Front().after <= in.popped:
+			m := in.markers.Pop()
+			if it.Kind, it.Count, it.ch, it.account = dispatch.ItemEnd, m.records, m.ch, m.ch.account; m.event != nil {
+				it.Kind, it.Other = dispatch.ItemEvent, m.event
+			}
 		case in.queue.Len() > 0:
 			it = in.queue.Pop()
 			in.popped++

@@ -94,11 +94,27 @@ type Supply interface {
 	Open(minimum int) (*buffer.Share, error)
 }
 
+// open opens a share, if need be with memory that subtasks have kept only in case they want it.
+func (n *Node) open(from Supply, minimum int) (*buffer.Share, error) {
+	share, err := from.Open(minimum)
+	if err == nil || n.cfg.Pool.Stats().Borrowed == 0 {
+		return share, err
+	}
+	outputs, inputs := n.Registry.Subtasks()
+	for _, o := range outputs {
+		o.Shed()
+	}
+	for _, in := range inputs {
+		in.Shed()
+	}
+	return from.Open(minimum)
+}
+
 // OpenOutput opens an output, and starts to open its channels.
 func (n *Node) OpenOutput(cfg outbound.Config, to []fault.Endpoint, from Supply) (*outbound.Output, error) {
 	cfg.Latency, cfg.OpenTimeout = cmp.Or(cfg.Latency, n.cfg.Latency), cmp.Or(cfg.OpenTimeout, n.cfg.OpenTimeout)
 	if _, pool := from.(*buffer.Pool); pool && cfg.Reroute { // asking for the whole first makes a refusal name all that is needed
-		whole, err := from.Open(cfg.MinBuffers(len(to), n.cfg.BufferSize))
+		whole, err := n.open(from, cfg.MinBuffers(len(to), n.cfg.BufferSize))
 		if err != nil {
 			return nil, err
 		}
@@ -106,7 +122,7 @@ func (n *Node) OpenOutput(cfg outbound.Config, to []fault.Endpoint, from Supply)
 	}
 	plain := cfg
 	plain.Reroute = false
-	share, err := from.Open(plain.MinBuffers(len(to), n.cfg.BufferSize))
+	share, err := n.open(from, plain.MinBuffers(len(to), n.cfg.BufferSize))
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +142,7 @@ func (n *Node) OpenOutput(cfg outbound.Config, to []fault.Endpoint, from Supply)
 // OpenInput opens an input, and accepts the channels that were waiting for it.
 func (n *Node) OpenInput(cfg inbound.Config, from Supply) (*inbound.Input, error) {
 	cfg.Latency, cfg.OpenTimeout = cmp.Or(cfg.Latency, n.cfg.Latency), cmp.Or(cfg.OpenTimeout, n.cfg.OpenTimeout)
-	share, err := from.Open(inbound.MinBuffers)
+	share, err := n.open(from, inbound.MinBuffers)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ const (
 	// more on a wide output, where one channel's rate says little.
 	backlogBytes = 256 << 10
 	minBacklog   = 16
-	// trunkBytes is what the busy outputs of a node have waiting for their turn on a link.
+	// trunkBytes is what the outputs of one exchange have waiting for their turn on a link.
 	trunkBytes = 512 << 10
 	// maxQueuedEvents bounds the unsent events in one backlog.
 	maxQueuedEvents = 64
@@ -78,34 +78,42 @@ func (o *Output) fullOfEvents(target *channel) (full *backlog) {
 	return full
 }
 
-// budget returns the most that a backlog should hold.
+// budget returns the most that a backlog should hold: two fifths of the latency at the rate
+// that it has been draining. One of many outputs has a low rate of its own however fast its
+// consumers are, so it may also go by its part of their credit.
 func (o *Output) budget(q *backlog) (records, bytes int) {
-	latency, memory := o.cfg.Latency, o.arena.Limit()*o.env.BufferSize
+	latency, memory := o.cfg.Latency, o.arena.Limit()*o.env.BufferSize/2
 	least, bytes := minBacklog, max(flow.Scaled(backlogBytes, latency), o.env.BufferSize)
-	// One of many outputs has a low rate of its own however fast its consumers are, so it may
-	// also go by its part of their credit.
-	ample, busy := uint64(0), max(int(o.env.busy.Load()), 1)
+	var part, sharers uint64
 	switch t := q.trunk; {
 	case t != nil && t.open == 0:
 		// None of it can be sent yet, so it waits here for all of the trunk's channels.
 		least, bytes = minBacklog*max(len(t.channels), min(len(o.channels), 4)), bytes*len(t.channels)
 	case t != nil:
-		least, ample, bytes = 4*minBacklog, t.window, min(max(trunkBytes/busy, o.bundleSize()/2), bytes)
+		part, sharers = partOf(t.sample)
+		least, part, bytes = 4*minBacklog, part*uint64(len(t.channels)), min(max(trunkBytes/int(sharers), o.bundleSize()/2), bytes)
 	case q.channel != nil:
+		part, _ = partOf(q.channel.account)
 		// One consumer that has stopped may fill only a part of the output's memory.
 		if least = min(max(least, len(o.channels)), 4*minBacklog); len(o.channels) > 1 {
 			memory /= 2
 		}
-		if a := q.channel.account; a != nil {
-			_, slice := a.Offer()
-			ample = uint64(slice-1) * dispatch.Slices * 2 / 5
-		}
 	}
-	records = max(int(min(max(q.rate.In(cmp.Or(latency, flow.MinLatency)*2/5), ample/uint64(busy)), 1<<30)), flow.Scaled(least, latency))
-	if o.cfg.RunAhead > 0 && (q.trunk == nil || q.trunk.open == 0) {
-		return 1 << 30, max(o.cfg.RunAhead, min(bytes, memory/2))
+	if bytes = min(bytes, memory); o.cfg.RunAhead > 0 && (q.trunk == nil || q.trunk.open == 0) {
+		return 1 << 30, max(o.cfg.RunAhead, bytes)
 	}
-	return records, min(bytes, memory/2)
+	drains := q.rate.In(cmp.Or(latency, flow.MinLatency) * 2 / 5)
+	return max(int(min(max(drains, part*2/5), 1<<30)), flow.Scaled(least, latency)), bytes
+}
+
+// partOf returns the records of an account's window that fall to each of its channels.
+func partOf(a *dispatch.Account) (records, channels uint64) {
+	if a == nil {
+		return 0, 1
+	}
+	_, slice := a.Offer()
+	channels = uint64(max(a.Channels.Load(), 1))
+	return uint64(max(slice-1, 0)) * dispatch.Slices / channels, channels
 }
 
 // block makes the producer wait until q has room.

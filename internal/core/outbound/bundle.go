@@ -85,6 +85,8 @@ func (t *trunk) advance(b *dispatch.Batch) bool {
 		ch.attend(b.W)
 	case t.open == 0 && o.policy == nil:
 		return false // it is as well here as anywhere
+	case t.stillOpening(b.W):
+		return false
 	case !s.hasRecords():
 		t.share(b, t.queue.pop())
 	case b.Version == wire.V1 || len(t.channels) == 1:
@@ -341,7 +343,7 @@ func (ch *channel) checkCrowding() {
 
 // sendShared spends the credit of the parts that go, and sends them as one frame.
 func (t *trunk) sendShared(b *dispatch.Batch, sc *scratch, s *segment) {
-	var window credit.Amount
+	var last *dispatch.Account
 	sc.slots = sc.slots[:0]
 	for _, slot := range sc.in {
 		p := &sc.parts[slot]
@@ -349,7 +351,7 @@ func (t *trunk) sendShared(b *dispatch.Batch, sc *scratch, s *segment) {
 			continue
 		}
 		b.Spend(p.account, credit.Amount{Bytes: uint64(p.bytes), Records: uint64(p.records)})
-		if window = p.account.Window; s.kind == aBundle {
+		if last = p.account; s.kind == aBundle {
 			f := &t.tabs[slot]
 			if f.records, f.bytes = f.records+uint16(p.records), f.bytes+p.bytes-framing.TagSize*p.records; f.records >= 1<<11 {
 				t.channels[slot].counted() // long before either could overflow
@@ -363,8 +365,9 @@ func (t *trunk) sendShared(b *dispatch.Batch, sc *scratch, s *segment) {
 		}
 	}
 	t.frames++
+	window := last.Window
+	t.sample = last
 	if s.kind == aBundle {
-		t.window = window.Records * uint64(len(t.channels)) * 2 / 5
 		window = credit.Amount{Bytes: window.Bytes * uint64(len(sc.in)), Records: window.Records * uint64(len(sc.in))}
 	}
 	t.sendRecords(b, sc.slots, s, window)

@@ -54,6 +54,17 @@ func (t *trunk) hesitate(b *dispatch.Batch, sc *scratch, votes *[dropped + 1]int
 	return r
 }
 
+// stillOpening reports whether a wide trunk's consumers are in the middle of opening. Its
+// queue then waits for the rest, since each would otherwise need a queue of its own.
+func (t *trunk) stillOpening(w *work.List) bool {
+	until := t.acceptedAt + 2*longestWait
+	if t.live-t.open <= maxOwn || w.Now >= until || t.out.policy != nil {
+		return false
+	}
+	t.alarm.Set(w, until)
+	return true
+}
+
 // keepsAnyIdle reports whether some consumer may be waiting for what is behind the trunk's
 // first frame: records that it has credit for, or an event or an end, which need none.
 func (t *trunk) keepsAnyIdle() bool {

@@ -24,7 +24,8 @@ func (t *trunk) Mark(b *dispatch.Batch, p *dispatch.Port, m *dispatch.Mark, join
 		ch.state, ch.account, o.accepted = open, joins, true
 		o.opening--
 		t.open++
-		t.heldAt = 0 // consumers are still opening, so it is worth waiting for the rest
+		t.acceptedAt = w.Now
+		joins.Channels.Add(1)
 	}
 	if !m.Bare {
 		if err := ch.takeCounts(m); err != nil {
@@ -131,6 +132,7 @@ func (ch *channel) close(w *work.List) {
 		o.opening--
 	} else {
 		t.open--
+		ch.account.Channels.Add(-1)
 	}
 	ch.state, o.unconfirmed = closed, o.unconfirmed-(ch.records-ch.confirmed)
 	if o.chosen == ch {

@@ -261,6 +261,14 @@ func (o *Output) advance(w *work.List) {
 	}
 }
 
+// Shed gives back what memory the output has no use for just now. Any goroutine may call it.
+func (o *Output) Shed() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.arena.Trim()
+	o.arena.Trim()
+}
+
 // Chores looks at deadlines, and at what has gone unused. Any goroutine may call it.
 func (o *Output) Chores(w *work.List) {
 	o.mu.Lock()

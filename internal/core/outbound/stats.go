@@ -63,7 +63,7 @@ func (ch *channel) stats(now time.Duration) ChannelStats {
 	s := ChannelStats{
 		Other: ch.to(), Local: t.node == o.env.Name, Open: ch.state == open && !ch.is(ending),
 		Records: t.past.records + ch.records, Confirmed: t.past.confirmed + ch.confirmed, Bytes: t.past.bytes + ch.bytes,
-		Frames: t.frames, Blocked: t.stall.read(now), Awaited: o.stalledOn == &t.queue,
+		Frames: (t.frames + uint64(len(t.channels)) - 1) / uint64(len(t.channels)), Blocked: t.stall.read(now), Awaited: o.stalledOn == &t.queue,
 	}
 	if ch.state == open {
 		s.Credit = ch.account.Shown()

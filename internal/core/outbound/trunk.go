@@ -26,15 +26,16 @@ type trunk struct {
 	declared  string
 	queue     backlog
 	stall     stall
-	window    uint64  // about how many records its consumers have credit for between them
-	frames    uint64  // that were for several channels
-	tallies   []tally // by slot, once any channel has had frames or waits of its own
-	past      counts  // of a channel that has been opened again, which is alone in its trunk
+	sample    *dispatch.Account // one that its last bundle had records for
+	frames    uint64            // that were for several channels
+	tallies   []tally           // by slot, once any channel has had frames or waits of its own
+	past      counts            // of a channel that has been opened again, which is alone in its trunk
 
 	live, open, sides int
 	due               fifo.Queue[*channel] // are to be looked at
 	cancels           []cancel
 	openedAt          time.Duration
+	acceptedAt        time.Duration // when a channel last was
 	heldAt            time.Duration // since when its first frame has waited for channels that are held
 	alarm             work.Alarm
 
