@@ -103,6 +103,8 @@ type Inlet struct {
 	// Solo is true if the account has one channel, whose barrier or end also ends the epoch,
 	// and whose counts go with its credit.
 	Solo bool
+	// Agreed is a declaration that the input has no need to hear again. Deliver may set it.
+	Agreed string
 
 	peer     *Peer
 	id       uint32
@@ -227,6 +229,9 @@ const maxPending = 16
 // put adds an item of a channel.
 func (r *Receiver) put(w *work.List, s *slot, it Item, u urgency) {
 	in := r.table[s.inlet]
+	if it.Kind == ItemDeclare && it.Other.(string) == in.Agreed {
+		return
+	}
 	it.Tag = s.tag
 	in.seal()
 	in.pending = append(in.pending, it)

@@ -22,3 +22,6 @@ func Warm[T any](table []T) {
 		prefetch(start + at - 64)
 	}
 }
+
+// WarmOne starts to load a value of up to two cache lines. It may be nil.
+func WarmOne[T any](p *T) { prefetch(uintptr(unsafe.Pointer(p)) - 64) }

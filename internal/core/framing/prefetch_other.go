@@ -10,3 +10,6 @@ func PrefetchAt([]byte, int) {}
 
 // Warm does nothing either.
 func Warm[T any]([]T) {}
+
+// WarmOne does nothing either.
+func WarmOne[T any](*T) {}

@@ -7,6 +7,7 @@ import (
 	"github.com/shuffled/shuffled/internal/core/dispatch"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/flow"
+	"github.com/shuffled/shuffled/internal/core/framing"
 	"github.com/shuffled/shuffled/internal/core/memory"
 	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/internal/core/work"
@@ -115,6 +116,11 @@ func (a *account) Deliver(w *work.List, items []dispatch.Item) (step credit.Amou
 	in := a.in
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	for i := 0; len(items) > 2 && i < len(items); i++ { // so that the cache misses overlap
+		if tag := int(items[i].Tag); tag < len(a.channels) {
+			framing.WarmOne(a.channels[tag])
+		}
+	}
 	for i := range items {
 		it := item{Item: items[i], account: a}
 		if err == nil {
@@ -209,6 +215,9 @@ func (ch *channel) arrive(w *work.List, it *item) (queue bool, err error) {
 	case dispatch.ItemDeclare:
 		if !ch.is(broken) {
 			ch.declare(w, it.Other.(string))
+		}
+		if !in.cfg.Elastic {
+			a.inlet.Agreed = in.declared
 		}
 		return false, nil
 	case dispatch.ItemWatch:

@@ -47,8 +47,8 @@ func (in *Input) takeEvent(w *work.List, ch *channel, e *wire.Event) *wire.Event
 	return nil
 }
 
-// releaseEvent gives the producer its window back, half of it at a time. For a barrier that
-// is also its leave to go on.
+// releaseEvent gives the producer its window back, half of it at a time. One that needs more
+// asks. For a barrier this is also its leave to go on.
 func (ch *channel) releaseEvent(w *work.List, e *wire.Event) {
 	const half = wire.EventWindow / 2
 	cost, before := wire.EventCost(len(e.Data)), ch.eventsTaken
@@ -63,8 +63,6 @@ func (ch *channel) releaseEvent(w *work.List, e *wire.Event) {
 		ch.mark(w, now)
 	case ch.account.inlet.Solo || ch.is(watched):
 		ch.mark(w, later)
-	default:
-		ch.flags, ch.account.in.watching = ch.flags|unmarked, true
 	}
 }
 
