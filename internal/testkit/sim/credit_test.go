@@ -27,7 +27,7 @@ func TestAnIdleChannelsFloatingCreditIsRecalled(t *testing.T) {
 			t.Fatalf("the busy channel has credit for %d bytes, and the quiet one for %d", got, exclusive)
 		}
 		s.wait(500 * time.Millisecond)
-		if got := creditOf(busy); got != exclusive {
+		if got, exclusive := creditOf(busy), creditOf(quiet); got != exclusive {
 			t.Errorf("once idle it has credit for %d bytes, and the quiet one for %d", got, exclusive)
 		}
 	})
