@@ -47,7 +47,7 @@ type Config struct {
 	// pool: one per subtask, and beyond that half as much again as Memory.
 	Memory int64
 	// Latency is about how long a record waits in a busy consumer's queue. Two fifths
-	// of that again may wait at the producer. By default each input finds its own: 5 ms,
+	// of that again may wait at the producer. By default each input finds its own: 4 ms,
 	// and up to 50 ms while that keeps it from running dry. A record that finds the
 	// queues empty never waits.
 	Latency time.Duration
