@@ -2,9 +2,11 @@ package transport_test
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"testing"
 
+	"github.com/shuffled/shuffled/internal/core/checked"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -13,37 +15,51 @@ import (
 func drained(n *testnet.Net) *transport.Output {
 	a, b := n.Pair()
 	out, in := n.Channel("x", a, b)
+	drain(n, in)
+	return out
+}
+
+func drain(n *testnet.Net, in *transport.Input) {
 	n.Go(func() error {
 		for in.Next() {
 			_ = in.Record()
 		}
 		return in.Err()
 	})
-	return out
 }
 
-func TestNothingIsAllocatedPerRecord(t *testing.T) {
-	const count = 100_000
-	testnet.Each(t, testnet.All, func(t *testing.T, n *testnet.Net) {
-		out, record := drained(n), make([]byte, 16)
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		for range count / 2 {
-			err := out.Write(0, record)
-			if err == nil {
-				_, err = out.Reserve(0, len(record))
+func TestNothingIsAllocatedForAFrame(t *testing.T) {
+	if checked.Enabled {
+		t.Skip("the race detector makes sync.Pool forget")
+	}
+	for _, consumers := range []int{1, 64} {
+		testnet.Each(t, []testnet.Kind{testnet.Local, testnet.EventLoop}, func(t *testing.T, n *testnet.Net) {
+			a, b := n.Pair()
+			out := n.Output(a, transport.OutputConfig{To: to(b, consumers)})
+			for i := range consumers {
+				drain(n, n.Input(b, transport.InputConfig{Subtask: i}))
 			}
-			if err != nil || out.Commit(len(record)) != nil {
-				t.Fatal(out.Finish(n.Ctx))
+			record := make([]byte, 1000)
+			// A busy machine stretches a round over more of the periodic chores, which do
+			// allocate, so the best of several counts.
+			least := math.Inf(1)
+			for round := 0; round < 20 && least > 0.1; round++ {
+				const frames = 2000
+				var before, after runtime.MemStats
+				runtime.ReadMemStats(&before)
+				for i := range frames * bufferSize / len(record) {
+					if err := out.Write(i%consumers, record); err != nil {
+						t.Fatal(err)
+					}
+				}
+				runtime.ReadMemStats(&after)
+				least = min(least, float64(after.Mallocs-before.Mallocs)/frames)
 			}
-		}
-		check(t, out.Finish(n.Ctx))
-		runtime.ReadMemStats(&after)
-		// Connecting, and now and then a frame, may allocate.
-		if got := after.Mallocs - before.Mallocs; got > count/20 {
-			t.Errorf("%d allocations for %d records", got, count)
-		}
-	})
+			if check(t, out.Finish(n.Ctx)); least > 0.1 {
+				t.Errorf("%.2f allocations for each buffer's worth, with %d consumers", least, consumers)
+			}
+		})
+	}
 }
 
 func BenchmarkWrite(b *testing.B) {

@@ -39,6 +39,7 @@ type Socket struct {
 	turn  atomic.Int32
 
 	vector   vector      // belongs to whoever has the turn
+	rest     [][]byte    // of a batch, for the loop to write; belongs to whoever has the turn
 	buffered bool        // gnet may hold bytes; belongs to whoever has the turn
 	watch    atomic.Bool // the same, for the reader
 
@@ -127,7 +128,7 @@ func (s *Socket) drive(onLoop bool) {
 			return
 		}
 		if !onLoop && (s.buffered || round == borrowedRounds || s.conn.Records() >= manyRecords) {
-			s.onLoop(func() { s.drive(true) })
+			s.onLoop()
 			return
 		}
 		if s.buffered {
@@ -167,10 +168,8 @@ func (s *Socket) write(batch [][]byte, onLoop bool) bool {
 		s.writeOnLoop(batch)
 		return true
 	}
-	s.onLoop(func() {
-		s.writeOnLoop(batch)
-		s.drive(true)
-	})
+	s.rest = batch
+	s.onLoop()
 	return false
 }
 
@@ -216,11 +215,19 @@ func (s *Socket) report() {
 
 // onLoop passes the turn to the loop. The loops cannot have stopped, since they
 // wait for the turn's last holder.
-func (s *Socket) onLoop(f func()) {
-	s.loops.whileRunning(func() error {
-		return s.gc.EventLoop().Execute(context.Background(), gnet.RunnableFunc(func(context.Context) error {
-			f()
-			return nil
-		}))
-	})
+func (s *Socket) onLoop() {
+	s.loops.whileRunning(func() error { return s.gc.EventLoop().Execute(context.Background(), (*resume)(s)) })
+}
+
+// resume is the loop taking the turn over.
+type resume Socket
+
+func (r *resume) Run(context.Context) error {
+	s := (*Socket)(r)
+	if rest := s.rest; rest != nil {
+		s.rest = nil
+		s.writeOnLoop(rest)
+	}
+	s.drive(true)
+	return nil
 }
