@@ -22,7 +22,7 @@ const (
 )
 
 // room returns how many records the lane may take, or the backlog that is full. ch is the
-// channel that is being written to, if there is just one.
+// channel that is being written to, if that needs looking at.
 func (o *Output) room(l *lane, ch *channel) (room int, full *backlog) {
 	room = 1 << 30
 	try := func(q *backlog) int {
@@ -35,7 +35,7 @@ func (o *Output) room(l *lane, ch *channel) (room int, full *backlog) {
 	switch {
 	case l == &o.anyLane:
 		room = try(&o.shared)
-	case ch == nil:
+	case l == &o.allLane:
 		for _, t := range o.trunks {
 			room = min(room, try(&t.queue))
 			for ch := range t.sided {
@@ -43,7 +43,7 @@ func (o *Output) room(l *lane, ch *channel) (room int, full *backlog) {
 			}
 		}
 	case l.ch == nil:
-		if room = try(&l.trunk.queue); ch.side != nil {
+		if room = try(&l.trunk.queue); ch != nil && ch.side != nil {
 			try(&ch.side.queue)
 		}
 	default:

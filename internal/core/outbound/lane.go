@@ -16,9 +16,10 @@ const (
 	// little, and has left the cache by the time that it is sent.
 	maxBundle = 16 << 10
 	// A trunk's channels have chunks of their own if there are at most maxOwn of them, and
-	// each can have a quarter of a buffer. The frames are then full enough as they are, and
-	// need no dealing.
-	maxOwn = 16
+	// the output has ownBuffers for each, which it has only where outputs are few too. The
+	// frames are then full enough as they are, and need no dealing.
+	maxOwn     = 16
+	ownBuffers = 8
 )
 
 // A Table is what the producer needs in order to append a record without a lock.
@@ -91,7 +92,7 @@ func (o *Output) addLane(l *lane) {
 
 // laneFor returns the channel's lane, giving its trunk lanes if it has none.
 func (o *Output) laneFor(w *work.List, ch *channel) *lane {
-	if roomy := o.arena.Limit() >= len(o.channels)/2 && len(o.channels) <= 1<<12; roomy != o.roomy {
+	if roomy := o.hasRoom(); roomy != o.roomy {
 		o.sealAll(w)
 		o.layOut()
 		o.roomy = roomy
@@ -281,6 +282,8 @@ func (o *Output) admit(w *work.List, index int) (l *lane, room int, err error) {
 		l = &o.anyLane
 	case index == All:
 		l = &o.allLane
+	case o.flowing(index):
+		l = o.inUse[o.cfg.Table.Ways[index-All].Chunk-1]
 	default:
 		if ch, err = o.channel(index); err == nil {
 			l = o.laneFor(w, ch)
@@ -307,6 +310,10 @@ func (o *Output) admit(w *work.List, index int) (l *lane, room int, err error) {
 		o.pause(w)
 		room, full = o.room(l, ch)
 	}
+	if ch == nil && index >= 0 && len(o.crowded) > 0 { // it may have just become one of them
+		ch = o.channels[index]
+		room, full = o.room(l, ch)
+	}
 	for _, other := range o.crowded {
 		other.flags &^= crowding
 		other.shutWay()
@@ -327,6 +334,17 @@ func (o *Output) admit(w *work.List, index int) (l *lane, room int, err error) {
 		o.pace(w) // there is no need to find out anew that it is busy
 	}
 	return l, room, nil
+}
+
+// flowing reports whether the way to a channel leads to a bundle and is to stay open. The
+// channel itself, which is seldom in the cache, then has nothing to add.
+func (o *Output) flowing(index int) bool {
+	ways := o.cfg.Table.Ways
+	return index >= 0 && index-All < len(ways) && ways[index-All].Slot != 0 && len(o.crowded) == 0 && o.roomy == o.hasRoom()
+}
+
+func (o *Output) hasRoom() bool {
+	return o.arena.Limit() >= ownBuffers*len(o.channels) && len(o.channels) <= 1<<12
 }
 
 // harvest moves a lane's published records to their backlog, and reports whether there were
