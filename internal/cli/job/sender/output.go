@@ -24,13 +24,13 @@ type output struct {
 	unflushed uint64 // records whose answers are in stdout, and so not yet done
 	headed    bool
 	binaries  map[uint64]*os.File // by subtask, outputs that are not yet whole
-	settled   []ledger            // by producer, if records can be answered twice or a journal is kept
+	settled   []ledger            // by producer, if records can be answered twice or nothing else tells a journal
 	order     *order              // nil unless the input's is kept
 }
 
 func newOutput(s *sender, dialect format.Dialect) *output {
 	o := &output{sender: s, dialect: dialect, binaries: map[uint64]*os.File{}, stdout: bufio.NewWriterSize(s.Stdout, 2*protocol.ChunkSize)}
-	if s.spec.Reroute || s.Resume {
+	if s.spec.Reroute || s.Resume && !s.Exchange.KeepOrder {
 		o.settled = make([]ledger, len(s.producers))
 	}
 	if s.Exchange.KeepOrder {

@@ -140,8 +140,8 @@ func (k *keeper) start() error {
 	}); err != nil {
 		return err
 	}
-	for i, p := range s.producers {
-		o.settled[i] = p.earlier.clone()
+	for i := range o.settled {
+		o.settled[i] = s.producers[i].earlier.clone()
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
 	k.cancel = cancel
