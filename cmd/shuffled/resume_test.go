@@ -87,6 +87,8 @@ func TestResumeRefusesAnotherJobByName(t *testing.T) {
 	script := echoUnless(`5) [ -e go ] || exit 1`)
 	putFile(t, dir, "in", input)
 	putFile(t, dir, "more", "")
+	runIn(t, dir, "--ack line --resume -o out in -- ./mistyped", "").exits(1, "cannot start")
+	wantFiles(t, dir, "in", "more")
 	runIn(t, dir, same, script).exits(1, "done=4")
 
 	runIn(t, dir, same, "cat").exits(2, "the command has changed", "remove it to start again")

@@ -30,18 +30,27 @@ func BenchmarkRun(b *testing.B) {
 	if err := os.WriteFile(path, table.Bytes(), 0o644); err != nil {
 		b.Fatal(err)
 	}
-	for name, e := range map[string]config.Exchange{
-		"load": {Format: "lines", SkipRows: 1, Exec: []string{"wc", "-l"}},
-		"key":  {Key: "user", Exec: []string{"wc", "-l"}},
-		"ack":  {Ack: config.AckLine, Exec: []string{"cat"}},
+	out, acked := filepath.Join(b.TempDir(), "out"), config.Exchange{Ack: config.AckLine, Exec: []string{"cat"}}
+	ordered := acked
+	ordered.KeepOrder = true
+	// A journal is to cost under 10%: compare each resume with its output.
+	for name, o := range map[string]sender.Options{
+		"load": {Exchange: &config.Exchange{Format: "lines", SkipRows: 1, Exec: []string{"wc", "-l"}}},
+		"key":  {Exchange: &config.Exchange{Key: "user", Exec: []string{"wc", "-l"}}},
+		"ack":  {Exchange: &acked},
+
+		"output":         {Exchange: &acked, Output: out},
+		"resume":         {Exchange: &acked, Output: out, Resume: true},
+		"ordered-output": {Exchange: &ordered, Output: out},
+		"ordered-resume": {Exchange: &ordered, Output: out, Resume: true},
 	} {
 		b.Run(name, func(b *testing.B) {
-			if err := e.Validate(); err != nil {
+			if err := o.Exchange.Validate(); err != nil {
 				b.Fatal(err)
 			}
+			o.Files, o.Stdout, o.Console = []string{path}, io.Discard, silence{}
 			b.SetBytes(int64(table.Len()))
 			for b.Loop() {
-				o := sender.Options{Exchange: &e, Files: []string{path}, Stdout: io.Discard, Console: silence{}}
 				if c, err := Run(b.Context(), Layout{Workers: 4, Memory: config.DefaultMemory}, o); err != nil || c.Done != rows {
 					b.Fatal(c, err)
 				}

@@ -279,6 +279,9 @@ func (j *Journal) append(start, rest []byte) error {
 	return err
 }
 
+// Empty reports whether the journal vouches for no record.
+func (j *Journal) Empty() bool { return j.State.Done+j.State.Rejected == 0 && len(j.latest) == 0 }
+
 // Close leaves the journal for a later run.
 func (j *Journal) Close() { j.file.Close() }
 

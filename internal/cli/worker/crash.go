@@ -57,6 +57,7 @@ func (a *acker) survive(t *attempt, unread int) error {
 	}
 	again, begun := a.crashed && !a.productive, a.begun(unread)
 	a.crashed, a.batch = true, 1
+	a.prefetch.crashed()
 	if begun == 0 && !a.productive {
 		a.falseStart = fmt.Errorf("%w, before it read a record", t.status)
 		if a.falseStarts++; a.falseStarts >= maxFalseStarts {

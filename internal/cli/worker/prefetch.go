@@ -76,6 +76,10 @@ func (p *prefetch) grow(owed int) {
 	p.limit, p.filling, p.patience = min(2*owed, maxPrefetch), true, max(p.patience/2, time.Millisecond)
 }
 
+// crashed forgets that the process was prompt, since one that buffers also gives a few
+// answers as it exits.
+func (p *prefetch) crashed() { p.prompt, p.patience = false, min(p.patience, firstPatience) }
+
 // hoards reports whether the process has gone on reading without answering.
 func (p *prefetch) hoards() bool { return !p.prompt && p.patience <= firstPatience/4 }
 

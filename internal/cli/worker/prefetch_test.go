@@ -75,6 +75,14 @@ func TestALongRecordEarnsNoPrefetch(t *testing.T) {
 	}
 }
 
+func TestTheLastWordsOfACrashEarnNoPatience(t *testing.T) {
+	p := newPrefetch(0)
+	p.answered(6, 64, 12, time.Second, time.Now())
+	if p.crashed(); p.prompt || p.patience > firstPatience {
+		t.Errorf("prompt is %v, and patience %v", p.prompt, p.patience)
+	}
+}
+
 func TestRetryDelaysDoubleAndNeverOverflow(t *testing.T) {
 	for crashes, want := range map[int]time.Duration{1: time.Second, 2: 2 * time.Second, 5: 16 * time.Second, 40: forever / 2, 1000: forever / 2} {
 		if got := retryDelay(time.Second, crashes); got != want {

@@ -132,7 +132,10 @@ func (s *sender) openOutput() (err error) {
 func (s *sender) closeTarget(err error) (kept bool, _ error) {
 	if s.keeper != nil {
 		defer s.keeper.journal.Close()
-		err = cmp.Or(err, s.keeper.stop(err == nil))
+		// With nothing to go on from, a journal would only refuse the corrected command.
+		if err = cmp.Or(err, s.keeper.stop(err == nil)); err != nil && s.keeper.journal.Empty() {
+			_ = s.keeper.journal.Remove() // if it stays, so does the output
+		}
 	}
 	if s.rejects != nil {
 		err = cmp.Or(err, s.rejects.close())
