@@ -48,7 +48,7 @@ func (f *findings) measure() (result.Run, error) {
 			m["pauses"] += float64(c.Pauses)
 		}
 	}
-	if f.Records > 0 && sent == uint64(f.Records) && done < f.End() {
+	if f.Records > 0 && sent >= uint64(f.Records) && done < f.End() {
 		m["elapsed"], t.to = done.Seconds(), done+measure.Bin
 	}
 
@@ -86,6 +86,7 @@ func (f *findings) measure() (result.Run, error) {
 	f.measureBarriers(m)
 	f.measureOpening(m)
 	f.measureRepeats(m)
+	f.measureQueries(m)
 	err := f.measureKeys(m)
 	maps.DeleteFunc(m, func(_ string, v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) })
 	return run, err

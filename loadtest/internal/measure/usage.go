@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/metrics"
 	"time"
 )
@@ -24,6 +25,16 @@ func ReadUsage() Usage {
 // Since returns what was used after an earlier reading.
 func (u Usage) Since(earlier Usage) Usage {
 	return Usage{CPU: u.CPU - earlier.CPU, Allocs: u.Allocs - earlier.Allocs}
+}
+
+// LiveHeap returns the bytes that the process can still reach. It collects twice, which also
+// empties every sync.Pool.
+func LiveHeap() int64 {
+	runtime.GC()
+	runtime.GC()
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64())
 }
 
 // PeakRSS returns the most memory that this process has had resident, or zero

@@ -84,7 +84,7 @@ func (w *Workload) Check() error {
 
 func (w *Workload) check() *flaw {
 	// Each step relies on the bounds that the earlier ones have checked.
-	for _, step := range []func() *flaw{w.checkShape, w.checkValues, w.checkFaults, w.checkTogether, w.checkBaseline, w.checkOther} {
+	for _, step := range []func() *flaw{w.checkShape, w.checkValues, w.checkFaults, w.checkTogether, w.checkQueries, w.checkBaseline, w.checkOther} {
 		if f := step(); f != nil {
 			return f
 		}
@@ -177,8 +177,7 @@ func (w *Workload) checkTogether() *flaw {
 		must(len(w.Stages) == 0 || w.Checkpoint == 0, "checkpoint", "cannot be combined with stages"),
 		must(w.Checkpoint == 0 || !w.Has(DoJoin, DoLeave, DoRescale, DoKill), "checkpoint", "needs the same consumers throughout"),
 		must(w.Active == w.Consumers.Count() || w.Has(DoJoin, DoRescale), "active", "needs a join or rescale fault that brings in the others"),
-		must(!w.WholeBuffers || w.Route == Forward && w.MaxSize == 0 && w.LargeSize == 0 && w.Size <= 32<<10, "whole-buffers",
-			"needs route: forward and one size of at most 32KiB"),
+		must(!w.WholeBuffers || w.Route == Forward && w.MaxSize == 0 && w.LargeSize == 0, "whole-buffers", "needs route: forward and one size"),
 		must(w.Table != TableLocal || w.Partitioned, "table", "a local table needs partitioned: true"),
 		must(!w.Reroute || byLoad, "reroute", "needs a load route, since other records are bound"),
 		must(!w.Proxied() || len(w.Nodes()) > 1, "consumers", "with one node there is no link to delay, narrow or break"),
@@ -229,6 +228,7 @@ func (w *Workload) checkOther() *flaw {
 	if f := cmp.Or(
 		must(w.Stack == Shuffled && o.Stack == Shuffled, "beside", "needs the shuffled stack in both runs"),
 		must(o.Other == nil && len(o.Faults) == 0 && !o.Reroute && o.OpenFirst == "", "beside", "needs a run without faults, reroute, open-first or beside"),
+		must(w.Queries == 0 && o.Queries == 0, "beside", "needs runs without queries"),
 		must(w.Records == 0 && o.Records == 0 && !w.Has(DoKill), "beside", "needs runs that last their whole duration: no records, and no kill"),
 		must(o.Warmup == w.Warmup && o.Duration == w.Duration, "beside", "needs runs of one length"),
 	); f != nil {

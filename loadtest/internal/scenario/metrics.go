@@ -47,6 +47,12 @@ var Metrics = map[string]result.Unit{
 	"beside-delivered": result.Fraction,
 	"beside-p99":       result.Seconds,
 
+	"exchanges":   result.PerSecond,
+	"cancels":     result.Number,
+	"cancel-p99":  result.Seconds,
+	"heap":        result.Bytes,
+	"heap-growth": result.Bytes,
+
 	"follow": result.Seconds,
 	"settle": result.Seconds,
 	"kept":   result.Fraction,

@@ -52,6 +52,10 @@ type Workload struct {
 	Load         float64 `yaml:"load"`
 	Records      int64   `yaml:"records"`
 
+	Queries     int `yaml:"queries"`
+	QuerySize   int `yaml:"query-size"`
+	CancelEvery int `yaml:"cancel-every"`
+
 	Keys        int     `yaml:"keys"`
 	Skew        float64 `yaml:"skew"`
 	Partitioned bool    `yaml:"partitioned"`

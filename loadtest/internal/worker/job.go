@@ -45,6 +45,7 @@ type Job struct {
 	opening time.Duration
 	peakRSS int64
 	traffic Traffic
+	queries *Queries
 
 	written, capacity *measure.Counter
 	latencies         *measure.Latencies
@@ -227,7 +228,7 @@ func (j *Job) report() error {
 	}
 	peakRSS := cmp.Or(j.peakRSS, measure.PeakRSS())
 	r := j.records(j.watched)
-	r.Opening, r.PeakRSS, r.Traffic = j.opening, peakRSS, j.traffic
+	r.Opening, r.PeakRSS, r.Traffic, r.Queries = j.opening, peakRSS, j.traffic, j.queries
 	if j.other != nil {
 		r.Other = j.other.records(Report{})
 	}

@@ -38,6 +38,7 @@ type Report struct {
 	Capacity  measure.Timeline // what its paced consumers could have taken
 	Latencies *measure.Latencies
 	Keys      *KeyMoves // if the workload rescales
+	Queries   *Queries  // if it has any
 
 	// Opening is when the node began to open the side that comes first.
 	Opening time.Duration
@@ -94,6 +95,14 @@ type KeyMoves struct {
 	Seen, Moved int
 	Groups      int    // that the moved keys are in
 	Reordered   uint64 // records behind a later one of their producer and key
+}
+
+// Queries is what a node saw of a workload's queries.
+type Queries struct {
+	// Cancels has, for each query that was cancelled, how long the node's last end took to see that.
+	Cancels []time.Duration
+	// Heap is the live heap outside the pool after each half of a set number of queries.
+	Heap []int64
 }
 
 // Traffic is what a node's transport says that it sent. Baselines leave it zero.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/loadtest/internal/measure"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/router"
@@ -46,6 +47,9 @@ func (n *shuffledNode) writer(out *transport.Output, s *Source) (Writer, error) 
 	switch n.Route {
 	case scenario.Forward:
 		w, err := router.Forward(out, n.Producers.Count(), n.Consumers.Count())
+		if n.WholeBuffers && n.Size > buffer.DefaultSize {
+			return giver(out), err
+		}
 		if n.WholeBuffers {
 			return Writer{Reserve: w.Reserve, Write: func(record []byte) error { return out.Commit(len(record)) }}, err
 		}
@@ -65,6 +69,29 @@ func (n *shuffledNode) writer(out *transport.Output, s *Source) (Writer, error) 
 	}
 	// On a load route a consumer leaves by itself, and producers need not know.
 	return Writer{Write: router.ByLoad(out).Write, Cues: n.memberCues(out, false, func() {})}, nil
+}
+
+// giver makes records in memory of its own, which it hands over and gets back.
+func giver(out *transport.Output) Writer {
+	spare := make(chan []byte, 16)
+	return Writer{
+		Reserve: func(size int) ([]byte, error) {
+			select {
+			case record := <-spare:
+				return record, nil
+			default:
+				return make([]byte, size), nil
+			}
+		},
+		Write: func(record []byte) error {
+			return out.Give(0, record, func() {
+				select {
+				case spare <- record:
+				default:
+				}
+			})
+		},
+	}
 }
 
 // memberCues tell an output of consumers that join and, if asked, that leave.

@@ -58,6 +58,9 @@ func runShuffled(ctx context.Context, j *Job) error {
 			return err
 		}
 	}
+	if j.Queries > 0 {
+		return n.runQueries(ctx)
+	}
 	if j.other != nil {
 		other, err := newShuffledNode(j.other, node, "other-hop")
 		if err == nil {
