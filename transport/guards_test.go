@@ -78,8 +78,9 @@ func breaches(v wire.Version) map[string]breach {
 		return with(dataFrame(payload, count), func(f *wire.Frame) { f.Kind = wire.KindBundle })
 	}
 	maps.Copy(all, map[string]breach{
+		"credit overrun":                 {frames{dataFrame(strings.Repeat("\x01a", wire.HeadStart+1), wire.HeadStart+1)}, "credit overrun"},
 		"bundle for an unknown consumer": {frames{bundle("\x01a\x05\x00", 1)}, "unknown consumer"},
-		"bundle over the credit":         {frames{bundle("\x01a\x00\x00\x01b\x00\x00\x01c\x00\x00", 3), bundle("\x00\x00\x00", 1)}, "credit overrun"},
+		"bundle over the credit":         {frames{bundle(strings.Repeat("\x01a\x00\x00", wire.HeadStart), wire.HeadStart), bundle("\x00\x00\x00", 1)}, "credit overrun"},
 		"length past the bundle":         {frames{bundle("\x7fshort\x00\x00", 1)}, "past the end of its bundle"},
 		"tag past the bundle":            {frames{bundle("\x01a\x00", 1)}, "past the end of its bundle"},
 		"bundle with a wrong count":      {frames{bundle("\x01a\x00\x00", 2)}, "does not hold the records"},

@@ -18,6 +18,8 @@ type Account struct {
 	Ledger credit.Ledger
 	Window credit.Amount // the credit that it has when nothing is queued
 	RTT    time.Duration
+	// HeadStart is how many of its first records need no grant.
+	HeadStart uint64
 	// Recalling is set from when unused credit is asked back until the epoch ends.
 	Recalling bool
 
@@ -104,6 +106,9 @@ func (l *Lender) Stop(a *Account, stopped bool) {
 func (l *Lender) Spend(a *Account, amount credit.Amount) error {
 	if l.rescued == a {
 		l.rescued = nil
+	}
+	if upTo := a.Ledger.Spent().Records + amount.Records; upTo <= a.HeadStart {
+		a.Ledger.Grant(a.Ledger.Epoch(), credit.Amount{Records: upTo})
 	}
 	return a.Ledger.Spend(amount)
 }

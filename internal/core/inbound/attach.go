@@ -109,7 +109,9 @@ func (in *Input) Attach(w *work.List, inlet *dispatch.Inlet, o *dispatch.Origin,
 		return 0, err
 	}
 	if a == nil {
-		a = in.newAccount(inlet)
+		if a = in.newAccount(inlet); !inlet.Solo {
+			a.HeadStart = wire.HeadStart
+		}
 	}
 	if len(in.spare) == 0 {
 		in.spare = make([]channel, min(in.missing+1, 64))

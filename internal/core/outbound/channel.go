@@ -267,8 +267,12 @@ func (ch *channel) fit(b *dispatch.Batch, q *backlog, free bool) (size, records 
 		return 0, 0
 	}
 	ch.flags |= waiting
+	slice := ch.slice()
+	if t.out.policy == nil {
+		slice = max(slice, b.HeadStart(a))
+	}
 	have := a.Available()
-	size, records = q.frame(t.out.env.BufferSize, max(min(have.Records, ch.slice()), 1))
+	size, records = q.frame(t.out.env.BufferSize, max(min(have.Records, slice), 1))
 	need := wire.DataCost(size)
 	if need > have.Bytes && s.kind == aRun && have.Bytes >= max(need/4, wire.DataCost(0)) {
 		// Credit may have been asked for before the frame grew.
