@@ -141,7 +141,7 @@ func TestACallGivesUpAtItsDeadlineAndTheSubtaskGoesOn(t *testing.T) {
 			fails(t, in.Err(), transport.ErrDeadline)
 			in.SetDeadline(time.Time{})
 
-			all := records("r", 100, size)
+			all := records("r", 100+10_000/size, size)
 			out.SetDeadline(time.Now().Add(time.Millisecond))
 			written, err := out.WriteBatch(0, all)
 			fails(t, err, transport.ErrDeadline)

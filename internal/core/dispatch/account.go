@@ -136,7 +136,11 @@ func (b *Batch) Fragmenting(a *Account, p *Port, slot uint16, is bool) {
 	if me := (waiter{p, slot}); is {
 		a.large = me
 	} else if a.large == me {
-		a.large = waiter{}
+		// The next goes ahead of this channel's own next record. Its input may be unable to
+		// take that before it has the rest of a record that the other has begun.
+		if a.large = (waiter{}); a.larges.Len() > 0 {
+			a.waiters.PushFront(a.larges.Pop())
+		}
 		a.ring(b.s)
 	}
 }
@@ -183,4 +187,14 @@ func (a *Account) endEpoch(s *Sender) {
 	a.ledger.EndEpoch()
 	a.asked = 0
 	a.changed(s)
+}
+
+// HeadStart makes what is left of [wire.HeadStart] available, and returns that.
+func (b *Batch) HeadStart(a *Account) (records uint64) {
+	spent := a.ledger.Spent().Records
+	if spent >= wire.HeadStart || b.Version < wire.V2 {
+		return 0
+	}
+	a.ledger.Grant(a.ledger.Epoch(), credit.Amount{Records: wire.HeadStart})
+	return wire.HeadStart - spent
 }

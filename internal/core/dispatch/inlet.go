@@ -65,6 +65,9 @@ type Sink interface {
 	Deliver(w *work.List, items []Item) (step credit.Amount, err error)
 	// Page returns memory for n bytes that credit covers.
 	Page(n int) *memory.Page
+	// Large returns memory for a record of n bytes that begins with the channel's next
+	// fragment, or nil if there is none to spare or a record has begun.
+	Large(tag uint16, n int) *memory.Page
 	// Report is called by the holder of the turn to send.
 	Report(r *Report)
 }
@@ -90,6 +93,7 @@ type Inlet struct {
 
 	start    int // where the mixed records that are not yet an item begin
 	page     *memory.Page
+	placing  placing
 	pending  []Item
 	gathered credit.Amount // in pending
 	step     credit.Amount
@@ -208,8 +212,10 @@ func (r *Receiver) run(w *work.List, s *slot, f *wire.Frame, lender *memory.Page
 	}
 	switch {
 	case int64(it.Total) > int64(r.env.MaxRecord):
-	case lender != nil && lender.Lend():
+	case lender != nil && !in.placing.of(s.tag) && lender.Lend():
 		it.Data, it.Page, it.Lent = f.Payload, lender, true
+	case r.place(w, in, s.tag, &it):
+		copy(it.Data, f.Payload)
 	default:
 		in.seal()
 		r.makeRoom(w, in, size, u)

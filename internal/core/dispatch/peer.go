@@ -14,6 +14,7 @@
 //	receiver.go  frames from producers
 //	meet.go      joining channels to their inputs
 //	inlet.go     dealing records out to an input
+//	place.go     large records that arrive in their own memory
 //	unpack.go    compressed bundles
 //	local.go     the link of a node to itself
 //

@@ -260,7 +260,9 @@ func (r *Receiver) close(w *work.List, t *trunk, i uint16, it Item) {
 		r.unpark(t)
 	default:
 		it.Kind = ItemClosed
-		r.put(w, s, it, prompt)
+		if r.put(w, s, it, prompt); in.placing.of(s.tag) {
+			in.placing.drop()
+		}
 		if in.slots--; in.slots == 0 {
 			r.tell(w, in, Item{Kind: ItemSettle})
 			in.dropPage()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/shuffled/shuffled/credit"
 	"github.com/shuffled/shuffled/internal/core/fault"
+	"github.com/shuffled/shuffled/internal/core/memory"
 	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/internal/core/work"
 )
@@ -39,12 +40,23 @@ func (ch *channel) arriveRun(w *work.List, it *item) (queue bool, err error) {
 	return !ch.is(broken), nil
 }
 
+// Large implements [dispatch.Sink]. It stays within the node's budget, so the one record that
+// may go beyond that is always the one that the consumer is waiting for.
+func (a *account) Large(tag uint16, n int) *memory.Page {
+	a.in.mu.Lock()
+	defer a.in.mu.Unlock()
+	if ch := a.channels[tag]; a.in.over() || ch.is(broken|paused) || ch.siding != nil && ch.siding.partial > 0 {
+		return nil
+	}
+	return a.in.arena.Large(n, false)
+}
+
 // assemble finds the place of a fragment in its record. It reports false, and keeps the
 // fragment, if there is no memory for that record yet.
 func (ch *channel) assemble(w *work.List, it *item) bool {
 	in := ch.account.in
-	if it.Lent && it.Page.Large() {
-		return true // it needs no assembling
+	if it.Page.Large() {
+		return true // it is in its place already
 	}
 	s := ch.side()
 	if s.assembly == nil && !ch.startAssembling(int(it.Total)) {

@@ -53,7 +53,7 @@ type current struct {
 }
 
 func (c *current) discard() {
-	if checked.Enabled && !c.Lent && !c.kept {
+	if checked.Enabled && !c.Lent && !c.kept && !c.Page.Large() {
 		checked.Poison(c.Data)
 	}
 	c.Release()
@@ -99,7 +99,7 @@ func (in *Input) release(w *work.List, busy time.Duration) {
 		in.confirmRead(w)
 		in.repay(w, &c.item)
 	}
-	large := c.assembly != nil
+	large := c.assembly != nil || c.Page.Large() && c.Records > 0
 	if c.discard(); large {
 		in.retryLarge(w)
 	}
@@ -301,7 +301,7 @@ func (in *Input) unpack(d *Delivery) error {
 	case c.assembly != nil:
 		d.Data = c.assembly.Bytes()
 		copy(d.Data[c.offset:], c.Data)
-	case c.Total > c.Size: // a piece of a local producer's record, which is all there
+	case c.Total > c.Size: // it lies in its record's own memory
 		d.Data = c.Page.Bytes()[:c.Total]
 	}
 	return nil

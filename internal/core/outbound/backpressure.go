@@ -99,7 +99,7 @@ func (o *Output) budget(q *backlog) (records, bytes int) {
 			memory /= 2
 		}
 	}
-	if bytes = min(bytes, memory); o.cfg.RunAhead > 0 && (q.trunk == nil || q.trunk.open == 0) {
+	if bytes = min(bytes, memory); o.cfg.RunAhead > 0 {
 		return 1 << 30, max(o.cfg.RunAhead, bytes)
 	}
 	drains := q.rate.In(cmp.Or(latency, flow.MinLatency) * 2 / 5)

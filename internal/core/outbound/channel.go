@@ -178,7 +178,7 @@ func (ch *channel) pump(b *dispatch.Batch, turn bool) {
 		return
 	}
 	q := &ch.side.queue
-	before := q.records
+	before, unpaced := q.records, ch.headStart(b) > 0
 	for q.Len() > 0 {
 		if s := q.Front(); !s.hasRecords() {
 			if !ch.mayShare(s) {
@@ -195,7 +195,9 @@ func (ch *channel) pump(b *dispatch.Batch, turn bool) {
 		ch.send(b, q.cut(size, records))
 		free = !turn
 	}
-	if q.records < before {
+	if unpaced { // only the wait that follows says anything of the consumer's speed
+		q.sentAt, q.busy = b.W.Now, true
+	} else if q.records < before {
 		q.observe(before-q.records, b.W.Now)
 	}
 	if q.Len() > 0 || !ch.is(waiting) {
@@ -259,6 +261,14 @@ func (ch *channel) slice() uint64 {
 	return ch.account.Window.Records/dispatch.Slices + 1
 }
 
+// headStart returns how many more records the channel may send before it needs credit for them.
+func (ch *channel) headStart(b *dispatch.Batch) uint64 {
+	if ch.state != open || ch.trunk.out.policy != nil {
+		return 0
+	}
+	return b.HeadStart(ch.account)
+}
+
 // fit returns the next frame of q if the channel may send it now. Otherwise it returns a size
 // of zero, and sees to it that the channel is pumped again.
 func (ch *channel) fit(b *dispatch.Batch, q *backlog, free bool) (size, records int) {
@@ -267,10 +277,7 @@ func (ch *channel) fit(b *dispatch.Batch, q *backlog, free bool) (size, records 
 		return 0, 0
 	}
 	ch.flags |= waiting
-	slice := ch.slice()
-	if t.out.policy == nil {
-		slice = max(slice, b.HeadStart(a))
-	}
+	slice := max(ch.slice(), ch.headStart(b))
 	have := a.Available()
 	size, records = q.frame(t.out.env.BufferSize, max(min(have.Records, slice), 1))
 	need := wire.DataCost(size)
