@@ -24,7 +24,7 @@ func newArena(t *testing.T, buffers, budget int) (*Arena, *buffer.Pool, chan str
 	a := NewArena(share, size, &Budget{Limit: budget}, ready)
 	t.Cleanup(func() {
 		a.Close()
-		if s := pool.Stats(); s.InUse+s.Borrowed+s.Guaranteed+a.budget.Used() > 0 || a.outside.Load() != 0 || a.Overdrawn() {
+		if s := pool.Stats(); s.InUse+s.Borrowed+s.Guaranteed+a.budget.Used() > 0 || a.outside.Load() != 0 || a.Overdrawn() > 0 {
 			t.Errorf("the pool is left with %+v, the budget with %d bytes, and the heap with %d", s, a.budget.Used(), a.outside.Load())
 		}
 	})
@@ -155,12 +155,12 @@ func TestBuffersGoBackWhenIdleOrWithTheirLastPageAfterClose(t *testing.T) {
 func TestLargeRecordsKeepToTheBudgetUnlessAllowedBeyond(t *testing.T) {
 	a, _, _ := newArena(t, 1, 3*size)
 	within := a.Large(2*size, true)
-	if a.Overdrawn() || a.Large(2*size, false) != nil {
+	if a.Overdrawn() > 0 || a.Large(2*size, false) != nil {
 		t.Fatal("the budget has room for exactly one")
 	}
 	back := 0
 	beyond := a.Given(make([]byte, 2*size), true, func() { back++ })
-	if !a.Overdrawn() || a.budget.Used() != 4*size || beyond.Lend() {
+	if a.Overdrawn() == 0 || a.budget.Used() != 4*size || beyond.Lend() {
 		t.Errorf("%d bytes are used, or the record beyond the budget is unnoticed or lent", a.budget.Used())
 	}
 	if release(within, beyond.Retain()); back != 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -73,22 +74,23 @@ func (n *shuffledNode) writer(out *transport.Output, s *Source) (Writer, error) 
 
 // giver makes records in memory of its own, which it hands over and gets back.
 func giver(out *transport.Output) Writer {
-	spare := make(chan []byte, 16)
+	var mu sync.Mutex
+	var spare [][]byte // the last is the likeliest to be in the cache
 	return Writer{
-		Reserve: func(size int) ([]byte, error) {
-			select {
-			case record := <-spare:
-				return record, nil
-			default:
+		Reserve: func(size int) (record []byte, _ error) {
+			mu.Lock()
+			defer mu.Unlock()
+			if len(spare) == 0 {
 				return make([]byte, size), nil
 			}
+			record, spare = spare[len(spare)-1], spare[:len(spare)-1]
+			return record, nil
 		},
 		Write: func(record []byte) error {
 			return out.Give(0, record, func() {
-				select {
-				case spare <- record:
-				default:
-				}
+				mu.Lock()
+				defer mu.Unlock()
+				spare = append(spare, record)
 			})
 		},
 	}
