@@ -93,3 +93,37 @@ func BenchmarkWriteBatchOf100(b *testing.B) {
 	}
 	check(b, out.Finish(n.Ctx))
 }
+
+// BenchmarkLinks has one node send and receive by key on three links at once, each with
+// subtasks of its own. Run it with -mutexprofile to see what their frames share.
+func BenchmarkLinks(b *testing.B) {
+	const width = 32
+	n := testnet.New(b, testnet.EventLoop)
+	hub := n.Node("a", func(c *transport.Config) { c.EventLoops = 3 })
+	var outs []*transport.Output
+	for _, name := range []string{"b", "c", "d"} {
+		peer := n.Node(name)
+		for _, ends := range [][2]*transport.Node{{hub, peer}, {peer, hub}} {
+			exchange := ends[0].Name() + ends[1].Name()
+			outs = append(outs, n.Output(ends[0], transport.OutputConfig{Exchange: exchange, To: to(ends[1], width)}))
+			for i := range width {
+				drain(n, n.Input(ends[1], transport.InputConfig{Exchange: exchange, Subtask: i}))
+			}
+		}
+	}
+	b.ResetTimer()
+	var sent []*testnet.Task
+	for _, out := range outs {
+		sent = append(sent, n.Go(func() error {
+			for i, record := 0, make([]byte, 100); i < b.N/len(outs); i++ {
+				if err := out.Write(i%width, record); err != nil {
+					return err
+				}
+			}
+			return out.Finish(n.Ctx)
+		}))
+	}
+	for _, task := range sent {
+		task.Wait()
+	}
+}
