@@ -163,7 +163,9 @@ func (o *Output) Give(index int, record []byte, back func()) error {
 	if _, err := o.prepare(index, len(record), record, back); err != nil {
 		return err
 	}
-	return o.Commit(index, len(record))
+	// From here on it calls back, so a failure is for the next call to report.
+	_ = o.Commit(index, len(record))
+	return nil
 }
 
 func (o *Output) prepare(index, size int, given []byte, back func()) (*memory.Page, error) {
