@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"math"
 	"net"
 	"strings"
 	"syscall"
@@ -75,6 +76,9 @@ func TestBadSubtaskSettingsAreRefusedByName(t *testing.T) {
 	} {
 		fails(t, errorOf(a.OpenOutput(n.Ctx, cfg)), transport.ErrInvalid, word)
 	}
+	if beyond := math.MaxInt; beyond > math.MaxInt32 {
+		fails(t, errorOf(a.OpenOutput(n.Ctx, transport.OutputConfig{Exchange: "x", Subtask: beyond, To: one})), transport.ErrInvalid, "out of range")
+	}
 	for word, cfg := range map[string]transport.InputConfig{
 		"exchange name":      {Exchange: strings.Repeat("x", 256)},
 		"subtask -1":         {Exchange: "x", Subtask: -1},
@@ -104,6 +108,7 @@ func TestAMistakenCallSaysSoAndHasNoEffect(t *testing.T) {
 			"event of kind 5":            out.Emit(0, transport.Event{Kind: transport.EventWindowFull}),
 			"does not carry":             out.Emit(0, transport.Event{Kind: transport.EventCustom, Gated: true}),
 			"a declaration":              out.Declare(""),
+			"not 1025":                   out.Declare(strings.Repeat("x", 1025)),
 			"at least one consumer":      out.SetConsumers(nil),
 			"by itself":                  in.Confirm(0),
 			"not been read to its end":   in.Err(),
