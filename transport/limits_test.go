@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -183,5 +184,19 @@ func TestDataWaitsWhenManyFramesAreUnacknowledged(t *testing.T) {
 			t.Errorf("%d frames have been sent", frames)
 		}
 		p.conn.Close()
+	})
+}
+
+func TestTrunksOfClosedSlotsCountAgainstTheLimitOnChannels(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		n.Node("b", func(c *transport.Config) { c.MaxChannels = 2 * wire.MaxSlots })
+		p, consumers := newRawPeer(t, n, wire.V2), slices.Repeat([]int32{wire.NoConsumer}, wire.MaxSlots)
+		consumers[0] = 0
+		for id := range uint32(300) {
+			p.send(wire.Open{Exchange: "x", Consumers: consumers}.Frame(wire.V2, id+1))
+		}
+		if refusal := p.await(wire.KindRefuse); !strings.Contains(refusal.Abort().Reason, "takes at most 8192 channels") {
+			t.Errorf("the node says %+v", refusal.Abort())
+		}
 	})
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/shuffled/shuffled/internal/core/work"
 )
 
+// maxClosed is how many closed slots of a peer's trunks do not count as its channels.
+const maxClosed = 1 << 20
+
 // An Origin is where a trunk comes from. It never changes.
 type Origin struct {
 	Exchange string
@@ -64,7 +67,9 @@ func (r *Receiver) open(w *work.List, f *wire.Frame) error {
 	}
 	r.lastTrunk = max(r.lastTrunk, f.ID)
 	t := &trunk{Origin: &Origin{m.Exchange, m.Attempt, fault.Endpoint{Node: r.peer.link.Name(), Subtask: m.Producer}, f.ID}, consumers: m.Consumers}
-	if err = r.check("takes at most %d %s from one peer", int(r.live.Load())+len(m.Consumers), len(r.trunks)+1, 1); err == nil {
+	// A closed slot takes memory for as long as its trunk has an open one.
+	channels := max(int(r.live.Load()), r.slots-maxClosed) + len(m.Consumers)
+	if err = r.check("takes at most %d %s from one peer", channels, len(r.trunks)+1, 1); err == nil {
 		r.found, err = r.env.Directory.Find(w, r, t.Origin, m.Consumers, r.found[:0])
 	}
 	if err != nil {
@@ -82,6 +87,7 @@ func (r *Receiver) open(w *work.List, f *wire.Frame) error {
 		r.trunks[f.ID], r.waiting[t.Exchange] = t, append(r.waiting[t.Exchange], t)
 		r.parked, r.parkedTrunks = r.parked+t.live, r.parkedTrunks+1
 		r.live.Add(int64(t.live))
+		r.slots += len(t.slots)
 	} else if len(r.waiting[t.Exchange]) == 0 {
 		r.env.Directory.Forget(r, t.Exchange)
 	}

@@ -55,6 +55,7 @@ type Receiver struct {
 	mu        sync.Mutex
 	version   wire.Version
 	trunks    map[uint32]*trunk
+	slots     int // of those, open or not
 	lastTrunk uint32
 	inlets    map[uint32]*Inlet
 	table     []*Inlet // the first is nil, for channels that have none
@@ -276,6 +277,7 @@ func (r *Receiver) close(w *work.List, t *trunk, i uint16, it Item) {
 	r.live.Add(-1)
 	if t.live--; t.live == 0 {
 		delete(r.trunks, t.Trunk)
+		r.slots -= len(t.slots)
 	}
 }
 
@@ -283,7 +285,8 @@ func (r *Receiver) closeAll(w *work.List, all []slotID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, id := range all {
-		if t := r.trunks[id.trunk]; t != nil {
+		// Meanwhile the peer may have cancelled the trunk, and given its number to another.
+		if t := r.trunks[id.trunk]; t != nil && int(id.slot) < len(t.slots) && (r.version == wire.V1 || t.slots[id.slot].state == ended) {
 			r.close(w, t, id.slot, Item{})
 		}
 	}
