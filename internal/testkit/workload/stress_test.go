@@ -41,9 +41,10 @@ func randomPlan(r *rand.Rand, nodes ...string) *plan {
 		switch {
 		case x.Route == byLoad:
 			x.Reroute, x.Mishap = coin(), pick(r, x.Mishap, consumerLeaves, consumerAborts)
+			x.Reroute = x.Reroute && x.Mishap != producerAborts // or the others wait for the consumers to come back
 		case i == 0 && x.Route == broadcast:
 			x.Records = 20
-		case len(x.Sizes) <= 3 && !x.Events:
+		case i > 0 && len(x.Sizes) <= 3 && !x.Events:
 			x.Records = 400
 		}
 		if i == 0 && len(x.Sizes) > 3 { // or a starved race detector takes a minute
