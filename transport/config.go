@@ -13,6 +13,7 @@ import (
 
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/node"
+	"github.com/shuffled/shuffled/internal/core/store"
 	"github.com/shuffled/shuffled/internal/core/stream"
 	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/watermark"
@@ -51,6 +52,12 @@ type Config struct {
 	// and up to 50 ms while that keeps it from running dry. A record that finds the
 	// queues empty never waits.
 	Latency time.Duration
+
+	// SpillDir is the folder for the files of outputs that have a [Storage]. It is made if
+	// need be, and nodes of different names may share it.
+	SpillDir string
+	// SpillLimit is the most bytes that the node has in those files. Zero is no limit.
+	SpillLimit int64
 
 	// TLS turns on TLS 1.3 with mutual authentication. It needs a certificate,
 	// valid for Name and for both ends of a connection, and the authority in
@@ -96,6 +103,8 @@ type Config struct {
 	// Logger hears of links and of peers that are refused, on a goroutine of its own. If
 	// it falls behind, lines are dropped and counted. By default nothing is logged.
 	Logger *slog.Logger
+
+	files store.FS // for tests
 }
 
 // protocol checks the settings and fills in the defaults.

@@ -74,19 +74,23 @@ type Input struct {
 	core *inbound.Input
 	id   Error
 	waiter
-	unbind func() bool // from the context
+	unbind     func() bool // from the context
+	stopAsking func()      // nil unless it replays
 }
 
 // OpenInput opens an input. It does not wait for the producers: they have
 // [Config.OpenTimeout] to appear. When ctx ends, the input is aborted. The caller
 // must Close it.
 func (n *Node) OpenInput(ctx context.Context, cfg InputConfig) (*Input, error) {
-	return n.openInput(ctx, cfg, n.pool)
+	return n.openInput(ctx, cfg, n.pool, nil)
 }
 
-func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply) (*Input, error) {
+func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply, sources []Source) (*Input, error) {
 	in := &Input{node: n, only: -1, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask}}
-	err := cfg.check()
+	asker, err := n.newAsker(&cfg, sources)
+	if err == nil {
+		err = cfg.check()
+	}
 	if err == nil {
 		err = context.Cause(ctx)
 	}
@@ -109,6 +113,9 @@ func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply)
 		return nil, in.id.wrap(err)
 	}
 	in.err = in.id.wrap(invalid("the stream has not been read to its end"))
+	if asker != nil {
+		in.stopAsking = n.startAsking(asker, in.core)
+	}
 	in.unbind = context.AfterFunc(ctx, func() { in.core.Abort(context.Cause(ctx)) })
 	return in, nil
 }
@@ -165,5 +172,8 @@ func (in *Input) Close() error {
 	in.unbind()
 	in.forget()
 	in.core.Close()
+	if in.stopAsking != nil {
+		in.stopAsking()
+	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/shuffled/shuffled/internal/core/eventloop"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/node"
+	"github.com/shuffled/shuffled/internal/core/store"
 	"github.com/shuffled/shuffled/internal/core/stream"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
@@ -38,6 +39,10 @@ type Node struct {
 	linger     time.Duration
 	log        *logQueue
 	logger     *slog.Logger
+
+	dir     *store.Dir // nil without a SpillDir
+	replays replays
+	askers  askers
 
 	listener net.Listener
 	dial     func(ctx context.Context, addr string) (net.Conn, error)
@@ -77,9 +82,14 @@ func NewNode(cfg Config) (*Node, error) {
 	if n.dial == nil {
 		n.dial = dialTCP
 	}
+	if n.dir, err = cfg.openDir(n.name); err != nil {
+		return nil, err
+	}
+	n.replays.notes, n.replays.all, n.askers.all = make(chan note, maxNotes), map[store.Key]*replay{}, map[int]*asker{}
+	lc.Notes = n.replays.hear
 	if cfg.Listen != "" {
 		if n.listener, err = net.Listen("tcp", cfg.Listen); err != nil {
-			return nil, fmt.Errorf("node %q: %w", n.name, err)
+			return nil, errors.Join(fmt.Errorf("node %q: %w", n.name, err), n.closeDir())
 		}
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
@@ -87,6 +97,7 @@ func NewNode(cfg Config) (*Node, error) {
 	n.core = node.New(lc, (*host)(n))
 	n.close = sync.OnceValue(n.shutDown)
 	n.tasks.Go(n.keepTime)
+	n.tasks.Go(n.readNotes)
 	if n.listener != nil {
 		n.tasks.Go(n.acceptAll)
 	}
@@ -219,7 +230,7 @@ func (n *Node) shutDown() error {
 		n.listener.Close()
 	}
 	n.tasks.Wait()
-	err := n.loops.Stop()
+	err := errors.Join(n.loops.Stop(), n.closeDir())
 	n.log.flush()
 	if leaks := n.core.Leaks(); len(leaks) > 0 {
 		err = errors.Join(err, invalid("%d batches were never released; they were taken at\n%s", len(leaks), strings.Join(leaks, "\n")))

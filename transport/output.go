@@ -53,6 +53,12 @@ type OutputConfig struct {
 	RunAhead int
 	// OpenTimeout and Latency, if set, take the place of the node's.
 	OpenTimeout, Latency time.Duration
+
+	// Storage lets the output use the disk, so as not to wait for its consumers.
+	Storage Storage
+	// SpillTimeout is how long a write under [Spill] waits at [Config.SpillLimit] before the
+	// output fails with [ErrQuota], a minute by default. If negative, it waits on.
+	SpillTimeout time.Duration
 }
 
 // MinBuffers returns how many buffers of the pool the output is guaranteed, and
@@ -67,7 +73,7 @@ func (c *OutputConfig) checkMemory() error {
 }
 
 func (c *OutputConfig) minBuffers(size int) int {
-	return (&outbound.Config{Reroute: c.Reroute, RunAhead: c.RunAhead}).MinBuffers(len(c.To), size)
+	return (&outbound.Config{Use: outbound.Use(c.Storage), Reroute: c.Reroute, RunAhead: c.RunAhead}).MinBuffers(len(c.To), size)
 }
 
 // An Output is a producer's end of an exchange. It belongs to one goroutine at a
@@ -81,7 +87,8 @@ type Output struct {
 	supply node.Supply
 	id     Error
 	waiter
-	unbind   func() bool // from the context
+	unbind   func() bool      // from the context
+	kept     []fault.Endpoint // the consumers as they were given, under Keep
 	balanced bool
 	reserved space
 }
@@ -122,10 +129,10 @@ func (o *Output) open(ctx context.Context, cfg OutputConfig) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	o.core, err = o.node.core.OpenOutput(outbound.Config{
+	err = o.openCore(&cfg, outbound.Config{
 		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Codec: codec.ID(cfg.Compression), Reroute: cfg.Reroute,
 		RunAhead: cfg.RunAhead, Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready, Table: &o.table,
-	}, to, o.supply)
+	}, to)
 	if err != nil {
 		return err
 	}
@@ -171,13 +178,20 @@ func (o *Output) Subtask() int { return o.id.Subtask }
 
 // Consumers returns the consumer of each channel. Any goroutine may call it.
 func (o *Output) Consumers() []Endpoint {
-	return convert(o.core.Consumers(), func(e fault.Endpoint) Endpoint { return Endpoint(e) })
+	to := o.kept
+	if to == nil {
+		to = o.core.Consumers()
+	}
+	return convert(to, func(e fault.Endpoint) Endpoint { return Endpoint(e) })
 }
 
 // SetConsumers makes channel i lead to to[i]. A consumer that stays keeps its
 // queue and its order. One that goes gets what was written for it, and then the
 // end of the stream. If the output is load-routed, any goroutine may call it.
 func (o *Output) SetConsumers(to []Endpoint) error {
+	if err := o.notKept("SetConsumers"); err != nil {
+		return err
+	}
 	resolved, err := o.resolve(to)
 	if err == nil && !o.balanced {
 		err = o.reserved.none()
@@ -220,6 +234,9 @@ func (o *Output) Declare(routing string) error {
 // source does before it commits its offsets. If ctx ends first, it returns that
 // cause and the output carries on.
 func (o *Output) Sync(ctx context.Context) error {
+	if err := o.notKept("Sync"); err != nil {
+		return err
+	}
 	for {
 		err := o.core.Sync()
 		if err != ErrWouldBlock || o.ready == nil { //nolint:errorlint // never wrapped

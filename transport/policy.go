@@ -30,6 +30,9 @@ type Policy func(offers []Offer) int
 // there is another; one that calls [Input.Leave] gets no more records. One that
 // stays absent for 64 events is kept only the last of each kind.
 func (o *Output) SetPolicy(policy Policy) error {
+	if err := o.notKept("SetPolicy"); err != nil {
+		return err
+	}
 	err := o.reserved.none()
 	if policy == nil {
 		err = invalid("the policy is nil")

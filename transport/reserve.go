@@ -39,7 +39,7 @@ func (n *Node) Reserve(ctx context.Context, inputs []InputConfig, outputs []Outp
 
 // OpenInput is [Node.OpenInput] with the reserved memory.
 func (r *Reservation) OpenInput(ctx context.Context, cfg InputConfig) (*Input, error) {
-	return r.node.openInput(ctx, cfg, r.buffers)
+	return r.node.openInput(ctx, cfg, r.buffers, nil)
 }
 
 // OpenOutput is [Node.OpenOutput] with the reserved memory.

@@ -13,7 +13,8 @@ import (
 // Stats is a snapshot of a node and its running subtasks.
 type Stats struct {
 	Pool       buffer.Stats
-	LargeBytes int // in records that are larger than a buffer, outside the pool
+	LargeBytes int   // in records that are larger than a buffer, outside the pool
+	OnDisk     int64 // bytes that count against [Config.SpillLimit], spilled and kept
 	Peers      []PeerStats
 	Outputs    []OutputStats
 	Inputs     []InputStats
@@ -51,6 +52,8 @@ type OutputStats struct {
 	Backlog                      credit.Amount // written and not yet sent
 	Buffers, BufferLimit         int           // held now, and the most that it may
 	Blocked                      Blocked       // the producer's own waits
+	Spilled                      uint64        // bytes of records written to disk so far
+	OnDisk                       int64         // bytes in its files now, until it has finished
 	Channels                     []ChannelStats
 }
 
@@ -91,9 +94,9 @@ func (n *Node) Summary() Stats { return n.stats(false) }
 func (n *Node) stats(channels bool) Stats {
 	s := n.core.Stats(channels)
 	return Stats{
-		Pool: n.pool.Stats(), LargeBytes: s.LargeBytes,
+		Pool: n.pool.Stats(), LargeBytes: s.LargeBytes, OnDisk: n.onDisk(),
 		Peers:   convert(s.Peers, func(p stream.Stats) PeerStats { return PeerStats(p) }),
-		Outputs: convert(s.Outputs, outputStats), Inputs: convert(s.Inputs, inputStats),
+		Outputs: convert(s.Outputs, outputStats), Inputs: convert(s.Inputs, n.shown),
 	}
 }
 
@@ -103,12 +106,16 @@ func (o *Output) Stats() OutputStats { return outputStats(o.core.Stats(true)) }
 
 // Stats returns a snapshot of the input, even after Close, without the channels
 // that have ended and been confirmed. Any goroutine may call it.
-func (in *Input) Stats() InputStats { return inputStats(in.core.Stats(true)) }
+func (in *Input) Stats() InputStats {
+	s := inputStats(in.core.Stats(true))
+	s.Subtask = in.id.Subtask
+	return s
+}
 
 func outputStats(s outbound.Stats) OutputStats {
 	return OutputStats{
 		Exchange: s.Exchange, Subtask: s.Subtask, Records: s.Records, Confirmed: s.Confirmed, Rerouted: s.Rerouted,
-		Backlog: s.Backlog, Buffers: s.Buffers, BufferLimit: s.BufferLimit, Blocked: Blocked(s.Blocked),
+		Backlog: s.Backlog, Buffers: s.Buffers, BufferLimit: s.BufferLimit, Blocked: Blocked(s.Blocked), Spilled: s.Spilled, OnDisk: s.OnDisk,
 		Channels: convert(s.Channels, func(c outbound.ChannelStats) ChannelStats {
 			return ChannelStats{
 				Other: Endpoint(c.Other), Local: c.Local, Open: c.Open, Awaited: c.Awaited,

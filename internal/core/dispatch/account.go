@@ -54,6 +54,9 @@ func (a *Account) Available() credit.Amount { return a.ledger.Available() }
 // Awaited reports whether channels wait for their turn at the account.
 func (a *Account) Awaited() bool { return a.waiters.Len() > 0 }
 
+// Slow reports whether it was the consumer's speed that the account last ran dry of.
+func (a *Account) Slow() bool { return a.slow }
+
 // Idle reports whether the consumer has little left to read.
 func (a *Account) Idle() bool {
 	have := a.Available()

@@ -16,6 +16,7 @@
 //	inlet.go     dealing records out to an input
 //	place.go     large records that arrive in their own memory
 //	unpack.go    compressed bundles
+//	note.go      messages that belong to no channel
 //	local.go     the link of a node to itself
 //
 // The [Sender] has no lock around its state: that belongs to whoever has its turn. The
@@ -41,6 +42,7 @@ type Env struct {
 	MaxTrunks   int // the same, for the trunks that hold them
 	OrphanTime  time.Duration
 	Directory   Directory
+	Notes       func(from string, data []byte) // must neither wait nor keep data
 
 	orphans atomic.Int64
 }
@@ -78,6 +80,10 @@ func NewPeer(env *Env, link Link) *Peer {
 
 // Receive implements [stream.User].
 func (p *Peer) Receive(w *work.List, v wire.Version, f *wire.Frame) error {
+	if f.Kind == wire.KindNote && p.env.Notes != nil {
+		p.env.Notes(p.link.Name(), f.Payload)
+		return nil
+	}
 	if f.Kind.FromConsumer() {
 		return p.Sender.answer(f)
 	}

@@ -104,6 +104,7 @@ type mail struct {
 	inlets   []*Inlet // have something to report
 	refusals []Mark
 	aborts   []wire.AbortExchange
+	notes    []Note
 	owed     uint64 // bytes of credit in the reports that are awaited
 	urgent   bool
 }
@@ -148,6 +149,7 @@ type Sender struct {
 	blocked   []*line
 	ring      fifo.Queue[turnTaker] // wait only for room, in turn
 	aborts    []wire.AbortExchange
+	notes     []Note
 	answerer
 	reporter
 }
@@ -252,6 +254,7 @@ func (s *Sender) round(w *work.List) bool {
 		return false
 	}
 	s.report(b, m, state.Congested && !closing)
+	s.sendNotes(b, m.notes)
 	s.fill(b)
 
 	state = b.end()

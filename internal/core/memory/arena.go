@@ -12,6 +12,10 @@ import (
 // that the pool's lock is not taken for a frame, and always hands out the lowest
 // free page, which is the likeliest to be in the cache.
 type Arena struct {
+	// Spills is set before any use if a part of a large record may come back from disk. Such
+	// records are then never lent, since a consumer takes one whole or assembles all of it.
+	Spills bool
+
 	share  *buffer.Share
 	size   int // of a buffer
 	budget *Budget

@@ -120,7 +120,7 @@ func (p *Page) Keep(n int) {
 // of. A slow consumer then gets copies, and so cannot stop the producer's other channels.
 func (p *Page) Lend() bool {
 	b := p.block
-	if b.beyond {
+	if b.beyond || b.large && b.arena.Spills {
 		return false
 	}
 	if a := b.arena; !b.large && int(a.lent.Add(1)) > a.share.Limit()/2 {

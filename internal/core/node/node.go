@@ -39,6 +39,8 @@ type Config struct {
 	Latency     time.Duration
 	OpenTimeout time.Duration
 	Encrypted   bool
+	// Notes hears what other nodes send by [Node.Note]. It must neither wait nor keep data.
+	Notes func(from string, data []byte)
 }
 
 // A Node is one endpoint of the protocol. Its methods are safe for concurrent use.
@@ -66,7 +68,7 @@ func New(cfg Config, host Host) *Node {
 	n.Registry = registry.New(&n.inEnv, &n.outEnv, remember)
 	env := &dispatch.Env{
 		Name: cfg.Name, BufferSize: cfg.BufferSize, MaxRecord: cfg.MaxRecord, MaxChannels: cfg.MaxChannels, MaxTrunks: cfg.MaxTrunks,
-		OrphanTime: remember, Directory: n.Registry,
+		OrphanTime: remember, Directory: n.Registry, Notes: cfg.Notes,
 	}
 	n.Links = stream.NewTable(cfg.Config, n.Clock, host, func(l *stream.Link) stream.User { return dispatch.NewPeer(env, l) })
 	for range cfg.LocalLinks {
@@ -110,8 +112,14 @@ func (n *Node) open(from Supply, minimum int) (*buffer.Share, error) {
 	return from.Open(minimum)
 }
 
-// OpenOutput opens an output, and starts to open its channels.
+// OpenOutput opens an output, and starts to open its channels. It takes cfg.Log over.
 func (n *Node) OpenOutput(cfg outbound.Config, to []fault.Endpoint, from Supply) (*outbound.Output, error) {
+	var o *outbound.Output
+	defer func() {
+		if o == nil && cfg.Log != nil {
+			cfg.Log.Close() // it has no files yet
+		}
+	}()
 	cfg.Latency, cfg.OpenTimeout = cmp.Or(cfg.Latency, n.cfg.Latency), cmp.Or(cfg.OpenTimeout, n.cfg.OpenTimeout)
 	if _, pool := from.(*buffer.Pool); pool && cfg.Reroute { // asking for the whole first makes a refusal name all that is needed
 		whole, err := n.open(from, cfg.MinBuffers(len(to), n.cfg.BufferSize))
@@ -127,7 +135,7 @@ func (n *Node) OpenOutput(cfg outbound.Config, to []fault.Endpoint, from Supply)
 		return nil, err
 	}
 	w := n.Clock.Begin()
-	o, err := n.Registry.OpenOutput(w, cfg, share)
+	o, err = n.Registry.OpenOutput(w, cfg, share)
 	if w.Finish(); err != nil {
 		share.Close()
 		return nil, err

@@ -30,7 +30,10 @@ func (o *Output) Audit() error {
 			}
 		}
 		for ch := range t.sided {
-			add(&ch.side.queue)
+			if add(&ch.side.queue); ch.side.parking != nil {
+				stored := ch.side.parking.stored
+				queued.Bytes, queued.Records = queued.Bytes+uint64(stored.bytes), queued.Records+uint64(stored.records)
+			}
 		}
 	}
 	kept, found := [...]any{o.queued, o.live, o.opening, int(o.unconfirmed)}, [...]any{queued, live, waiting, unconfirmed}

@@ -19,6 +19,7 @@ const (
 	aPiece              // all or part of one record, without a length
 	anEvent
 	anEnd
+	onDisk // stands for what the channel has in the log
 )
 
 // A segment is something that waits to be sent. It holds a reference to its page.
@@ -46,6 +47,7 @@ func (s *segment) midRecord(size int) bool {
 type backlog struct {
 	fifo.Queue[segment]
 	records, bytes, events int
+	excess                 int            // bytes that it may hold beyond its budget, having been behind
 	total                  *credit.Amount // of the output's backlogs
 	channel                *channel
 	trunk                  *trunk

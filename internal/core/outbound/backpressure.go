@@ -33,6 +33,8 @@ func (o *Output) room(l *lane, ch *channel) (room int, full *backlog) {
 		return records - q.records
 	}
 	switch {
+	case o.crammed():
+		full = &o.shared
 	case l == &o.anyLane:
 		room = try(&o.shared)
 	case l == &o.allLane:
@@ -99,6 +101,9 @@ func (o *Output) budget(q *backlog) (records, bytes int) {
 			memory /= 2
 		}
 	}
+	if slack := q.slack(); slack > 0 {
+		return 2*q.records + 1<<28, slack + min(bytes, memory)
+	}
 	if bytes = min(bytes, memory); o.cfg.RunAhead > 0 {
 		return 1 << 30, max(o.cfg.RunAhead, bytes)
 	}
@@ -121,6 +126,7 @@ func (o *Output) block(w *work.List, q *backlog) error {
 	q.awaited, o.stalledOn = true, q
 	o.stall.set(o.causeOf(q), w.Now)
 	o.hurry(w, false)
+	o.tend(w)
 	return fault.ErrWouldBlock
 }
 
@@ -144,7 +150,7 @@ func (o *Output) drained(w *work.List, q *backlog) {
 	if !q.awaited {
 		return
 	}
-	if records, bytes := o.budget(q); q.records <= records/2 && q.bytes <= bytes/2 && q.events <= maxQueuedEvents/2 {
+	if records, bytes := o.budget(q); (q.records <= records/2 && q.bytes <= bytes/2 || q.bytes <= q.slack()) && q.events <= maxQueuedEvents/2 {
 		q.awaited = false
 		o.wake(w)
 	}

@@ -83,13 +83,13 @@ func (t *trunk) advance(b *dispatch.Batch) bool {
 		ch := s.target
 		ch.enqueue(t.queue.pop())
 		ch.attend(b.W)
-	case t.open == 0 && o.policy == nil:
+	case t.open == 0 && o.policy == nil && !t.apart:
 		return false // it is as well here as anywhere
-	case t.stillOpening(b.W):
+	case !t.apart && t.stillOpening(b.W):
 		return false
 	case !s.hasRecords():
 		t.share(b, t.queue.pop())
-	case b.Version == wire.V1 || len(t.channels) == 1:
+	case b.Version == wire.V1 || len(t.channels) == 1 || t.apart:
 		t.pull(b, true)
 	default:
 		b.Line(t.port)
@@ -252,7 +252,7 @@ func (t *trunk) judge(sc *scratch, slot uint16, s *segment) verdict {
 		switch ch := &t.channels[slot]; {
 		case ch.state == closed:
 			return dropped
-		case ch.queued() > 0 && (!ch.maySend() || ch.account.Lagging):
+		case ch.queued() > 0 && (!ch.maySend() || ch.account.Lagging || ch.side.queue.slack() > 0):
 			return aside
 		case !ch.maySend():
 			return isHeld
@@ -272,6 +272,8 @@ func (t *trunk) judge(sc *scratch, slot uint16, s *segment) verdict {
 	switch have := a.Available(); {
 	case a.Dry && a.Lagging:
 		return aside
+	case uint64(p.records) > have.Records && t.out.spills():
+		return aside // its consumer is slow, and need not be waited for
 	case a.Dry:
 		return waits
 	case uint64(p.records) > have.Records && uint64(p.records) > (a.Window.Records+1)/2:

@@ -38,6 +38,7 @@ const (
 	waiting  // it is in its account's queue
 	crowding // it is in Output.crowded
 	watching // it has asked for a mark, and has yet to get one
+	behind   // its queue may grow, and go to disk
 )
 
 // A channel is the producer's end of the lane to one consumer. A wide exchange has a million,
@@ -64,6 +65,8 @@ type side struct {
 	tail   *memory.Page // that records are being set aside in
 	tailAt int
 	keeper *keeper // nil unless the output reroutes
+
+	parking *parking // nil unless it has used the log
 }
 
 func (ch *channel) is(f flags) bool { return ch.flags&f != 0 }
@@ -99,7 +102,7 @@ func (ch *channel) tidy() {
 		return
 	}
 	s.tail.Keep(s.tailAt)
-	if s.tail = nil; s.keeper != nil || len(t.channels) <= maxOwn || t.out.policy != nil || s.queue.awaited {
+	if s.tail = nil; s.keeper != nil || s.parking != nil || len(t.channels) <= maxOwn || t.out.policy != nil || s.queue.awaited {
 		return
 	}
 	if t.tallies == nil {
@@ -178,9 +181,12 @@ func (ch *channel) pump(b *dispatch.Batch, turn bool) {
 		return
 	}
 	q := &ch.side.queue
-	before, unpaced := q.records, ch.headStart(b) > 0
+	before, bytes, unpaced := q.records, q.bytes, ch.headStart(b) > 0
 	for q.Len() > 0 {
 		if s := q.Front(); !s.hasRecords() {
+			if s.kind == onDisk && ch.side.parking.reached() {
+				continue
+			}
 			if !ch.mayShare(s) {
 				break
 			}
@@ -199,6 +205,9 @@ func (ch *channel) pump(b *dispatch.Batch, turn bool) {
 		q.sentAt, q.busy = b.W.Now, true
 	} else if q.records < before {
 		q.observe(before-q.records, b.W.Now)
+	}
+	if o.disk != nil {
+		ch.review(b, bytes-q.bytes)
 	}
 	if q.Len() > 0 || !ch.is(waiting) {
 		ch.side.stall.set(ch.cause(b.Room <= 0), b.W.Now)
@@ -234,7 +243,7 @@ func (ch *channel) mayShare(s *segment) bool {
 		// own. Only an output that has succeeded leaves one behind, for a latecomer.
 		return ch.state == open || t.announced && t.out.done
 	}
-	if ch.state != open {
+	if ch.state != open || s.kind == onDisk {
 		return false
 	}
 	inFlight := ch.eventsSent - ch.eventsTaken

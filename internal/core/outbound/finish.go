@@ -120,6 +120,7 @@ func (o *Output) free(w *work.List) {
 	o.setPaced(false)
 	o.arena.Close()
 	o.wake(w)
+	o.tend(w)
 }
 
 // abandon cancels the channels that are left, and lets the node forget the output.

@@ -139,6 +139,7 @@ func (ch *channel) close(w *work.List) {
 		o.chosen = nil
 	}
 	if s := ch.side; s != nil {
+		s.parking.giveUp()
 		s.queue.drop()
 		s.stall.set(notBlocked, w.Now)
 		o.drained(w, &s.queue)
@@ -174,7 +175,7 @@ func (ch *channel) lose(w *work.List, err error) {
 	o := ch.trunk.out
 	remote, _ := errors.AsType[*fault.Remote](err)
 	switch {
-	case o.done:
+	case o.done || o.cfg.Use == Replay:
 		ch.close(w)
 	case o.reroutes() && (remote == nil || remote.Abort.Code == wire.CodeAborted) && !errors.Is(err, fault.ErrClosed):
 		o.env.Logger.Info("consumer lost", "exchange", o.cfg.Exchange, "consumer", ch.to().Subtask,
@@ -210,7 +211,7 @@ func (ch *channel) reopen(w *work.List) {
 // expire deals with a channel whose consumer has not appeared in time.
 func (ch *channel) expire(w *work.List) {
 	switch o, err := ch.trunk.out, ch.awaited(); {
-	case o.policy == nil:
+	case o.policy == nil && o.cfg.Use != Replay:
 		o.fail(w, err, ch.trunk.node)
 	case o.done || ch.is(removed):
 		ch.cancel(w, fault.Message(err))

@@ -10,6 +10,7 @@
 //	marks.go     what consumers answer
 //	balance.go   binding unbound records; reroute.go keeps them
 //	finish.go    the end
+//	spill.go     outputs with a log on disk: region.go writes it, load.go and replay.go read it
 //
 // An output has one lock, taken for each frame and never for a record. A call that cannot go
 // on returns [fault.ErrWouldBlock], and the ready channel is signalled when it is worth
@@ -28,6 +29,7 @@ import (
 	"github.com/shuffled/shuffled/internal/core/dispatch"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/memory"
+	"github.com/shuffled/shuffled/internal/core/store"
 	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/internal/core/work"
 )
@@ -66,6 +68,11 @@ type Config struct {
 	Ready       chan<- struct{}
 	// Table is the producer's, and is kept up to date by its own calls.
 	Table *Table
+
+	// Log is nil unless it has a use. The output closes it.
+	Use          Use
+	Log          *store.Log
+	SpillTimeout time.Duration
 }
 
 // MinBuffers returns the buffers that an output to so many consumers is guaranteed: one to
@@ -75,6 +82,9 @@ func (c *Config) MinBuffers(consumers, bufferSize int) int {
 	n := 2 + (2*c.RunAhead+bufferSize-1)/bufferSize
 	if c.Reroute {
 		n += keptBuffers * consumers
+	}
+	if c.Use == Spill || c.Use == Keep {
+		n += diskBuffers
 	}
 	return n
 }
@@ -97,6 +107,7 @@ type Output struct {
 
 	lanes
 	balancer
+	disk *disk // nil without a log
 
 	stall     stall
 	stalledOn *backlog
@@ -125,6 +136,11 @@ func New(env *Env, cfg Config, share *buffer.Share, gone work.Task, now time.Dur
 	o := &Output{env: env, cfg: cfg, gone: gone, openedAt: now, arena: memory.NewArena(share, env.BufferSize, env.Large, cfg.Ready)}
 	o.servedAt, o.shared.total = now, &o.queued
 	o.sweeper.Task, o.grace.Task = o.locked(o.sweep), o.locked(o.advance)
+	if cfg.Log != nil {
+		o.disk = &disk{log: cfg.Log}
+		o.disk.alarm.Task = o.locked(o.advance)
+		o.arena.Spills = true
+	}
 	o.layOut()
 	cfg.Table.Eager.Store(true)
 	return o
@@ -259,6 +275,7 @@ func (o *Output) advance(w *work.List) {
 	if o.err == nil && o.finishing {
 		o.wrapUp(w)
 	}
+	o.tend(w)
 }
 
 // Shed gives back what memory the output has no use for just now. Any goroutine may call it.

@@ -16,6 +16,8 @@ type Stats struct {
 	Backlog                      credit.Amount
 	Buffers, BufferLimit         int
 	Blocked                      Blocked
+	Spilled                      uint64
+	OnDisk                       int64
 	Channels                     []ChannelStats
 }
 
@@ -43,6 +45,9 @@ func (o *Output) Stats(channels bool) Stats {
 		if side := o.channels[i].side; side != nil && side.keeper != nil {
 			s.Buffers, s.BufferLimit = s.Buffers+side.keeper.arena.Held(), s.BufferLimit+side.keeper.arena.Limit()
 		}
+	}
+	if d := o.disk; d != nil {
+		s.Spilled, s.OnDisk = d.spilled, d.log.Used()
 	}
 	if !channels {
 		return s

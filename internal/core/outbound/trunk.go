@@ -41,6 +41,7 @@ type trunk struct {
 
 	bundled, reopened    bool
 	misfit               bool // its node has turned out not to fit this one
+	apart                bool // its queue is dealt out to the channels' own, without waiting
 	announced, declaring bool
 	posted, watch        bool
 	unflushed, hurried   bool // has frames that wait for company, and is to send them
@@ -147,7 +148,7 @@ func (t *trunk) Attend(b *dispatch.Batch, p *dispatch.Port) {
 		return
 	}
 	t.posted = true // while it is attended to
-	if !t.announced && b.Version != 0 {
+	if !t.announced && b.Version != 0 && o.cfg.Use != Keep {
 		t.announce(b)
 	}
 	if t.announced && t.declaring {
@@ -182,6 +183,7 @@ func (t *trunk) Attend(b *dispatch.Batch, p *dispatch.Port) {
 
 // settle ends a call from the link.
 func (t *trunk) settle(b *dispatch.Batch) {
+	t.apart = t.apart && (t.open == 0 || t.queue.Len() > 0)
 	t.stall.set(t.cause(b.Room <= 0), b.W.Now)
 	t.out.drained(b.W, &t.queue)
 	t.out.advance(b.W)
@@ -299,7 +301,7 @@ func (t *trunk) Hear(w *work.List, p *dispatch.Port, n stream.News) {
 		case n.Kind == stream.Misfit:
 			// To a load-routed output it is merely absent, as long as another may do.
 			t.misfit = true
-			if !o.reroutes() && (o.policy == nil || !o.accepted && !slices.ContainsFunc(o.trunks, func(t *trunk) bool { return !t.misfit })) {
+			if o.cfg.Use != Replay && !o.reroutes() && (o.policy == nil || !o.accepted && !slices.ContainsFunc(o.trunks, func(t *trunk) bool { return !t.misfit })) {
 				o.fail(w, n.Err, t.node)
 			}
 		// One that was never accepted has sent no record, so it can start over at no cost.

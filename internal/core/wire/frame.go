@@ -25,6 +25,7 @@ const (
 	MaxEvent  = 128 << 10 // bytes of data in an event
 	MaxBuffer = 1 << 20   // bytes in a buffer, and so in a data frame
 	MaxIndex  = 1<<31 - 1 // the highest subtask
+	MaxNote   = 16 << 10  // bytes in a note
 	MaxSlots  = 4096      // channels in a trunk
 	MaxMarks  = 32 << 10  // bytes in a frame of marks
 )
@@ -90,6 +91,7 @@ const (
 
 	// Added by version 2, from either.
 	KindAbort
+	KindNote
 
 	// KindLimit is one past the last kind.
 	KindLimit
@@ -172,6 +174,7 @@ var shapes = [...][KindLimit]shape{
 		KindMarks:   {true, 0, MaxMarks, 0},
 		KindSettle:  {true, 0, 0, 0},
 		KindAbort:   {true, 5, MaxName + MaxCause + MaxText, 0},
+		KindNote:    {true, 0, MaxNote, 0},
 	},
 }
 

@@ -62,6 +62,7 @@ var version2 = map[string]Frame{
 		(&Mark{Trunk: 1, Flags: MarkAccept | MarkHold, Account: 7}).Append(nil))},
 	"refuse": (&Abort{Code: CodeEnough, Reason: "no"}).Frame(V2, KindRefuse, 0),
 	"settle": {Kind: KindSettle, ID: 7},
+	"note":   {Kind: KindNote, Payload: []byte("{}")},
 	"abort":  AbortExchange{"words", 4, &Abort{Reason: "no", Engine: 8, Data: []byte{0xff}}}.Frame(),
 }
 

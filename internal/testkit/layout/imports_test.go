@@ -30,7 +30,8 @@ var stack = map[string][]string{
 	"flow":      {"credit", "fifo"},
 	"stream":    {"watermark", "codec", "fault", "fifo", "memory", "wire", "work"},
 	"dispatch":  {"credit", "codec", "fault", "fifo", "framing", "memory", "stream", "wire", "work"},
-	"outbound":  {"buffer", "credit", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "stream", "wire", "work"},
+	"outbound":  {"buffer", "credit", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "store", "stream", "wire", "work"},
+	"store":     {"fault", "framing"},
 	"inbound":   {"buffer", "credit", "checked", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "wire", "work"},
 	"registry":  {"buffer", "dispatch", "fault", "fifo", "inbound", "outbound", "work"},
 	"node":      {"buffer", "dispatch", "fault", "inbound", "memory", "outbound", "registry", "stream", "wire", "work"},
@@ -38,13 +39,14 @@ var stack = map[string][]string{
 	"netconn":   {"stream"},
 	"transport": {
 		"buffer", "credit", "watermark", "codec", "eventloop", "fault", "framing", "inbound", "netconn", "node", "outbound", "stream", "wire",
+		"dispatch", "store", "work",
 	},
 	"router": {"transport", "internal/hotkeys"},
 }
 
 // Only drivers and their users do I/O. The rest of the stack is handed bytes and time.
 var (
-	drivers = []string{"buffer", "eventloop", "netconn", "transport", "router"}
+	drivers = []string{"buffer", "eventloop", "netconn", "store", "transport", "router"}
 	impure  = []string{"net", "os", "syscall", "context", "crypto/tls", "math/rand/v2", "github.com/panjf2000/gnet/v2"}
 )
 
@@ -52,7 +54,7 @@ const core = "internal/core/"
 
 // testSupport may reach into the stack, and only tests may import it.
 var testSupport = []string{
-	"internal/testkit/sim", "internal/testkit/testnet", "internal/testkit/released", "internal/testkit/browser",
+	"internal/testkit/sim", "internal/testkit/faultfs", "internal/testkit/testnet", "internal/testkit/released", "internal/testkit/browser",
 	"internal/testkit/relay", "transport/transporttest",
 }
 

@@ -15,7 +15,7 @@ var kindNames = map[wire.Kind]string{
 	wire.KindData: "data", wire.KindEvent: "event", wire.KindBacklog: "backlog", wire.KindReturn: "return", wire.KindEnd: "end",
 	wire.KindCancel: "cancel", wire.KindCredit: "credit", wire.KindRecall: "recall", wire.KindLeave: "leave",
 	wire.KindDone: "done", wire.KindRefuse: "refuse", wire.KindBundle: "bundle", wire.KindOnly: "only", wire.KindWatch: "watch",
-	wire.KindMarks: "marks", wire.KindSettle: "settle", wire.KindAbort: "abort",
+	wire.KindMarks: "marks", wire.KindSettle: "settle", wire.KindAbort: "abort", wire.KindNote: "note",
 }
 
 // A tap reads the frames that a socket sends.

@@ -1,0 +1,106 @@
+package store
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+)
+
+// Version is that of the stored format, which docs/spilling.md describes.
+const Version = 1
+
+const (
+	regionHeader = 20 // length, first channel, channels, checksum
+	indexEntry   = 28 // start, size, records, checksum
+	blockHeader  = 16 // kind and size, two numbers, checksum
+
+	// MaxBlock is the most data in a block.
+	MaxBlock = 1 << 20
+)
+
+// Kind says what a [Block] holds.
+type Kind uint8
+
+// The kinds of block.
+const (
+	Run   Kind = iota + 1 // whole records, each behind its length
+	Piece                 // all or part of one record, without a length
+	Event                 // which the store does not look into
+)
+
+// A Block is the unit that is checked, and so the least that is read.
+type Block struct {
+	Kind          Kind
+	Records       int // that begin in it
+	Offset, Total int // a piece's place in its record, and the record's length
+	Data          []byte
+}
+
+// A Part is one channel's blocks in a region.
+type Part struct {
+	Channel int
+	Blocks  []Block
+}
+
+func (p *Part) size() (size, records int64) {
+	for i := range p.Blocks {
+		size, records = size+blockHeader+int64(len(p.Blocks[i].Data)), records+int64(p.Blocks[i].Records)
+	}
+	return size, records
+}
+
+// Size returns the bytes that parts take as a region. They are in order of channel.
+func Size(parts []Part) int64 {
+	total := int64(regionHeader + indexEntry*span(parts))
+	for i := range parts {
+		size, _ := parts[i].size()
+		total += size
+	}
+	return total
+}
+
+func span(parts []Part) int { return parts[len(parts)-1].Channel - parts[0].Channel + 1 }
+
+// A place is a position in a log.
+type place struct {
+	segment int
+	offset  int64
+}
+
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// checksum covers where the bytes lie too, so that good ones in the wrong place are caught.
+func checksum(salt uint32, at place, head, data []byte) uint32 {
+	seed := salt + uint32(at.segment)*0x9E3779B1 + uint32(at.offset)
+	return crc32.Update(crc32.Update(seed, castagnoli, head), castagnoli, data)
+}
+
+func (b *Block) appendHeader(to []byte) []byte {
+	first := b.Records
+	if b.Kind == Piece {
+		first = b.Offset
+	}
+	to = le.AppendUint32(to, uint32(b.Kind)<<24|uint32(len(b.Data)))
+	return le.AppendUint32(le.AppendUint32(to, uint32(first)), uint32(b.Total))
+}
+
+func blockSize(header []byte) int { return int(le.Uint32(header) & (1<<24 - 1)) }
+
+// parseBlock reports false for numbers that no writer would have given.
+func parseBlock(header, data []byte) (Block, bool) {
+	b := Block{Kind: Kind(header[3]), Data: data}
+	first, second, size := int64(le.Uint32(header[4:])), int64(le.Uint32(header[8:])), int64(len(data))
+	switch b.Kind {
+	case Run:
+		b.Records = int(first)
+		return b, first > 0 && first <= size
+	case Piece:
+		if b.Offset, b.Total = int(first), int(second); first == 0 {
+			b.Records = 1
+		}
+		return b, size > 0 && first+size <= second && second <= 1<<30
+	}
+	return b, b.Kind == Event
+}

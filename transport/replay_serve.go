@@ -1,0 +1,138 @@
+package transport
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shuffled/shuffled/internal/core/codec"
+	"github.com/shuffled/shuffled/internal/core/fault"
+	"github.com/shuffled/shuffled/internal/core/outbound"
+	"github.com/shuffled/shuffled/internal/core/store"
+	"github.com/shuffled/shuffled/internal/core/wire"
+)
+
+const (
+	// maxNotes bounds the requests that wait to be served. Those beyond it are asked again.
+	maxNotes = 1024
+	// replayOpenTimeout is how long a channel waits for the input that asked for it, which
+	// was open then.
+	replayOpenTimeout = 10 * time.Second
+)
+
+// replays are the kept outputs that a node is serving. Each is one output of the core, with a
+// channel for each consumer that has asked, for as long as it has any.
+type replays struct {
+	notes chan note
+
+	mu  sync.Mutex // held while one is opened
+	all map[store.Key]*replay
+}
+
+type note struct {
+	from string
+	data []byte
+}
+
+type replay struct {
+	*outbound.Output
+	manifest *store.Manifest
+}
+
+// hear is called on event loops.
+func (rs *replays) hear(from string, data []byte) {
+	select {
+	case rs.notes <- note{from, bytes.Clone(data)}:
+	default:
+	}
+}
+
+func (rs *replays) stop(exchange string, attempt uint64) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for key, r := range rs.all {
+		if key.Exchange == exchange && key.Attempt == attempt {
+			r.Abort(fault.Errorf(ErrNotKept, "it has been released"))
+		}
+	}
+}
+
+func (n *Node) readNotes() {
+	for {
+		select {
+		case m := <-n.replays.notes:
+			n.readNote(m)
+		case <-n.ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *Node) readNote(m note) {
+	var r request
+	switch {
+	case json.Unmarshal(m.data, &r) != nil || !wire.ValidName(r.Exchange) || r.Alias < firstAlias || r.Alias > wire.MaxIndex:
+		n.logger.Warn("a request for a kept output makes no sense", "peer", m.from)
+	case r.Refusal != "":
+		n.refused(m.from, &r)
+	default:
+		for _, p := range r.Producers {
+			switch err := n.serve(m.from, &r, p); {
+			case err == nil, errors.Is(err, store.ErrNotYet), errors.Is(err, ErrMemory), errors.Is(err, ErrClosed):
+				// These pass, and the input goes on asking until its OpenTimeout.
+			default:
+				n.refuse(m.from, r, fmt.Errorf("producer %d on node %q: %w", p.Subtask, n.name, err))
+				return
+			}
+		}
+	}
+}
+
+func (n *Node) serve(to string, r *request, p position) (err error) {
+	if n.dir == nil {
+		return fault.Errorf(ErrNotKept, "that node has no SpillDir")
+	}
+	rs, key := &n.replays, store.Key{Exchange: r.Exchange, Attempt: r.Attempt, Subtask: p.Subtask}
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	out := rs.all[key]
+	if out == nil || out.Over() {
+		maps.DeleteFunc(rs.all, func(_ store.Key, r *replay) bool { return r.Over() })
+		if out, err = n.startReplay(key); err != nil {
+			return err
+		}
+		rs.all[key] = out
+		defer out.Settle()
+	}
+	channels := out.manifest.Channels
+	switch i := slices.IndexFunc(channels, func(c store.Channel) bool { return c.Consumer == r.Consumer }); {
+	case i < 0:
+		return fault.Errorf(ErrMismatch, "consumer %d is not one of the %d that it was written for", r.Consumer, len(channels))
+	case p.Skip > channels[i].Records:
+		return fault.Errorf(ErrMismatch, "consumer %d skips %d records, and only %d were written for it", r.Consumer, p.Skip, channels[i].Records)
+	default:
+		out.Serve(fault.Endpoint{Node: to, Subtask: r.Alias}, store.Start(i, p.Skip), string(out.manifest.Routing))
+		return nil
+	}
+}
+
+func (n *Node) startReplay(key store.Key) (*replay, error) {
+	log, m, err := n.dir.Replay(key)
+	if err != nil {
+		return nil, err
+	}
+	if m.BufferSize > n.bufferSize || Compression(m.Codec) > Zstd || len(m.Routing) > wire.MaxText {
+		log.Close()
+		return nil, fault.Errorf(ErrMismatch, "it was written with buffers of %d bytes and compression %d, which a node with buffers of %d bytes cannot send", m.BufferSize, m.Codec, n.bufferSize)
+	}
+	out, err := n.core.OpenOutput(outbound.Config{
+		Exchange: key.Exchange, Subtask: key.Subtask, Attempt: key.Attempt, Codec: codec.ID(m.Codec),
+		OpenTimeout: replayOpenTimeout, Table: new(outbound.Table), Use: outbound.Replay, Log: log,
+	}, nil, n.pool)
+	return &replay{out, m}, err
+}

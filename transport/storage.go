@@ -1,0 +1,160 @@
+package transport
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shuffled/shuffled/internal/core/fault"
+	"github.com/shuffled/shuffled/internal/core/outbound"
+	"github.com/shuffled/shuffled/internal/core/store"
+)
+
+// Storage says what an output puts in its node's [Config.SpillDir].
+type Storage uint8
+
+// The kinds of storage.
+const (
+	// NoStorage makes writes wait for a consumer that is behind.
+	NoStorage Storage = iota
+	// Spill puts the records of a slow or absent consumer on disk once the output's memory is
+	// full, so that writes go on. Consumers need not know. Records for [Any] never spill.
+	Spill
+	// Keep puts everything on disk, until [Node.Release]. Finish returns once it is durable,
+	// and consumers read it through [Node.OpenReplay], as often as they need. Of the
+	// endpoints in [OutputConfig.To], only the subtasks count. Sync, SetConsumers and
+	// SetPolicy are refused.
+	Keep
+)
+
+// Further causes of an [Error].
+var (
+	// ErrDisk means that a file could not be written or read, or is damaged. The message
+	// names it.
+	ErrDisk = store.ErrDisk
+	// ErrQuota means that an output needs more than [Config.SpillLimit] leaves it.
+	ErrQuota = store.ErrQuota
+	// ErrNotKept means that an output to be replayed has been released, or was never finished.
+	ErrNotKept = store.ErrNotKept
+)
+
+const defaultSpillTimeout = time.Minute
+
+func (c *Config) openDir(name string) (*store.Dir, error) {
+	switch {
+	case c.SpillLimit < 0:
+		return nil, invalid("SpillLimit is negative")
+	case c.SpillDir == "":
+		return nil, nil
+	}
+	dir, err := store.Open(cmp.Or(c.files, store.OS), c.SpillDir, name, c.SpillLimit)
+	if err != nil {
+		return nil, fmt.Errorf("node %q: %w", name, err)
+	}
+	return dir, nil
+}
+
+// openCore opens the output, with a log if it is to have one.
+func (o *Output) openCore(cfg *OutputConfig, core outbound.Config, to []fault.Endpoint) (err error) {
+	n := o.node
+	core.Use, core.SpillTimeout = outbound.Use(cfg.Storage), cmp.Or(cfg.SpillTimeout, defaultSpillTimeout)
+	switch {
+	case cfg.Storage == NoStorage:
+	case cfg.Storage > Keep:
+		err = invalid("there is no storage %d", cfg.Storage)
+	case n.dir == nil:
+		err = invalid("Storage is set, and the node has no SpillDir")
+	case cfg.Storage == Spill:
+		core.Log, err = n.dir.Spill()
+	case cfg.Reroute:
+		err = invalid("an output that is kept cannot be load-routed, and so cannot reroute")
+	default:
+		o.kept, core.OpenTimeout = slices.Clone(to), -1
+		core.Log, err = n.keep(cfg, to)
+	}
+	if err == nil {
+		o.core, err = n.core.OpenOutput(core, to, o.supply)
+	}
+	return err
+}
+
+// keep begins a kept output. Its consumers may turn up anywhere, so it has them all on its own node.
+func (n *Node) keep(cfg *OutputConfig, to []fault.Endpoint) (*store.Log, error) {
+	m := store.Manifest{
+		Key:   store.Key{Exchange: cfg.Exchange, Attempt: cfg.Attempt, Subtask: cfg.Subtask},
+		Codec: uint8(cfg.Compression), BufferSize: n.bufferSize,
+	}
+	listed := make(map[int]bool, len(to))
+	for i, e := range to {
+		if listed[e.Subtask] {
+			return nil, invalid("consumer %d is listed twice, and those of a kept output are told apart by subtask alone", e.Subtask)
+		}
+		listed[e.Subtask], to[i].Node = true, n.name
+		m.Channels = append(m.Channels, store.Channel{Consumer: e.Subtask})
+	}
+	return n.dir.Keep(m)
+}
+
+// notKept refuses a call that makes no sense for an output that is kept.
+func (o *Output) notKept(call string) error {
+	if o.kept != nil {
+		return o.id.wrap(invalid("%s needs consumers, and an output that is kept has none until it has finished", call))
+	}
+	return nil
+}
+
+// A KeptOutput is an output that was finished under [Keep], and has not been released.
+type KeptOutput struct {
+	Exchange string
+	Attempt  uint64
+	Subtask  int
+	Bytes    int64          // on disk
+	Records  map[int]uint64 // by the consumer's subtask
+}
+
+// Kept lists the node's kept outputs, with those that an earlier process of the same name left
+// in its [Config.SpillDir]. Any that cannot be read are named in the error, beside the list of
+// the others.
+func (n *Node) Kept() ([]KeptOutput, error) {
+	if n.dir == nil {
+		return nil, nil
+	}
+	manifests, err := n.dir.List()
+	all := convert(manifests, func(m *store.Manifest) KeptOutput {
+		k := KeptOutput{m.Exchange, m.Attempt, m.Subtask, m.Bytes(), make(map[int]uint64, len(m.Channels))}
+		for _, c := range m.Channels {
+			k.Records[c.Consumer] = c.Records
+		}
+		return k
+	})
+	slices.SortFunc(all, func(a, b KeptOutput) int {
+		return cmp.Or(cmp.Compare(a.Exchange, b.Exchange), cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.Subtask, b.Subtask))
+	})
+	return all, err
+}
+
+// Release deletes what this node keeps of one attempt of an exchange, if anything. Consumers
+// that are still reading it fail. Outputs that have not finished are left alone.
+func (n *Node) Release(exchange string, attempt uint64) error {
+	if n.dir == nil {
+		return nil
+	}
+	err := n.dir.Release(exchange, attempt)
+	n.replays.stop(exchange, attempt)
+	return err
+}
+
+func (n *Node) onDisk() int64 {
+	if n.dir == nil {
+		return 0
+	}
+	return n.dir.Used()
+}
+
+func (n *Node) closeDir() error {
+	if n.dir == nil {
+		return nil
+	}
+	return n.dir.Close()
+}
