@@ -100,7 +100,7 @@ func TestInputFlagsThatCannotWorkAreRefused(t *testing.T) {
 		"--key a --sort --ack line -- cat":            "does not go with --ack",
 		"--key a --sort-by c:n":                       `no column "c"`,
 		"--key a --sort-by a --sort-by b":             `write --sort-by "a,b"`,
-		"--key a --spill tmp":                         "does not sort",
+		"--key a --spill-limit 1GiB":                  "needs --spill",
 		"--map=":                                      "--map is empty",
 		"--map cat --key a":                           "set --format",
 		"--map cat -o out --resume --ack line -- cat": "without --map",

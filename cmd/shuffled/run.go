@@ -16,6 +16,8 @@ import (
 // maxNodes bounds embedded nodes, each of which has a pool and event loops.
 const maxNodes = 256
 
+const spillLimitHelp = "let at most `SIZE` wait in the --spill folder (default: no limit)"
+
 type runFlags struct {
 	exchange    config.Exchange
 	layout      job.Layout
@@ -77,7 +79,8 @@ func (f *runFlags) add(cmd *cobra.Command) {
 	flags.Var(&f.key, "key", "route by `K`: a column's name or number, a JSON path or a field's number, or several with commas between")
 	flags.BoolVar(&e.Sort, "sort", false, "give each worker its records grouped by key, in the order of the keys' bytes")
 	flags.Var(&f.sortBy, "sort-by", "sort, and within a key by `K`; K:n compares numbers, K:r reverses, K:nr does both")
-	flags.StringVar(&e.Spill, "spill", "", "sort what does not fit in memory in `DIR` (default: the temporary folder)")
+	flags.StringVar(&e.Spill, "spill", "", "let records for a worker that is behind wait in `DIR`, so that the others go on; --sort sorts there")
+	flags.Var(&e.SpillLimit, "spill-limit", spillLimitHelp)
 	addTableFlags(cmd, &f.keys)
 	addKeyTypeFlag(cmd, &f.keys)
 	flags.StringVar(&e.Dir, "out-dir", "", "write each worker's output to `DIR`/part-00000 and so on")

@@ -58,7 +58,7 @@ same workers.
 			if err := f.input.settle(&o, args[2:]); err != nil {
 				return err
 			}
-			node, err := daemon.Dial(cfg)
+			node, err := daemon.DialToSend(cfg, o.Exchange)
 			if err != nil {
 				return err
 			}
@@ -75,6 +75,8 @@ same workers.
 	cmd.Flags().StringVar(&f.sender, "sender", "0/1", "be sender `I/N` of the job, counting from 0")
 	cmd.Flags().StringVar(&f.own.Format, "format", "", "read records as `F`: lines, csv, tsv or jsonl (default: the exchange's)")
 	cmd.Flags().StringVar(&f.own.Delimiter, "delimiter", "", "split columns at the character `C` (default: the exchange's)")
+	cmd.Flags().StringVar(&f.own.Spill, "spill", "", "let records for a worker that is behind wait in `DIR`, so that the others go on (default: the exchange's)")
+	cmd.Flags().Var(&f.own.SpillLimit, "spill-limit", spillLimitHelp)
 	f.input.add(cmd, &f.own)
 	f.output.add(cmd, &f.own)
 	complete(cmd, map[string][]string{"format": {"lines", "csv", "tsv", "jsonl"}})
@@ -93,6 +95,8 @@ func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange str
 	override(cmd, "no-header", &e.NoHeader, f.own.NoHeader)
 	override(cmd, "skip-rows", &e.SkipRows, f.own.SkipRows)
 	override(cmd, "keep-order", &e.KeepOrder, f.own.KeepOrder)
+	override(cmd, "spill", &e.Spill, f.own.Spill)
+	override(cmd, "spill-limit", &e.SpillLimit, f.own.SpillLimit)
 	override(cmd, "rejects", &e.Rejects, f.own.Rejects)
 	if err := cmp.Or(f.output.settle(cmd, &e), e.Validate()); err != nil {
 		return sender.Options{}, err

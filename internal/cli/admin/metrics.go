@@ -45,6 +45,7 @@ var (
 	stuckDesc    = describe("worker_stuck_seconds", "The longest that a running worker has now had work and made no progress.", "exchange")
 	queuedDesc   = describe("queued_bytes", "Records that have arrived and wait for their workers.", "exchange")
 	creditDesc   = describe("credit_bytes", "Room that workers have announced and senders have not used.", "exchange")
+	spilledDesc  = describe("spilled_bytes", "What the senders of running jobs have on disk, for the workers of any node.", "exchange")
 	blockedDesc  = describe("blocked_seconds_total",
 		"Time held up, summed over workers: waiting for a worker, or its output waiting for credit, the watermark or the pool.", "exchange", "cause")
 
@@ -98,6 +99,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		gauge(stuckDesc, l.stuck, name)
 		gauge(queuedDesc, float64(l.queued), name)
 		gauge(creditDesc, float64(l.credit), name)
+		gauge(spilledDesc, float64(l.spilled), name)
 		counter(endedDesc, float64(t.succeeded), name, "succeeded")
 		counter(endedDesc, float64(t.failed), name, "failed")
 		counter(recordsDesc, float64(t.records), name)
@@ -129,6 +131,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 type levels struct {
 	jobs, workers  int
 	queued, credit uint64
+	spilled        uint64
 	stuck          float64
 }
 
@@ -146,6 +149,11 @@ func (m *Monitor) byExchange() (map[string]totals, map[string]levels) {
 		t, l := counts[name], now[name]
 		j.addTo(&t)
 		l.jobs++
+		for _, h := range j.senders {
+			if !h.gone {
+				l.spilled += h.OnDisk
+			}
+		}
 		for _, w := range j.workers {
 			s := w.status("")
 			l.workers++

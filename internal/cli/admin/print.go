@@ -109,7 +109,11 @@ func (j *JobStatus) writeText(t io.Writer, brief bool) {
 		fmt.Fprintf(t, "  and %s more workers, which are listed when this is piped, as to less\n", whole(uint64(rest)))
 	}
 	for _, s := range j.Senders {
-		fmt.Fprintf(t, "  sender %d: %s records, now %s/s, waiting to send %s of the time\n", s.Index, whole(s.Records), rate(s.Rate), percent(s.Blocked))
+		fmt.Fprintf(t, "  sender %d: %s records, now %s/s, waiting to send %s of the time", s.Index, whole(s.Records), rate(s.Rate), percent(s.Blocked))
+		if s.OnDisk > 0 {
+			fmt.Fprintf(t, ", %s on disk", humanize.IBytes(s.OnDisk))
+		}
+		fmt.Fprintln(t)
 	}
 }
 

@@ -61,6 +61,7 @@ func (m *senderMeter) report() *report {
 
 	status := SenderStatus{
 		Index: m.sender.Index, Records: records, Rejected: rejected, Rate: rate, Blocked: shares[0], Writing: shares[1], Age: now.Sub(m.began).Seconds(),
+		OnDisk: uint64(stats.OnDisk),
 	}
 	if m.sender.Keys != nil {
 		status.Keys, status.Sample = m.sender.Keys.frequent(now, records)

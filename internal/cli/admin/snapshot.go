@@ -113,6 +113,9 @@ type SenderStatus struct {
 	// Silent is how long ago it said so, or 0 if it has ended.
 	Silent float64 `json:"silent_seconds"`
 
+	// OnDisk is what waits in its spill folder for workers that are behind.
+	OnDisk uint64 `json:"spilled_bytes,omitempty"`
+
 	Rejected uint64  `json:"rejected,omitempty"`
 	Age      float64 `json:"age_seconds,omitempty"`
 }

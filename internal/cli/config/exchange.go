@@ -10,6 +10,7 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/format"
 	"github.com/shuffled/shuffled/internal/cli/keying"
+	"github.com/shuffled/shuffled/internal/yamlfile"
 )
 
 // The routes, spelt as in flags and files.
@@ -50,7 +51,9 @@ type Exchange struct {
 
 	Sort   bool   `yaml:"sort"` // see Sorted
 	SortBy string `yaml:"sort-by"`
-	Spill  string `yaml:"spill"` // on each node
+
+	Spill      string        `yaml:"spill"` // see Spills; for sorting, it is on each node
+	SpillLimit yamlfile.Size `yaml:"spill-limit"`
 
 	Exec      []string `yaml:"exec"`
 	Ack       string   `yaml:"ack"`
@@ -95,7 +98,7 @@ func (e *Exchange) Validate() error {
 		e.Route = cmp.Or(e.Route, RouteKey)
 	}
 	e.Route, e.Compress = cmp.Or(e.Route, RouteLoad), cmp.Or(e.Compress, "none")
-	return cmp.Or(e.checkValues(), e.checkFormat(), e.checkKey(), e.checkSort(), e.checkAck(), e.checkFailures(), e.checkOutput())
+	return cmp.Or(e.checkValues(), e.checkFormat(), e.checkKey(), e.checkSort(), e.checkSpill(), e.checkAck(), e.checkFailures(), e.checkOutput())
 }
 
 func (e *Exchange) checkValues() error {

@@ -6,8 +6,6 @@ func (e *Exchange) Sorted() bool { return e.Sort || e.SortBy != "" }
 func (e *Exchange) checkSort() error {
 	name, _ := firstGiven(given{"sort-by", e.SortBy != ""}, given{"sort", e.Sort})
 	switch {
-	case !e.Sorted() && e.Spill != "":
-		return blame("spill", "--spill is the folder in which --sort keeps its runs, and the job does not sort")
 	case !e.Sorted():
 	case e.Route != RouteKey:
 		return blame(name, "--%s groups records by key, so it needs --key, or --route key for whole records", name)

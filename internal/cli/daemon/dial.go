@@ -8,6 +8,7 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/certs"
 	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/internal/cli/job/sender"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -15,12 +16,15 @@ import (
 const askerLiveness = 3 * time.Second
 
 // Dial returns a node for a sender. It only dials, and its name is new.
-func Dial(cfg *config.Config) (*transport.Node, error) {
+func Dial(cfg *config.Config) (*transport.Node, error) { return DialToSend(cfg, new(config.Exchange)) }
+
+// DialToSend is Dial for a sender whose records may have to wait on disk.
+func DialToSend(cfg *config.Config, e *config.Exchange) (*transport.Node, error) {
 	id, err := certs.ForClient(cfg.TLS)
 	if err != nil {
 		return nil, ConfigError{err}
 	}
-	return transport.NewNode(settings(cfg, newName(config.ClientSuffix), id, nil))
+	return transport.NewNode(sender.Spilling(settings(cfg, newName(config.ClientSuffix), id, nil), e))
 }
 
 // DialToDrain is Dial for one who drains nodes.

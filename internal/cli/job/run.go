@@ -50,7 +50,7 @@ func Run(ctx context.Context, l Layout, o sender.Options) (sender.Counts, error)
 	if l.Memory >= 8*wideBuffers*need && e.Ack == "" && !e.ByLoad() {
 		settings.BufferSize = wideBuffers * buffer.DefaultSize
 	}
-	own, err := transport.NewNode(settings)
+	own, err := transport.NewNode(sender.Spilling(settings, e))
 	if err != nil {
 		return sender.Counts{}, err
 	}
@@ -105,7 +105,7 @@ func (l Layout) need(e *config.Exchange, files int) yamlfile.Size {
 	}
 	for i := range producers {
 		first, end := router.Pointwise(i, producers, l.Workers)
-		sending += output(end - first)
+		sending += transport.OutputConfig{To: make([]transport.Endpoint, end-first), Storage: sender.Storage(e)}.MinBuffers()
 	}
 	if l.Nodes == 0 {
 		return yamlfile.Size(hosting+sending) * buffer.DefaultSize

@@ -97,6 +97,9 @@ func OfSender(cfg *config.Config) yamlfile.Size {
 		if e.Route == config.RouteForward || e.Route == config.RouteRescale || e.Route == config.RouteLoadRescale {
 			data = max(data, workers*output(1, reroute))
 		}
+		if e.Spills() {
+			data *= transport.OutputConfig{Storage: transport.Spill}.MinBuffers() / output(1, false)
+		}
 		nodes := len(slices.Compact(subtasks))
 		// The inputs for replies open first, and borrow: a window each, but no more
 		// than three quarters of what is spare.

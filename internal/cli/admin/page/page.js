@@ -9,7 +9,7 @@ import { patch } from "./patch.js";
  *   jobs: number, omitted_jobs?: number, pool_bytes: number, pool_used_bytes: number}} NodeStatus
  * @typedef {{subtask: number, node: string, records: number, records_per_second: number, share: number,
  *   credit_bytes: number, queued_bytes: number, busy: number, stuck_seconds: number, output_held: number}} WorkerStatus
- * @typedef {{index: number, records: number, records_per_second: number, blocked: number}} SenderStatus
+ * @typedef {{index: number, records: number, records_per_second: number, blocked: number, spilled_bytes?: number}} SenderStatus
  * @typedef {{limit: string, reason: string, worker?: {subtask: number},
  *   hot_key?: {key: string, subtask: number, share: number}}} Verdict
  * @typedef {{exchange: string, job: string, route: string, age_seconds: number, records: number,
@@ -186,7 +186,7 @@ function workersPart(job) {
 function sendersPart({ senders }) {
   const shown = senders.length > SENDERS_SHOWN ? senders.toSorted((a, b) => b.blocked - a.blocked).slice(0, SENDERS_SHOWN) : senders;
   const lines = shown.map((s) => keyed(`sender ${s.index}`, element("p", "quiet",
-    `Sender ${s.index}: ${number(s.records)} records, now ${number(s.records_per_second)}/s, waiting to send ${percent(s.blocked)} of the time.`)));
+    `Sender ${s.index}: ${number(s.records)} records, now ${number(s.records_per_second)}/s, waiting to send ${percent(s.blocked)} of the time${s.spilled_bytes ? `, ${bytes(s.spilled_bytes)} on disk` : ""}.`)));
   const rest = senders.length - shown.length;
   return rest ? [...lines, keyed("senders", element("p", "quiet", `${rest} more wait no longer than these.`))] : lines;
 }

@@ -50,7 +50,7 @@ func (j *hosted) openTasks() (err error) {
 			return err
 		}
 	}
-	if e.Spill != "" {
+	if e.Sorted() && e.Spill != "" {
 		if err := sorter.CheckDir(e.Spill); err != nil {
 			return err
 		}

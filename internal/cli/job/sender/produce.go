@@ -51,6 +51,7 @@ func (p *producer) open() (err error) {
 	cfg := transport.OutputConfig{
 		Exchange: protocol.DataExchange(e.Name, s.Job), Subtask: s.Sender + p.index,
 		Compression: compressions[e.Compress], Reroute: s.spec.Reroute,
+		Storage: Storage(e), SpillTimeout: -1, // at the limit a job waits for its workers, as it does without --spill
 	}
 	first, end := 0, len(s.workers)
 	if protocol.Pointwise(e) {
