@@ -8,6 +8,7 @@
 //
 //	tables.go       the data, and the plain computation
 //	coordinator.go  starting, cancelling and retrying a query
+//	staged.go       with -staged: one stage after another, through the disk
 //	plan.go         the exchanges, and each node's ends of them
 //	operators.go    scan, hash join, grouped sum and merge
 //	batches.go      Arrow's record batches as records
@@ -18,6 +19,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
@@ -30,18 +32,19 @@ import (
 )
 
 func main() {
-	q := query{id: "q1"}
+	q := query{id: rand.Text()}
 	flag.IntVar(&q.orders, "orders", 1_000_000, "rows of the orders table")
 	flag.IntVar(&q.customers, "customers", 50_000, "rows of the customers table")
 	flag.IntVar(&q.cities, "cities", 5_000, "how many cities the customers live in")
 	flag.IntVar(&q.limit, "limit", 10, "rows of the answer")
+	dir := flag.String("staged", "", "run the stages one after another, and keep their outputs in this `folder`")
 	flag.Parse()
-	if err := demonstrate(q); err != nil {
+	if err := demonstrate(q, *dir); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func demonstrate(q query) error {
+func demonstrate(q query, dir string) (err error) {
 	if min(q.orders, q.limit) < 0 || min(q.customers, q.cities) < 1 {
 		return errors.New("there must be a customer and a city, and no count can be negative")
 	}
@@ -49,7 +52,7 @@ func demonstrate(q query) error {
 	defer stop()
 	var nodes []*transport.Node
 	for _, name := range []string{"a", "b", "c"} {
-		node, err := transport.NewNode(transport.Config{Name: name, Listen: "127.0.0.1:0"})
+		node, err := transport.NewNode(transport.Config{Name: name, Listen: "127.0.0.1:0", SpillDir: dir})
 		if err != nil {
 			return err
 		}
@@ -61,7 +64,12 @@ func demonstrate(q query) error {
 		nodes = append(nodes, node)
 	}
 
-	answer, _, err := q.run(ctx, nodes)
+	var answer []row
+	if dir == "" {
+		answer, _, err = q.run(ctx, nodes)
+	} else {
+		answer, err = q.staged(nodes).run(ctx)
+	}
 	if err != nil {
 		return err
 	}

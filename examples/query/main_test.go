@@ -39,8 +39,10 @@ func mustAnswer(t *testing.T, q query, nodes []*transport.Node) (attempts uint64
 }
 
 func TestTheCommandAgreesWithItself(t *testing.T) {
-	if err := demonstrate(medium(0)); err != nil {
-		t.Fatal(err)
+	for _, dir := range []string{"", t.TempDir()} {
+		if err := demonstrate(medium(0), dir); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 
