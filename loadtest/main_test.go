@@ -54,7 +54,7 @@ func TestBuiltinsLoseNothing(t *testing.T) {
 			t.Parallel()
 			args := []string{name, "--scale", "0.02", "--repeats", "1", "--json"}
 			// The widest runs take long under the race detector.
-			if only := map[string]string{"wide": "64x64", "chaos": "run"}[name]; only != "" {
+			if only := map[string]string{"wide": "64x64", "chaos": "run", "spill": "saturated,file,keep"}[name]; only != "" {
 				args = append(args, "--only", only)
 			}
 			out, _ := loadtest(t, 0, args...)

@@ -38,6 +38,13 @@ type findings struct {
 func conduct(ctx context.Context, w *scenario.Workload, o Options) (found *findings, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, w.End()+patience,
 		fmt.Errorf("not finished %v after its end; records are stuck", patience))
+	if w.UsesDisk() {
+		if o.folder, err = os.MkdirTemp("", "loadtest-"); err != nil {
+			cancel()
+			return nil, err
+		}
+		defer os.RemoveAll(o.folder)
+	}
 	var nodes []*node
 	defer func() {
 		if err != nil && ctx.Err() != nil {

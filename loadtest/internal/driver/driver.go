@@ -35,6 +35,7 @@ type Options struct {
 	Starting func(run string, length time.Duration)
 
 	program string // the present run's
+	folder  string // and where its nodes may write, if they need to
 }
 
 // A sample is what one repeat of one run measured.

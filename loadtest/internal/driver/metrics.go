@@ -86,6 +86,7 @@ func (f *findings) measure() (result.Run, error) {
 	f.measureBarriers(m)
 	f.measureOpening(m)
 	f.measureRepeats(m)
+	f.measureStorage(m)
 	f.measureQueries(m)
 	err := f.measureKeys(m)
 	maps.DeleteFunc(m, func(_ string, v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) })

@@ -97,7 +97,7 @@ func startNodes(ctx context.Context, w *scenario.Workload, o Options) (nodes []*
 		if slices.Contains(remote, name) {
 			continue
 		}
-		child, err := harness.StartProgram(ctx, o.program, worker.Args(hosts.Here, hosts.There, loopback)...) // proxies are on loopback
+		child, err := harness.StartProgram(ctx, o.program, o.args(hosts.Here, hosts.There, loopback)...) // proxies are on loopback
 		if err != nil {
 			return nodes, err
 		}
@@ -116,7 +116,7 @@ func startAtEnds(ctx context.Context, w *scenario.Workload, o Options, remote []
 		}
 		n := &node{name: name}
 		if err := here.Do(func() (err error) {
-			n.Child, err = harness.StartProgram(ctx, o.program, worker.Args(here.Addr, there.Addr)...)
+			n.Child, err = harness.StartProgram(ctx, o.program, o.args(here.Addr, there.Addr)...)
 			return err
 		}); err != nil {
 			return nodes, err

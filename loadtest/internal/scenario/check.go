@@ -31,7 +31,7 @@ const (
 )
 
 var (
-	stacks = []string{Shuffled, TCP, Bufio, Creditless}
+	stacks = []string{Shuffled, TCP, Bufio, Creditless, File}
 	routes = []string{Forward, Rebalance, Rescale, Load, LoadRescale, Key, Bucket, Broadcast, LeastBacklog}
 	tables = []string{TableDefault, TableLocal, TableFlink, TableModulo}
 	codecs = []string{"none", "s2", "zstd"}
@@ -84,7 +84,7 @@ func (w *Workload) Check() error {
 
 func (w *Workload) check() *flaw {
 	// Each step relies on the bounds that the earlier ones have checked.
-	for _, step := range []func() *flaw{w.checkShape, w.checkValues, w.checkFaults, w.checkTogether, w.checkQueries, w.checkBaseline, w.checkOther} {
+	for _, step := range []func() *flaw{w.checkShape, w.checkValues, w.checkFaults, w.checkTogether, w.checkQueries, w.checkStorage, w.checkBaseline, w.checkOther} {
 		if f := step(); f != nil {
 			return f
 		}
@@ -205,7 +205,7 @@ func (w *Workload) checkBaseline() *flaw {
 	return cmp.Or(
 		lacks(w.Route == Forward, "route", "needs route: forward"),
 		lacks(len(w.Stages) == 0, "stages", "has no stages"),
-		lacks(len(w.Producers) == 1 && len(w.Consumers) == 1 && len(w.Nodes()) == 2, "consumers", "needs the producers on one node and the consumers on another"),
+		lacks(w.Stack == File || len(w.Producers) == 1 && len(w.Consumers) == 1 && len(w.Nodes()) == 2, "consumers", "needs the producers on one node and the consumers on another"),
 		lacks(!w.Has(DoCut, DoDiscard, DoFlip), "faults", "cannot mend a broken link"),
 		lacks(!w.Checksums, "checksums", "has no checksums"),
 		lacks(w.Compress == "none", "compress", "does not compress"),

@@ -53,6 +53,11 @@ var Metrics = map[string]result.Unit{
 	"heap":        result.Bytes,
 	"heap-growth": result.Bytes,
 
+	"spilled":     result.Bytes,
+	"write-bytes": result.BytesPerSecond,
+	"read-rate":   result.PerSecond,
+	"descriptors": result.Number,
+
 	"follow": result.Seconds,
 	"settle": result.Seconds,
 	"kept":   result.Fraction,

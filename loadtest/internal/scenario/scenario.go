@@ -75,6 +75,7 @@ type Workload struct {
 	TLS       bool          `yaml:"tls"`
 	Compress  string        `yaml:"compress"`
 	Reroute   bool          `yaml:"reroute"`
+	Storage   string        `yaml:"storage"`
 	Buffer    Size          `yaml:"buffer"`
 
 	// Other is a second exchange on the same nodes. See [Scenario.Resolve].

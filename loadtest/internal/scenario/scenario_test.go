@@ -28,7 +28,7 @@ func TestBuiltinsHaveTargetsAndAreShort(t *testing.T) {
 			t.Fatal(err)
 		}
 		limit := 36 * time.Second // the rest of 40 s is for starting processes and verifying
-		if name == "wide" || name == "queries" {
+		if name == "spill" || name == "wide" || name == "queries" {
 			limit *= 2
 		}
 		if s.Name != name || s.About == "" || len(s.Checks) == 0 || s.Length() > limit {

@@ -60,6 +60,7 @@ type Produced struct {
 	// Switches and Barriers have the number of records written before each rescale
 	// and each checkpoint.
 	Switches, Barriers []uint64
+	Stored             time.Duration // when all of it was durable, if it is kept
 }
 
 // Consumed is what one consumer read.
@@ -113,4 +114,6 @@ type Traffic struct {
 	// high watermark plus one batch.
 	Unsent, UnsentLimit int64
 	Rerouted            uint64 // records unconfirmed when their consumer died
+	Spilled             uint64 // bytes of records written to disk
+	Descriptors         int64  // the most that were open, with storage
 }

@@ -40,7 +40,10 @@ func (n *shuffledNode) openProducer(ctx context.Context, s *Source) (func() erro
 		if err := s.Run(w); err != nil {
 			return err
 		}
-		return out.Finish(ctx)
+		if err := out.Finish(ctx); err != nil || n.Storage != scenario.Keep {
+			return err
+		}
+		return n.announceKept(ctx, s)
 	}, nil
 }
 

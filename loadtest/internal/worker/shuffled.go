@@ -40,6 +40,7 @@ type shuffledNode struct {
 func runShuffled(ctx context.Context, j *Job) error {
 	node, err := transport.NewNode(transport.Config{
 		Name: j.Node, Listen: j.ListenAddr(), Memory: int64(j.Memory), Latency: j.Latency, Checksums: j.Checksums, TLS: j.TLSConfig,
+		SpillDir: folder,
 	})
 	if err != nil {
 		return err
@@ -87,11 +88,16 @@ func runShuffled(ctx context.Context, j *Job) error {
 		return err
 	}
 	j.opening = j.Clock.Now() - time.Since(opening)
+	descriptors := func() int64 { return 0 }
+	if j.UsesDisk() {
+		descriptors = watchDescriptors(ctx)
+	}
 	if err := Together(n.tasks...); err != nil {
 		return err
 	}
 	j.peakRSS = measure.PeakRSS() // first, since a snapshot of every channel takes memory
 	j.traffic = n.countTraffic()
+	j.traffic.Descriptors = descriptors()
 	return nil
 }
 
@@ -137,6 +143,9 @@ func (n *shuffledNode) add(task func() error, err error) error {
 
 // openConsumers opens the consumers that are there at the start, and the stages.
 func (n *shuffledNode) openConsumers(ctx context.Context) error {
+	if n.Storage == scenario.Keep {
+		return n.openReplays(ctx)
+	}
 	for _, s := range n.Sinks {
 		if err := n.add(n.openConsumer(ctx, s)); err != nil {
 			return err
@@ -172,7 +181,7 @@ func (n *shuffledNode) openOutput(ctx context.Context, layer, subtask int) (*tra
 	}
 	out, err := n.node.OpenOutput(ctx, transport.OutputConfig{
 		Exchange: n.exchange(layer + 1), Subtask: subtask, To: n.layers[layer+1][first:end],
-		Compression: compressions[n.Compress], Reroute: n.Reroute,
+		Compression: compressions[n.Compress], Reroute: n.Reroute, Storage: storages[n.Storage],
 	})
 	if err == nil {
 		n.outputs = append(n.outputs, out)
@@ -223,6 +232,7 @@ func (n *shuffledNode) countTraffic() Traffic {
 	for _, out := range n.outputs {
 		stats := out.Stats()
 		t.Rerouted += stats.Rerouted
+		t.Spilled += stats.Spilled
 		for _, c := range stats.Channels {
 			if c.Local {
 				t.Local += c.Bytes

@@ -45,6 +45,7 @@ type Source struct {
 	job                *Job
 	next               measure.ID
 	switches, barriers []uint64
+	stored             time.Duration
 }
 
 func newSource(j *Job, subtask int) *Source {
@@ -153,5 +154,5 @@ func (s *Source) switched() { s.switches = append(s.switches, s.next.Seq()) }
 func (s *Source) checkpointed() { s.barriers = append(s.barriers, s.next.Seq()) }
 
 func (s *Source) produced() Produced {
-	return Produced{Subtask: s.Subtask, Records: s.next.Seq(), Switches: s.switches, Barriers: s.barriers}
+	return Produced{Subtask: s.Subtask, Records: s.next.Seq(), Switches: s.switches, Barriers: s.barriers, Stored: s.stored}
 }

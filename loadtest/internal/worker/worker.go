@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shuffled/shuffled/loadtest/internal/harness"
@@ -36,6 +37,7 @@ func Stacks() map[string]Stack {
 		scenario.TCP:        Stream(sendRaw, receiveRaw),
 		scenario.Bufio:      Stream(SendBuffered, ReceiveBuffered),
 		scenario.Creditless: runCreditless,
+		scenario.File:       runFile,
 	}
 }
 
@@ -58,6 +60,10 @@ func Intercept(stacks map[string]Stack) {
 	harness.Serve(lifetime, func(ctx context.Context, conn *harness.Conn) error {
 		var hosts []netip.Addr
 		for _, arg := range os.Args[2:] {
+			if path, ok := strings.CutPrefix(arg, FolderArg); ok {
+				folder = path
+				continue
+			}
 			host, err := netip.ParseAddr(arg)
 			if err != nil {
 				return err
@@ -92,6 +98,9 @@ func serve(ctx context.Context, conn *harness.Conn, hosts []netip.Addr, stacks m
 	}
 	job, err := newJob(ctx, conn, hosts, a)
 	if err != nil {
+		return err
+	}
+	if err := job.checkFolder(); err != nil {
 		return err
 	}
 	if err := stack(ctx, job); err != nil {

@@ -45,6 +45,11 @@ func flinkSettings(w *scenario.Workload) map[string]string {
 		"taskmanager.network.adaptive-partitioner.enabled": strconv.FormatBool(w.Stack != Flink),
 	}
 	switch {
+	case w.Storage == scenario.Keep:
+		s["execution.runtime-mode"], s["pipeline.max-parallelism"] = "BATCH", strconv.Itoa(router.DefaultGroups)
+		s["execution.sorted-inputs.enabled"], s["execution.batch-state-backend.enabled"] = "false", "false"
+		s["taskmanager.network.compression.codec"], s["taskmanager.network.sort-shuffle.min-buffers"] = "NONE", "2048"
+		s["taskmanager.memory.network.min"], s["taskmanager.memory.network.max"] = "256mb", "256mb"
 	case w.Stack == FlinkStock:
 	case w.Route == scenario.Key:
 		pairs, segment := w.Producers.Count()*w.Consumers.Count(), min(flinkOutputMemory/w.Consumers.Count(), 256<<10)
@@ -66,7 +71,7 @@ func flinkSettings(w *scenario.Workload) map[string]string {
 func flinkJob(w *scenario.Workload) flink.Job {
 	job := flink.Job{
 		Producers: w.Producers.Count(), Size: int(w.Size), Rate: w.Offered(), Costs: make([]time.Duration, w.Consumers.Count()),
-		Warmup: w.Warmup, End: w.End(), Bin: measure.Bin, Settings: flinkSettings(w),
+		Warmup: w.Warmup, End: w.End(), Bin: measure.Bin, Settings: flinkSettings(w), Records: w.Records,
 	}
 	if w.Route == scenario.Key {
 		job.Keys = w.Keys
@@ -118,6 +123,9 @@ func (b *Bench) runFlink(w *scenario.Workload) (result.Run, error) {
 		run := o.Measure(w)
 		run.Metrics["remote"] = float64(o.RemoteBytes) / float64(o.RemoteBytes+o.LocalBytes)
 		run.Metrics["jit"] = o.Compiling.Seconds() / w.Duration.Seconds()
+		if elapsed := o.Elapsed.Seconds(); w.Records > 0 {
+			run.Metrics["elapsed"], run.Metrics["rate"], run.Metrics["jit"] = elapsed, float64(o.Sent)/elapsed, o.Compiling.Seconds()/elapsed
+		}
 		if run.Metrics["jit"] <= warmJIT || attempt == maxAttempts {
 			return run, nil
 		}

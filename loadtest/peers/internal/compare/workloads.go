@@ -81,6 +81,11 @@ func Workloads() []Workload {
 		keyed(2, 500*time.Millisecond, []target{over("rate", 1, Timely)}, Timely),
 		keyed(64, time.Second, wide),
 		keyed(256, 2*time.Second, wide),
+		{
+			Name: "batch", About: "4 GiB in records of 100 B, written to disk by key and then read by 256 consumers",
+			scenario: "spill", run: "keep-4GiB", duration: 2 * time.Minute, repeats: 1,
+			peers: []string{Flink}, show: []string{"rate", "elapsed"}, targets: []target{over("rate", 3, Flink)},
+		},
 	}
 }
 

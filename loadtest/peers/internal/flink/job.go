@@ -24,6 +24,8 @@ type Job struct {
 	End      time.Duration     `json:"end"`
 	Bin      time.Duration     `json:"bin"`      // the resolution of timelines
 	Settings map[string]string `json:"settings"` // Flink's configuration
+	// Records, unless zero, makes it a batch job of so many, whose consumers run afterwards.
+	Records int64 `json:"records"`
 }
 
 // Outcome is what a job did.
@@ -34,6 +36,8 @@ type Outcome struct {
 	RemoteBytes, LocalBytes, LoopbackBytes int64
 	// Compiling is the time that the JIT compiler spent after the warm-up.
 	Compiling time.Duration
+	// Elapsed is the time from the first record until the last consumer had ended.
+	Elapsed time.Duration
 }
 
 func (o *Outcome) verify(job Job) error {
@@ -45,6 +49,9 @@ func (o *Outcome) verify(job Job) error {
 	wantRemote, mayBeLocal := payload, int64(0)
 	if job.Keys > 0 {
 		wantRemote, mayBeLocal = payload*45/100, o.RemoteBytes*55/45
+	}
+	if job.Records > 0 { // Flink places these consumers itself
+		wantRemote, mayBeLocal = 0, o.LocalBytes
 	}
 	if o.LocalBytes > mayBeLocal || o.RemoteBytes < wantRemote || o.LoopbackBytes < o.RemoteBytes {
 		return fmt.Errorf("flink: too few records cross TCP: of %d bytes, local channels carried %d, remote ones %d, and the loopback interface %d",

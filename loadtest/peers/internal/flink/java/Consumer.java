@@ -27,7 +27,7 @@ final class Consumer implements SinkWriter<byte[]> {
         this.index = index;
         cost = run.spec.costs()[index];
         Arrays.fill(lastId, -1);
-        start = run.awaitStart();
+        start = run.join();
     }
 
     @Override

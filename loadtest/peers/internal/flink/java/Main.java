@@ -28,6 +28,8 @@ import org.apache.flink.util.ExceptionUtils;
  */
 public final class Main {
     private static final String LOOPBACK = "127.0.0.1";
+    /** A batch job's consumers take turns in the slots. */
+    private static final int BATCH_SLOTS = 4;
     private static final ObjectMapper JSON = new ObjectMapper();
 
     record Request(String kind, Run.Spec body) {}
@@ -63,11 +65,14 @@ public final class Main {
     private Run.Outcome run(Run.Spec spec) throws Exception {
         Configuration conf = configuration(spec.settings());
         boolean keyed = spec.keys() > 0;
-        Shape shape = keyed
+        Shape shape = spec.batch()
+                ? new Shape(2, BATCH_SLOTS, spec.settings())
+                : keyed
                 ? new Shape(2, Math.max(spec.producers(), spec.consumers()) / 2, spec.settings())
                 : new Shape(spec.producers() + spec.consumers(), 1, spec.settings());
         MiniCluster cluster = cluster(shape, conf);
 
+        Run run = Run.begin(spec);
         StreamExecutionEnvironment env = new StreamExecutionEnvironment(conf);
         DataStream<byte[]> records = env.fromSource(new Producer.Factory(), WatermarkStrategy.noWatermarks(), "producer",
                         PrimitiveArrayTypeInfo.BYTE_PRIMITIVE_ARRAY_TYPE_INFO)

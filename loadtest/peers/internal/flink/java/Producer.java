@@ -20,6 +20,7 @@ final class Producer implements SourceReader<byte[], SourceSplit> {
     private final double interval = run.spec.rate() > 0 ? 1e9 * run.spec.producers() / run.spec.rate() : 0;
     private final byte[] record = new byte[run.spec.size()];
     private final long firstId;
+    private final long limit = run.spec.batch() ? run.spec.records() / run.spec.producers() : Long.MAX_VALUE;
     private long start;
     private long count;
     private boolean warm;
@@ -37,13 +38,13 @@ final class Producer implements SourceReader<byte[], SourceSplit> {
     @Override
     public InputStatus pollNext(ReaderOutput<byte[]> output) {
         long stamp = 0;
-        if (timed || count % Run.CLOCK_EVERY == 0) {
+        if (timed || count % Run.CLOCK_EVERY == 0 || count == limit) {
             stamp = interval > 0 ? awaitDue() : System.nanoTime() - start;
             if (!warm && stamp >= run.spec.warmup()) {
                 warm = true;
                 run.warmedUp();
             }
-            if (stamp >= run.spec.end()) {
+            if (stamp >= run.spec.end() || count == limit) {
                 run.producerDone(count);
                 return InputStatus.END_OF_INPUT;
             }
@@ -87,7 +88,7 @@ final class Producer implements SourceReader<byte[], SourceSplit> {
 
         @Override
         public Boundedness getBoundedness() {
-            return Boundedness.CONTINUOUS_UNBOUNDED;
+            return Run.current.spec.batch() ? Boundedness.BOUNDED : Boundedness.CONTINUOUS_UNBOUNDED;
         }
 
         @Override

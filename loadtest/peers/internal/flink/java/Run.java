@@ -13,7 +13,12 @@ import java.util.stream.IntStream;
 final class Run {
     /** Mirrors Job in the Go package. A cost is what one consumer spends on a record. */
     record Spec(int producers, int size, double rate, int keys, long[] costs, long warmup, long end, long bin,
-            Map<String, String> settings) {
+            long records, Map<String, String> settings) {
+        /** A batch job's consumers start when its producers have finished. */
+        boolean batch() {
+            return records > 0;
+        }
+
         int consumers() {
             return costs.length;
         }
@@ -28,7 +33,8 @@ final class Run {
     record Received(long count, long behind, long[] timeline, long[] latencies) {}
 
     /** Mirrors Outcome in the Go package. */
-    record Outcome(long sent, List<Received> received, long remoteBytes, long localBytes, long compiling) {}
+    record Outcome(long sent, List<Received> received, long remoteBytes, long localBytes, long compiling,
+            long elapsed) {}
 
     /** A record starts with two words, its producer and number and then its stamp, as in package measure. */
     static final VarHandle WORD = MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
@@ -46,10 +52,12 @@ final class Run {
     private long sent;
     private long compiledAtWarmup;
     private long compiling;
+    private long elapsed;
 
     private Run(Spec spec) {
         this.spec = spec;
-        this.opened = new CyclicBarrier(spec.producers() + spec.consumers(), () -> start = System.nanoTime());
+        this.opened = new CyclicBarrier(spec.producers() + (spec.batch() ? 0 : spec.consumers()),
+                () -> start = System.nanoTime());
         this.received = new AtomicReferenceArray<>(spec.consumers());
     }
 
@@ -69,6 +77,11 @@ final class Run {
         return start;
     }
 
+    /** Is awaitStart for a consumer. */
+    long join() {
+        return spec.batch() ? start : awaitStart();
+    }
+
     synchronized void warmedUp() {
         compiledAtWarmup = compiled();
     }
@@ -78,13 +91,17 @@ final class Run {
         compiling = compiled() - compiledAtWarmup;
     }
 
-    void consumerDone(int index, Received result) {
+    synchronized void consumerDone(int index, Received result) {
         received.set(index, result);
+        elapsed = System.nanoTime() - start;
+        if (spec.batch()) {
+            compiling = compiled() - compiledAtWarmup;
+        }
     }
 
     synchronized Outcome outcome() {
         return new Outcome(sent, IntStream.range(0, received.length()).mapToObj(received::get).toList(),
-                InputBytes.sum("numBytesInRemote"), InputBytes.sum("numBytesInLocal"), compiling);
+                InputBytes.sum("numBytesInRemote"), InputBytes.sum("numBytesInLocal"), compiling, elapsed);
     }
 
     private static long compiled() {
