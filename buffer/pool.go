@@ -3,8 +3,8 @@
 //
 // A [Share] has a minimum that is reserved when it opens and never lent. Three
 // quarters of what the minimums leave is lent in equal parts, worked out anew
-// as shares open and close. The last quarter stays free, so that a new share
-// can open while the others are stuck holding all that they may.
+// as shares open, close and [Share.Join] groups. The last quarter stays free, so
+// that a new share can open while the others are stuck holding all that they may.
 //
 // Buffers are allocated on first use and reused most recent first, so a pool
 // takes only as much memory as it has had in use at once.
@@ -35,13 +35,14 @@ var (
 // A Pool is a fixed number of buffers of one size.
 type Pool struct {
 	size, total int
-	fair        atomic.Int64 // what each share may borrow; written under mu
+	fair        atomic.Int64 // what a share may borrow, times its group's weight; written under mu
 
 	mu        sync.Mutex // guards the rest, and the counts of every Share
 	free      []*Buffer
 	allocated int
 	slab      []byte // is yet to be cut into buffers
-	shares    int
+	weight    int64  // of the groups, and of the open shares that are in none
+	groups    map[string]*group
 	minimums  int // sum of the open shares' minimums, and what is reserved for others
 	borrowed  int // held or reserved beyond the minimums
 	waiting   []*Reservation
@@ -54,7 +55,7 @@ func NewPool(memory int64, size int) *Pool {
 	if size <= 0 {
 		size = DefaultSize
 	}
-	return &Pool{size: size, total: int(max(memory, 0) / int64(size))}
+	return &Pool{size: size, total: int(max(memory, 0) / int64(size)), groups: map[string]*group{}}
 }
 
 // Stats is a snapshot of a pool. All but Size count buffers.
@@ -92,7 +93,7 @@ func (p *Pool) open(minimum, reserved int) (*Share, error) {
 	if need := p.minimums + p.borrowed + minimum - reserved; need > p.total && minimum > reserved {
 		return nil, p.refusal(minimum, need)
 	}
-	p.shares++
+	p.weight += unitWeight
 	p.minimums += minimum - reserved
 	p.redistribute()
 	return &Share{pool: p, minimum: minimum}, nil
@@ -128,7 +129,7 @@ func (p *Pool) lendable() int {
 
 func (p *Pool) redistribute() {
 	p.wake()
-	p.fair.Store(int64(p.lendable() / max(p.shares, 1)))
+	p.fair.Store(int64(p.lendable()) * unitWeight * unitWeight / max(p.weight, unitWeight))
 }
 
 func (p *Pool) wake() {

@@ -2,6 +2,7 @@ package buffer
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/shuffled/shuffled/internal/core/checked"
 )
@@ -13,6 +14,7 @@ type Share struct {
 	from    *Reservation // gave fromReserved of the minimum
 
 	fromReserved int
+	group        atomic.Pointer[group] // written under pool.mu
 
 	// Guarded by pool.mu.
 	held, reserved int
@@ -22,7 +24,7 @@ type Share struct {
 // Limit returns how many buffers the share may hold and reserve at present.
 // After other shares have opened it may hold more than that, and then gets no
 // new ones until it is back under the limit.
-func (s *Share) Limit() int { return s.minimum + int(s.pool.fair.Load()) }
+func (s *Share) Limit() int { return s.minimum + s.fair() }
 
 // Held returns how many buffers the share has taken and not yet released.
 func (s *Share) Held() int {
@@ -79,7 +81,7 @@ func (s *Share) Close() {
 		back := max(0, min(s.fromReserved, p.total-p.minimums-p.borrowed))
 		r.left, p.minimums = r.left+back, p.minimums+back
 	}
-	p.shares--
+	s.leave()
 	p.redistribute()
 }
 
@@ -127,7 +129,7 @@ func (s *Share) room() int {
 	}
 	p := s.pool
 	own := max(0, s.minimum-s.held-s.reserved)
-	return own + max(0, min(int(p.fair.Load())-s.debt(), p.lendable()-p.borrowed))
+	return own + max(0, min(s.fair()-s.debt(), p.lendable()-p.borrowed))
 }
 
 // debt returns the share's part of pool.borrowed.

@@ -60,6 +60,7 @@ func (o *Output) SetConsumers(to []fault.Endpoint, take func(int) (*buffer.Share
 				ch := &t.channels[slot]
 				o.channels[index], t.consumers[slot] = ch, int32(to[index].Subtask)
 				if o.cfg.Reroute {
+					shares[0].Join(o.cfg.Exchange)
 					ch.sideline().keeper = &keeper{arena: memory.NewArena(shares[0], o.env.BufferSize, nil, nil), size: o.env.BufferSize}
 					shares = shares[1:]
 				}

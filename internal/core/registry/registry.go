@@ -115,6 +115,7 @@ func (r *Registry) enter(w *work.List, name string, x *exchange, forget func(*wo
 
 // OpenOutput opens an output without consumers, which takes the share over.
 func (r *Registry) OpenOutput(w *work.List, cfg outbound.Config, share *buffer.Share) (*outbound.Output, error) {
+	share.Join(cfg.Exchange)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	x, err := r.join(w, cfg.Exchange, cfg.Attempt)
@@ -141,6 +142,7 @@ func (r *Registry) OpenOutput(w *work.List, cfg outbound.Config, share *buffer.S
 // OpenInput opens an input, which takes the share over, and has it meet the channels that
 // were waiting for it.
 func (r *Registry) OpenInput(w *work.List, cfg inbound.Config, share *buffer.Share) (*inbound.Input, error) {
+	share.Join(cfg.Exchange)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	x, err := r.join(w, cfg.Exchange, cfg.Attempt)
