@@ -336,14 +336,19 @@ func (a *account) granted(w *work.List) {
 		m.RecordLimit >= told.RecordLimit+max(m.RecordWindow/(2*steps), 1),
 		m.ByteLimit >= told.ByteLimit+m.ByteWindow/steps,
 		a.Awaited(told.ByteLimit):
-		if in.place.Crowd.woken.Load() == 0 && in.queue.Len() == 0 {
-			a.report(w, now)
-		} else {
-			a.report(w, soon)
-		}
+		a.report(w, in.awaitedReport())
 	default:
 		a.report(w, later)
 	}
+}
+
+// awaitedReport returns the urgency of what producers are waiting for. It shares a system call
+// with what this input, or another of its crowd, is about to add.
+func (in *Input) awaitedReport() urgency {
+	if in.place.Crowd.woken.Load() == 0 && in.queue.Len() == 0 {
+		return now
+	}
+	return soon
 }
 
 // Report implements [dispatch.Sink].

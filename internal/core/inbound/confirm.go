@@ -208,7 +208,7 @@ func (ch *channel) settleUp(w *work.List) {
 	}
 	if ch.flags |= settled; !ch.is(broken) {
 		ch.flags |= toDone
-		ch.mark(w, now)
+		ch.mark(w, in.awaitedReport())
 	}
 	in.unsettled--
 	a.unsettled--

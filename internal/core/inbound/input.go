@@ -39,6 +39,8 @@ const MinBuffers = 2
 // trust is how many times the bytes that it has read an input may have credit for.
 const trust = 16
 
+var errClosed = fault.Errorf(fault.ErrClosed, "the input was closed before it had confirmed the end of its stream")
+
 // Env is what all of a node's inputs share.
 type Env struct {
 	Name        string
@@ -205,7 +207,7 @@ func (in *Input) Close() {
 	w := in.lock()
 	defer in.unlock(w)
 	if in.enough == nil {
-		in.fail(w, fault.Errorf(fault.ErrClosed, "the input was closed before it had confirmed the end of its stream"), "")
+		in.fail(w, errClosed, "")
 	}
 	in.current.discard()
 }
