@@ -67,7 +67,7 @@ func (s *staged) run(ctx context.Context) (answer []row, err error) {
 
 // persist tries a task on one node after another, and notes where its outputs are.
 func (s *staged) persist(ctx context.Context, st *stage, subtask int) (err error) {
-	for try := 0; try < len(s.nodes); try++ {
+	for try := range len(s.nodes) {
 		node := s.nodes[(subtask+try)%len(s.nodes)]
 		if err = s.task(ctx, st, subtask, node); err == nil {
 			for _, x := range st.writes {
