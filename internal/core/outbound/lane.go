@@ -98,7 +98,7 @@ func (o *Output) laneFor(w *work.List, ch *channel) *lane {
 		o.roomy = roomy
 	}
 	if t := ch.trunk; t.lanes == nil {
-		if t.bundled = len(t.channels) > 1 && (!o.roomy || len(t.channels) > maxOwn); t.bundled {
+		if t.bundled = len(t.channels) > 1 && (!o.roomy || len(t.channels) > maxOwn && o.cfg.Use != Keep); t.bundled {
 			t.lanes = []lane{{trunk: t}}
 		} else {
 			t.lanes = make([]lane, len(t.channels))
@@ -346,6 +346,9 @@ func (o *Output) flowing(index int) bool {
 }
 
 func (o *Output) hasRoom() bool {
+	if o.cfg.Use == Keep { // its chunks become no frames, and small ones are better than dealing
+		return o.arena.Limit()*o.env.BufferSize >= leastKeptChunk*2*len(o.channels) && len(o.channels) <= 1<<12
+	}
 	return o.arena.Limit() >= ownBuffers*len(o.channels) && len(o.channels) <= 1<<12
 }
 

@@ -25,7 +25,9 @@ const (
 	// maxResident bounds the records that wait in memory however large the pool is.
 	maxResident = 32 << 20
 	// keepRegion is large enough to be read well, and leaves the producer room meanwhile.
-	keepRegion = 8 << 20
+	keepRegion = 4 << 20
+	// leastKeptChunk is the smallest chunk that a channel of a kept output has to itself.
+	leastKeptChunk = 1 << 10
 	// patience is how long, beyond a round trip, a producer waits for a consumer that was
 	// fast and has gone quiet. Most such pauses are the scheduler's.
 	patience = 10 * time.Millisecond
@@ -65,7 +67,13 @@ type disk struct {
 }
 
 // diskMemory returns how many bytes may wait in the queues. As much again is for the lanes.
-func (o *Output) diskMemory() int { return min(o.arena.Limit()*o.env.BufferSize/2, maxResident) }
+func (o *Output) diskMemory() int {
+	most := maxResident
+	if o.cfg.Use == Keep {
+		most = 3 * keepRegion // more would only wait for the disk
+	}
+	return min(o.arena.Limit()*o.env.BufferSize/2, most)
+}
 
 func (o *Output) resident() int { return int(o.queued.Bytes) - o.disk.stored + o.disk.inFlight }
 

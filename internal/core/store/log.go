@@ -92,7 +92,9 @@ func (l *Log) Append(parts []Part) error {
 	if err != nil {
 		return failed(err)
 	}
-	err = l.write(f, place{s.number, s.size}, parts)
+	if err = l.write(f, place{s.number, s.size}, parts); l.keeps != nil {
+		startWriteback(f)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.out, s.busy = f, false; err != nil {
