@@ -82,7 +82,6 @@ public final class Main {
                 .setParallelism(spec.consumers()).slotSharingGroup(keyed ? "producers" : "consumers");
         JobGraph job = env.getStreamGraph().getJobGraph();
 
-        Run run = Run.begin(spec);
         cluster.submitJob(job).get();
         cluster.requestJobResult(job.getJobID()).get().toJobExecutionResult(Main.class.getClassLoader());
         return run.outcome();
