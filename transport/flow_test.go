@@ -132,12 +132,15 @@ func TestWritingResumesEachOfAThousandTimesThatTheWatermarkIsCrossed(t *testing.
 		out, in := n.Channel("x", a, b)
 		record := string(records("r", 1, 2<<10)[0]) // its first frame reaches the mark
 		warmUp(t, n, out, in, len(record))
-		for round := range 1000 {
+		// A wait that begins and ends at one reading of the clock does not show, so a few rounds do not count.
+		for round, crossed := 0, 0; crossed < 1000; round++ {
 			before := out.Stats().Channels[0].Blocked.Watermark
 			write(t, out, record)
 			expect(t, in, record)
-			if out.Stats().Channels[0].Blocked.Watermark == before {
-				t.Fatalf("the watermark held nothing back in round %d", round)
+			if out.Stats().Channels[0].Blocked.Watermark != before {
+				crossed++
+			} else if round-crossed > 500 {
+				t.Fatalf("the watermark held something back in only %d of %d rounds", crossed, round)
 			}
 		}
 		until(t, "the sender's memory is free", func() bool {

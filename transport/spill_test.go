@@ -358,7 +358,12 @@ func TestEveryFaultOfTheDiskIsNamed(t *testing.T) {
 				} else if kept, _ := a.Kept(); len(kept) > 0 {
 					t.Errorf("an output that failed is kept: %v", kept)
 				}
-				for _, err := range errs {
+				for i, err := range errs {
+					// The first reader may set the fault off before the second has opened. That
+					// one then waits for a producer, as after any failure.
+					if i == 2 && storage == transport.Spill && errs[0] != nil && errors.Is(err, transport.ErrTimeout) {
+						continue
+					}
 					if err != nil {
 						fails(t, err, err, dir, syscall.ENOSPC.Error())
 					}
