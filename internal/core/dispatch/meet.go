@@ -92,9 +92,13 @@ func (r *Receiver) open(w *work.List, f *wire.Frame) error {
 		r.env.Directory.Forget(r, t.Exchange)
 	}
 	for i, input := range r.found {
-		if input != nil {
-			r.attach(w, t, uint16(i), input, false)
+		if input == nil {
+			continue
 		}
+		if r.inletFor[input] == nil { // it may have only just opened, and older channels come first
+			r.meet(w, t.Exchange, t.Attempt, int(m.Consumers[i]), input, t)
+		}
+		r.attach(w, t, uint16(i), input, false)
 	}
 	clear(r.found)
 	if err := r.check("lets at most %d %s from one peer wait for their inputs", r.parked, r.parkedTrunks, 2); err != nil {
@@ -228,24 +232,26 @@ func (r *Receiver) unpark(t *trunk) {
 
 // Meet offers an input that has opened the channels that wait for it.
 func (r *Receiver) Meet(w *work.List, exchange string, attempt uint64, subtask int, input Input) {
-	r.locked(func(w *work.List) {
-		for _, t := range r.waiting[exchange] {
-			if t.parked == 0 || t.Attempt != attempt {
-				continue
-			}
-			i := subtask - int(t.consumers[0])
-			if i < 0 || i >= len(t.consumers) || int(t.consumers[i]) != subtask {
-				i = slices.Index(t.consumers, int32(subtask))
-			}
-			if i < 0 || t.slots[i].state == closed || t.slots[i].inlet != 0 {
-				continue
-			}
-			// An orphan that is not wanted is of another run, whose producer is back.
-			if r.attach(w, t, uint16(i), input, true); r.over {
-				r.close(w, t, uint16(i), Item{})
-			}
+	r.locked(func(w *work.List) { r.meet(w, exchange, attempt, subtask, input, nil) })(w)
+}
+
+func (r *Receiver) meet(w *work.List, exchange string, attempt uint64, subtask int, input Input, except *trunk) {
+	for _, t := range r.waiting[exchange] {
+		if t == except || t.parked == 0 || t.Attempt != attempt {
+			continue
 		}
-	})(w)
+		i := subtask - int(t.consumers[0])
+		if i < 0 || i >= len(t.consumers) || int(t.consumers[i]) != subtask {
+			i = slices.Index(t.consumers, int32(subtask))
+		}
+		if i < 0 || t.slots[i].state == closed || t.slots[i].inlet != 0 {
+			continue
+		}
+		// An orphan that is not wanted is of another run, whose producer is back.
+		if r.attach(w, t, uint16(i), input, true); r.over {
+			r.close(w, t, uint16(i), Item{})
+		}
+	}
 }
 
 // Expel refuses the channels of an exchange that wait for inputs, up to an attempt.
