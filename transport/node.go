@@ -13,10 +13,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/eventloop"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/node"
+	"github.com/shuffled/shuffled/internal/core/pool"
 	"github.com/shuffled/shuffled/internal/core/store"
 	"github.com/shuffled/shuffled/internal/core/stream"
 	"github.com/shuffled/shuffled/internal/core/wire"
@@ -33,7 +33,7 @@ type Endpoint struct {
 type Node struct {
 	name       string
 	core       *node.Node
-	pool       *buffer.Pool
+	pool       *pool.Pool
 	bufferSize int
 	maxRecord  int
 	linger     time.Duration

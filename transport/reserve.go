@@ -3,14 +3,17 @@ package transport
 import (
 	"context"
 
-	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/internal/core/node"
+	"github.com/shuffled/shuffled/internal/core/pool"
 )
 
-// A Reservation is memory that a node has set aside for some subtasks. Its methods are safe
+// A Reservation is memory that a node has set aside for some subtasks. A subtask that is closed
+// gives its part back, so a retry can use the same reservation. If the pool is full, that open
+// waits for the closed subtask's last frames and batches to be released. The methods are safe
 // for concurrent use.
 type Reservation struct {
 	node    *Node
-	buffers *buffer.Reservation
+	buffers *pool.Reservation
 }
 
 // Reserve waits, in turn with other callers, until the pool can guarantee the minimums of all
@@ -39,13 +42,23 @@ func (n *Node) Reserve(ctx context.Context, inputs []InputConfig, outputs []Outp
 
 // OpenInput is [Node.OpenInput] with the reserved memory.
 func (r *Reservation) OpenInput(ctx context.Context, cfg InputConfig) (*Input, error) {
-	return r.node.openInput(ctx, cfg, r.buffers, nil)
+	return r.node.openInput(ctx, cfg, r.supply(ctx), nil)
 }
 
 // OpenOutput is [Node.OpenOutput] with the reserved memory.
 func (r *Reservation) OpenOutput(ctx context.Context, cfg OutputConfig) (*Output, error) {
-	return r.node.openOutput(ctx, cfg, r.buffers)
+	return r.node.openOutput(ctx, cfg, r.supply(ctx))
 }
+
+// reserved is a reservation as one subtask's [node.Supply].
+type reserved struct {
+	ctx     context.Context
+	buffers *pool.Reservation
+}
+
+func (r *Reservation) supply(ctx context.Context) node.Supply { return reserved{ctx, r.buffers} }
+
+func (r reserved) Open(minimum int) (*pool.Share, error) { return r.buffers.Open(r.ctx, minimum) }
 
 // Close gives back the memory that is not in use. Subtasks that are open keep theirs until
 // they end. It returns nil, and may be called again.

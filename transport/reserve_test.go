@@ -100,3 +100,38 @@ func TestReserveRefusesWhatOpenWould(t *testing.T) {
 		fails(t, errorOf(a.Reserve(n.Ctx, nil, []transport.OutputConfig{{RunAhead: runAhead}})), transport.ErrInvalid, "RunAhead")
 	}
 }
+
+func TestAReservationServesARetryOnAFullNode(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Node("a", buffers(8)), n.Node("b")
+		cfg := transport.InputConfig{Exchange: "x"}
+		r, err := a.Reserve(n.Ctx, []transport.InputConfig{cfg}, nil)
+		check(t, err)
+		defer r.Close()
+		for i := range 3 {
+			n.Input(a, transport.InputConfig{Exchange: "others", Subtask: i, Elastic: true})
+		}
+		first, err := r.OpenInput(n.Ctx, cfg)
+		check(t, err)
+		check(t, n.Output(b, transport.OutputConfig{Exchange: "x", To: to(a, 1)}).Write(0, []byte("kept")))
+		if !first.Next() {
+			t.Fatal(first.Err())
+		}
+		batch := first.Batch()
+		first.Close()
+
+		cfg.Attempt++
+		retry := n.Go(func() error {
+			in, err := r.OpenInput(n.Ctx, cfg)
+			if err == nil {
+				in.Close()
+			}
+			return err
+		})
+		if synctest.Wait(); !retry.Running() {
+			t.Error("the retry has not waited for the batch")
+		}
+		batch.Release()
+		retry.Wait()
+	})
+}

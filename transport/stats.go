@@ -94,7 +94,7 @@ func (n *Node) Summary() Stats { return n.stats(false) }
 func (n *Node) stats(channels bool) Stats {
 	s := n.core.Stats(channels)
 	return Stats{
-		Pool: n.pool.Stats(), LargeBytes: s.LargeBytes, OnDisk: n.onDisk(),
+		Pool: buffer.Stats(n.pool.Stats()), LargeBytes: s.LargeBytes, OnDisk: n.onDisk(),
 		Peers:   convert(s.Peers, func(p stream.Stats) PeerStats { return PeerStats(p) }),
 		Outputs: convert(s.Outputs, outputStats), Inputs: convert(s.Inputs, n.shown),
 	}

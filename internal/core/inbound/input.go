@@ -24,11 +24,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/fifo"
 	"github.com/shuffled/shuffled/internal/core/flow"
 	"github.com/shuffled/shuffled/internal/core/memory"
+	"github.com/shuffled/shuffled/internal/core/pool"
 	"github.com/shuffled/shuffled/internal/core/work"
 )
 
@@ -124,7 +124,7 @@ type Input struct {
 }
 
 // New returns an input that takes the share over.
-func New(env *Env, cfg Config, share *buffer.Share, place Place, now time.Duration) *Input {
+func New(env *Env, cfg Config, share *pool.Share, place Place, now time.Duration) *Input {
 	in := &Input{env: env, cfg: cfg, place: place, openedAt: now, arena: memory.NewArena(share, env.BufferSize, env.Large, nil)}
 	in.lender.Latency, in.lender.BufferSize, in.lender.Encrypted = cfg.Latency, env.BufferSize, env.Encrypted
 	in.producers, in.missing = make([]*channel, cfg.Producers), cfg.Producers

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/internal/core/pool"
 )
 
 // An Arena is one subtask's memory. It keeps the buffers that it has used lately, so
@@ -16,7 +16,7 @@ type Arena struct {
 	// records are then never lent, since a consumer takes one whole or assembles all of it.
 	Spills bool
 
-	share  *buffer.Share
+	share  *pool.Share
 	size   int // of a buffer
 	budget *Budget
 	ready  chan<- struct{}
@@ -29,7 +29,7 @@ type Arena struct {
 }
 
 // NewArena takes a share over. The ready channel is signalled after [Arena.Await].
-func NewArena(share *buffer.Share, size int, budget *Budget, ready chan<- struct{}) *Arena {
+func NewArena(share *pool.Share, size int, budget *Budget, ready chan<- struct{}) *Arena {
 	return &Arena{share: share, size: size, budget: budget, ready: ready}
 }
 

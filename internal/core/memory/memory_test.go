@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/internal/core/pool"
 )
 
 const (
@@ -15,8 +15,8 @@ const (
 )
 
 // newArena returns an arena of exactly so many buffers, whose pool must be whole after the test.
-func newArena(t *testing.T, buffers, budget int) (*Arena, *buffer.Pool, chan struct{}) {
-	pool, ready := buffer.NewPool(int64(buffers*size), size), make(chan struct{}, 1)
+func newArena(t *testing.T, buffers, budget int) (*Arena, *pool.Pool, chan struct{}) {
+	pool, ready := pool.New(int64(buffers*size), size), make(chan struct{}, 1)
 	share, err := pool.Open(buffers)
 	if err != nil {
 		t.Fatal(err)

@@ -10,8 +10,8 @@ package memory
 import (
 	"sync/atomic"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/checked"
+	"github.com/shuffled/shuffled/internal/core/pool"
 	"github.com/shuffled/shuffled/internal/core/work"
 )
 
@@ -32,7 +32,7 @@ type block struct {
 	data  []byte
 	pins  int // the arena's
 
-	buf     *buffer.Buffer
+	buf     *pool.Buffer
 	used    atomic.Uint64 // a bit for each unit; all of them once the buffer is given back
 	pages   []Page        // by first unit
 	touched bool          // since the last Trim; the arena's

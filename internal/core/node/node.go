@@ -8,12 +8,12 @@ import (
 	"hash/fnv"
 	"time"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/dispatch"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/inbound"
 	"github.com/shuffled/shuffled/internal/core/memory"
 	"github.com/shuffled/shuffled/internal/core/outbound"
+	"github.com/shuffled/shuffled/internal/core/pool"
 	"github.com/shuffled/shuffled/internal/core/registry"
 	"github.com/shuffled/shuffled/internal/core/stream"
 	"github.com/shuffled/shuffled/internal/core/wire"
@@ -29,7 +29,7 @@ type Host interface {
 // Config holds a node's settings. Nothing here has a default.
 type Config struct {
 	stream.Config
-	Pool        *buffer.Pool
+	Pool        *pool.Pool
 	MaxRecord   int
 	MaxChannels int // from one peer; half of them may be waiting for their inputs
 	MaxTrunks   int // the same, for the trunks that hold them
@@ -93,11 +93,11 @@ func senderOf(l *stream.Link) *dispatch.Sender { return &l.User().(*dispatch.Pee
 
 // A Supply is where subtasks get their shares: the pool, or a part that is set aside.
 type Supply interface {
-	Open(minimum int) (*buffer.Share, error)
+	Open(minimum int) (*pool.Share, error)
 }
 
 // open opens a share, if need be with memory that subtasks have kept only in case they want it.
-func (n *Node) open(from Supply, minimum int) (*buffer.Share, error) {
+func (n *Node) open(from Supply, minimum int) (*pool.Share, error) {
 	share, err := from.Open(minimum)
 	if err == nil || n.cfg.Pool.Stats().Borrowed == 0 {
 		return share, err
@@ -121,7 +121,7 @@ func (n *Node) OpenOutput(cfg outbound.Config, to []fault.Endpoint, from Supply)
 		}
 	}()
 	cfg.Latency, cfg.OpenTimeout = cmp.Or(cfg.Latency, n.cfg.Latency), cmp.Or(cfg.OpenTimeout, n.cfg.OpenTimeout)
-	if _, pool := from.(*buffer.Pool); pool && cfg.Reroute { // asking for the whole first makes a refusal name all that is needed
+	if _, unreserved := from.(*pool.Pool); unreserved && cfg.Reroute { // asking for the whole first makes a refusal name all that is needed
 		whole, err := n.open(from, cfg.MinBuffers(len(to), n.cfg.BufferSize))
 		if err != nil {
 			return nil, err

@@ -3,9 +3,9 @@ package outbound
 import (
 	"slices"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/memory"
+	"github.com/shuffled/shuffled/internal/core/pool"
 	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/internal/core/work"
 )
@@ -13,7 +13,7 @@ import (
 // SetConsumers makes channel i the one to to[i]. Channels to others end after what they have
 // been given. Any goroutine may call it once SetPolicy has been. take opens a share for each
 // new channel of an output that reroutes.
-func (o *Output) SetConsumers(to []fault.Endpoint, take func(int) (*buffer.Share, error)) error {
+func (o *Output) SetConsumers(to []fault.Endpoint, take func(int) (*pool.Share, error)) error {
 	shares, err := o.keeperShares(to, take)
 	w := o.lock()
 	defer o.unlock(w)
@@ -101,7 +101,7 @@ func countNew(to []fault.Endpoint, old map[fault.Endpoint]*channel) (n int) {
 	return n
 }
 
-func (o *Output) keeperShares(to []fault.Endpoint, take func(int) (*buffer.Share, error)) (shares []*buffer.Share, err error) {
+func (o *Output) keeperShares(to []fault.Endpoint, take func(int) (*pool.Share, error)) (shares []*pool.Share, err error) {
 	if !o.cfg.Reroute {
 		return nil, nil
 	}

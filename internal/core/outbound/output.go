@@ -23,12 +23,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/credit"
 	"github.com/shuffled/shuffled/internal/core/codec"
 	"github.com/shuffled/shuffled/internal/core/dispatch"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/memory"
+	"github.com/shuffled/shuffled/internal/core/pool"
 	"github.com/shuffled/shuffled/internal/core/store"
 	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/internal/core/work"
@@ -132,7 +132,7 @@ type Output struct {
 
 // New returns an output that takes the share over. It has no channels until SetConsumers.
 // gone is run once it needs nothing more of the node.
-func New(env *Env, cfg Config, share *buffer.Share, gone work.Task, now time.Duration) *Output {
+func New(env *Env, cfg Config, share *pool.Share, gone work.Task, now time.Duration) *Output {
 	o := &Output{env: env, cfg: cfg, gone: gone, openedAt: now, arena: memory.NewArena(share, env.BufferSize, env.Large, cfg.Ready)}
 	o.servedAt, o.shared.total = now, &o.queued
 	o.sweeper.Task, o.grace.Task = o.locked(o.sweep), o.locked(o.advance)

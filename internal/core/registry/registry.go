@@ -13,11 +13,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/dispatch"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/inbound"
 	"github.com/shuffled/shuffled/internal/core/outbound"
+	"github.com/shuffled/shuffled/internal/core/pool"
 	"github.com/shuffled/shuffled/internal/core/work"
 )
 
@@ -114,7 +114,7 @@ func (r *Registry) enter(w *work.List, name string, x *exchange, forget func(*wo
 }
 
 // OpenOutput opens an output without consumers, which takes the share over.
-func (r *Registry) OpenOutput(w *work.List, cfg outbound.Config, share *buffer.Share) (*outbound.Output, error) {
+func (r *Registry) OpenOutput(w *work.List, cfg outbound.Config, share *pool.Share) (*outbound.Output, error) {
 	share.Join(cfg.Exchange)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -141,7 +141,7 @@ func (r *Registry) OpenOutput(w *work.List, cfg outbound.Config, share *buffer.S
 
 // OpenInput opens an input, which takes the share over, and has it meet the channels that
 // were waiting for it.
-func (r *Registry) OpenInput(w *work.List, cfg inbound.Config, share *buffer.Share) (*inbound.Input, error) {
+func (r *Registry) OpenInput(w *work.List, cfg inbound.Config, share *pool.Share) (*inbound.Input, error) {
 	share.Join(cfg.Exchange)
 	r.mu.Lock()
 	defer r.mu.Unlock()

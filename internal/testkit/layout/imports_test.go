@@ -22,31 +22,32 @@ var stack = map[string][]string{
 	"framing":   nil,
 	"watermark": nil,
 	"credit":    nil,
-	"buffer":    {"checked"},
+	"pool":      {"checked"},
+	"buffer":    {"pool"},
 	"wire":      {"codec"},
 	"fault":     {"wire"},
 	"work":      {"fifo"},
-	"memory":    {"buffer", "checked", "work"},
+	"memory":    {"pool", "checked", "work"},
 	"flow":      {"credit", "fifo"},
 	"stream":    {"watermark", "codec", "fault", "fifo", "memory", "wire", "work"},
 	"dispatch":  {"credit", "codec", "fault", "fifo", "framing", "memory", "stream", "wire", "work"},
-	"outbound":  {"buffer", "credit", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "store", "stream", "wire", "work"},
+	"outbound":  {"pool", "credit", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "store", "stream", "wire", "work"},
 	"store":     {"fault", "framing"},
-	"inbound":   {"buffer", "credit", "checked", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "wire", "work"},
-	"registry":  {"buffer", "dispatch", "fault", "fifo", "inbound", "outbound", "work"},
-	"node":      {"buffer", "dispatch", "fault", "inbound", "memory", "outbound", "registry", "stream", "wire", "work"},
+	"inbound":   {"pool", "credit", "checked", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "wire", "work"},
+	"registry":  {"pool", "dispatch", "fault", "fifo", "inbound", "outbound", "work"},
+	"node":      {"pool", "dispatch", "fault", "inbound", "memory", "outbound", "registry", "stream", "wire", "work"},
 	"eventloop": {"stream"},
 	"netconn":   {"stream"},
 	"transport": {
 		"buffer", "credit", "watermark", "codec", "eventloop", "fault", "framing", "inbound", "netconn", "node", "outbound", "stream", "wire",
-		"dispatch", "store", "work",
+		"dispatch", "pool", "store", "work",
 	},
 	"router": {"transport", "internal/hotkeys"},
 }
 
 // Only drivers and their users do I/O. The rest of the stack is handed bytes and time.
 var (
-	drivers = []string{"buffer", "eventloop", "netconn", "store", "transport", "router"}
+	drivers = []string{"buffer", "pool", "eventloop", "netconn", "store", "transport", "router"}
 	impure  = []string{"net", "os", "syscall", "context", "crypto/tls", "math/rand/v2", "github.com/panjf2000/gnet/v2"}
 )
 

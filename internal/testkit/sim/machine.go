@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/inbound"
 	"github.com/shuffled/shuffled/internal/core/node"
+	"github.com/shuffled/shuffled/internal/core/pool"
 	"github.com/shuffled/shuffled/internal/core/stream"
 	"github.com/shuffled/shuffled/internal/core/work"
 )
@@ -47,7 +47,7 @@ func (w *world) boot(m machine) *machine {
 
 // start makes the node anew from the machine's settings.
 func (m *machine) start() {
-	m.cfg.Pool, m.cfg.Logger = buffer.NewPool(int64(m.buffers*m.size), m.size), slog.New(slog.DiscardHandler)
+	m.cfg.Pool, m.cfg.Logger = pool.New(int64(m.buffers*m.size), m.size), slog.New(slog.DiscardHandler)
 	if trace := m.w.Trace; trace != nil {
 		handler := slog.NewTextHandler(trace, &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: dropTime})
 		m.cfg.Logger = slog.New(handler).With("node", m.cfg.Name)

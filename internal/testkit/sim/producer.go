@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/framing"
 	"github.com/shuffled/shuffled/internal/core/outbound"
+	"github.com/shuffled/shuffled/internal/core/pool"
 	"github.com/shuffled/shuffled/internal/core/wire"
 )
 
@@ -140,7 +140,7 @@ func (p *producer) do(a *act) error {
 
 func (p *producer) setConsumers(to []*consumer) error {
 	err := p.out.SetConsumers(endpoints(to), p.m.cfg.Pool.Open)
-	if errors.Is(err, buffer.ErrMemory) { // it carries on as it was
+	if errors.Is(err, pool.ErrMemory) { // it carries on as it was
 		return nil
 	}
 	if err == nil {

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/outbound"
+	"github.com/shuffled/shuffled/internal/core/pool"
 	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/router"
 	"github.com/shuffled/shuffled/transport"
@@ -25,8 +25,8 @@ func play(t *testing.T, scene func(s stage)) {
 	t.Helper()
 	w := newWorld(1, Options{})
 	err := w.guard(func() {
-		const buffers = transport.DefaultMemory / buffer.DefaultSize
-		scene(stage{w, w.newExchange(), w.boot(newMachine("a", buffer.DefaultSize, buffers)), w.boot(newMachine("b", buffer.DefaultSize, buffers))})
+		const buffers = transport.DefaultMemory / pool.DefaultSize
+		scene(stage{w, w.newExchange(), w.boot(newMachine("a", pool.DefaultSize, buffers)), w.boot(newMachine("b", pool.DefaultSize, buffers))})
 		w.finish()
 	})
 	if err != nil {

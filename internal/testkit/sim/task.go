@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/internal/core/fault"
+	"github.com/shuffled/shuffled/internal/core/pool"
 )
 
 // A task is a subtask's goroutine. Once told to wait, it runs again only when its
@@ -21,8 +21,8 @@ type task struct {
 
 	ready   chan struct{}
 	waiting bool
-	booked  *buffer.Share // keeps its minimum until it opens
-	excused bool          // a fault has given it the right to fail
+	booked  *pool.Share // keeps its minimum until it opens
+	excused bool        // a fault has given it the right to fail
 	over    bool
 	err     error
 }
@@ -78,7 +78,7 @@ func (t *task) end(err error) {
 	t.w.tracef("%s ends: %v", t, err)
 	t.over, t.err = true, err
 	t.w.advance(0)
-	refused := t.booked == nil && errors.Is(err, buffer.ErrMemory) // others may have borrowed all there is
+	refused := t.booked == nil && errors.Is(err, pool.ErrMemory) // others may have borrowed all there is
 	if err != nil && !refused && !t.excused && !t.x.harmed {
 		t.w.failf("%s fails without cause: %v", t, err)
 	}

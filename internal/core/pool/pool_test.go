@@ -1,4 +1,4 @@
-package buffer
+package pool
 
 import (
 	"context"
@@ -34,7 +34,7 @@ func takeAll(s *Share) (all []*Buffer) {
 }
 
 func TestAPoolAllocatesOnlyWhatHasBeenInUseAtOnce(t *testing.T) {
-	p := NewPool(64<<20, 0)
+	p := New(64<<20, 0)
 	s := open(t, p, 2)
 	s.Reserve(100)
 	for range 10 {
@@ -46,7 +46,7 @@ func TestAPoolAllocatesOnlyWhatHasBeenInUseAtOnce(t *testing.T) {
 }
 
 func TestWhatIsLentIsSharedAnewAsSharesComeAndGo(t *testing.T) {
-	p := NewPool(44*size, size)
+	p := New(44*size, size)
 	first := open(t, p, 4)
 	held := takeAll(first)
 	if len(held) != 4+30 {
@@ -65,19 +65,19 @@ func TestWhatIsLentIsSharedAnewAsSharesComeAndGo(t *testing.T) {
 }
 
 func TestARefusalNamesASizeThatWorks(t *testing.T) {
-	p := NewPool(5*size, size)
+	p := New(5*size, size)
 	open(t, p, 3)
 	if _, err := p.Open(3); !errors.Is(err, ErrMemory) || !strings.Contains(err.Error(), "at least 6 KiB") {
 		t.Fatalf("got %v", err)
 	}
-	p = NewPool(6*size, size)
+	p = New(6*size, size)
 	open(t, p, 3)
 	open(t, p, 3)
 }
 
 func TestGetWaitsForAReleaseTheContextOrClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := open(t, NewPool(size, size), 1)
+		s := open(t, New(size, size), 1)
 		held := s.TryGet()
 		held.Retain()
 		ctx, cancel := context.WithCancel(t.Context())
@@ -119,7 +119,7 @@ func TestMisuseOfABufferPanics(t *testing.T) {
 			if c.needsChecks && !checked.Enabled {
 				t.Skip("needs the race detector or the build tag shuffled_checked")
 			}
-			s := open(t, NewPool(size, size), 1)
+			s := open(t, New(size, size), 1)
 			b := s.TryGet()
 			stale := b.Bytes()
 			b.Release()
@@ -140,11 +140,18 @@ func TestMinimumsAndReservationsAreKeptWithinTheBound(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		total := rapid.IntRange(1, 40).Draw(t, "total")
-		p := NewPool(int64(total), 1)
+		p := New(int64(total), 1)
 		var (
 			shares []*account
 			held   []*Buffer
 		)
+		reserved := rapid.IntRange(0, total).Draw(t, "reserved")
+		reservation, err := p.Reserve(context.Background(), reserved)
+		if err != nil {
+			t.Fatal(err)
+		}
+		expired, cancel := context.WithCancel(context.Background())
+		cancel()
 		pick := func(t *rapid.T, n int) int {
 			if n == 0 {
 				t.Skip()
@@ -158,6 +165,13 @@ func TestMinimumsAndReservationsAreKeptWithinTheBound(t *testing.T) {
 					shares = append(shares, &account{Share: s, minimum: minimum})
 				}
 			},
+			"open reserved": func(t *rapid.T) {
+				minimum := rapid.IntRange(1, 5).Draw(t, "minimum")
+				if s, err := reservation.Open(expired, minimum); err == nil {
+					shares = append(shares, &account{Share: s, minimum: minimum})
+				}
+			},
+			"close reservation": func(*rapid.T) { reservation.Close() },
 			"close": func(t *rapid.T) {
 				i := pick(t, len(shares))
 				shares[i].Close()
@@ -192,6 +206,10 @@ func TestMinimumsAndReservationsAreKeptWithinTheBound(t *testing.T) {
 		for _, b := range held {
 			b.Release()
 		}
+		if !reservation.closed && reservation.left != reserved {
+			t.Fatalf("a reservation of %d has %d left", reserved, reservation.left)
+		}
+		reservation.Close()
 		if s := p.Stats(); s.InUse+s.Guaranteed+s.Borrowed != 0 {
 			t.Fatalf("the pool is not whole: %+v", s)
 		}
@@ -199,7 +217,7 @@ func TestMinimumsAndReservationsAreKeptWithinTheBound(t *testing.T) {
 }
 
 func TestGoroutinesNeverShareABuffer(t *testing.T) {
-	s := open(t, NewPool(2*size, size), 2)
+	s := open(t, New(2*size, size), 2)
 	var workers sync.WaitGroup
 	for id := range byte(8) {
 		workers.Go(func() {

@@ -1,9 +1,9 @@
-package buffer
+package pool
 
 import "testing"
 
 func TestACrowdDoesNotStarveAFewBesideIt(t *testing.T) {
-	p := NewPool(1301*size, size) // 900 to lend, beside 101 minimums
+	p := New(1301*size, size) // 900 to lend, beside 101 minimums
 	var crowd []*Share
 	for range 100 {
 		s := open(t, p, 1)

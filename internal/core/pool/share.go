@@ -1,4 +1,4 @@
-package buffer
+package pool
 
 import (
 	"context"
@@ -11,13 +11,12 @@ import (
 type Share struct {
 	pool    *Pool
 	minimum int
-	from    *Reservation // gave fromReserved of the minimum
-
-	fromReserved int
-	group        atomic.Pointer[group] // written under pool.mu
+	from    *Reservation          // nil unless it gave some of the minimum
+	group   atomic.Pointer[group] // written under pool.mu
 
 	// Guarded by pool.mu.
 	held, reserved int
+	owed           int // to from
 	closed         bool
 }
 
@@ -65,7 +64,8 @@ func (s *Share) Get(ctx context.Context) (*Buffer, error) {
 }
 
 // Close gives up the minimum and any reservation. Buffers that the share still
-// holds stay valid, and count as borrowed until they are released.
+// holds stay valid until they are released. They count as borrowed, or as the reservation's
+// if they came from one.
 func (s *Share) Close() {
 	p := s.pool
 	p.mu.Lock()
@@ -73,14 +73,13 @@ func (s *Share) Close() {
 	if s.closed {
 		return
 	}
-	p.borrowed += s.held - s.debt()
+	p.borrowed -= s.debt()
 	s.reserved, s.closed = 0, true
-	p.minimums -= s.minimum
-	if r := s.from; r != nil && !r.closed {
-		// Buffers that are still held have just become borrowed, and cannot be both.
-		back := max(0, min(s.fromReserved, p.total-p.minimums-p.borrowed))
-		r.left, p.minimums = r.left+back, p.minimums+back
+	p.borrowed += s.debt()
+	if p.minimums -= s.minimum - s.owed; s.from != nil {
+		s.from.returning += s.owed
 	}
+	s.repay()
 	s.leave()
 	p.redistribute()
 }
@@ -95,10 +94,7 @@ func (s *Share) takeOrWatch() (*Buffer, <-chan struct{}, error) {
 	if b := s.take(); b != nil {
 		return b, nil, nil
 	}
-	if p.changed == nil {
-		p.changed = make(chan struct{})
-	}
-	return nil, p.changed, nil
+	return nil, p.watch(), nil
 }
 
 func (s *Share) take() *Buffer {
@@ -135,7 +131,7 @@ func (s *Share) room() int {
 // debt returns the share's part of pool.borrowed.
 func (s *Share) debt() int {
 	if s.closed {
-		return s.held
+		return max(0, s.held-s.owed)
 	}
 	return max(0, s.held+s.reserved-s.minimum)
 }
@@ -145,6 +141,7 @@ func (s *Share) set(held, reserved int) {
 	s.pool.borrowed -= s.debt()
 	s.held, s.reserved = held, reserved
 	if s.pool.borrowed += s.debt(); fewer {
+		s.repay()
 		s.pool.redistribute()
 	}
 }

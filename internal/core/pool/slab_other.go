@@ -1,6 +1,6 @@
 //go:build !linux
 
-package buffer
+package pool
 
 const slabSize = 4 << 20
 

@@ -1,19 +1,10 @@
-// Package buffer provides a bounded pool of fixed-size buffers and each
-// subtask's share of it. It knows nothing of frames or credit.
+// Package pool is a node's bounded memory: fixed-size buffers, and each subtask's share of
+// them. Package buffer makes it public and states the rules of lending. Two things are for the
+// core alone: the shares of one exchange borrow as a group (group.go), and minimums can be set
+// aside before their shares open (reservation.go).
 //
-// A [Share] has a minimum that is reserved when it opens and never lent. Three
-// quarters of what the minimums leave is lent in equal parts, worked out anew
-// as shares open, close and [Share.Join] groups. The last quarter stays free, so
-// that a new share can open while the others are stuck holding all that they may.
-//
-// Buffers are allocated on first use and reused most recent first, so a pool
-// takes only as much memory as it has had in use at once.
-//
-// Under the race detector, or with the build tag shuffled_checked, released
-// buffers are filled with 0xDB, and a write to one panics when it is reused.
-//
-// All methods are safe for concurrent use.
-package buffer
+// One lock guards a pool and all of its shares. It is taken when a share grows or shrinks.
+package pool
 
 import (
 	"errors"
@@ -49,24 +40,17 @@ type Pool struct {
 	changed   chan struct{} // closed when a waiter may succeed; nil without waiters
 }
 
-// NewPool returns a pool of as many buffers of the given size as fit in memory
+// New returns a pool of as many buffers of the given size as fit in memory
 // bytes. A size of zero or less means [DefaultSize].
-func NewPool(memory int64, size int) *Pool {
+func New(memory int64, size int) *Pool {
 	if size <= 0 {
 		size = DefaultSize
 	}
 	return &Pool{size: size, total: int(max(memory, 0) / int64(size)), groups: map[string]*group{}}
 }
 
-// Stats is a snapshot of a pool. All but Size count buffers.
-type Stats struct {
-	Size       int // bytes in each buffer
-	Total      int // the bound
-	Allocated  int // ever touched
-	InUse      int // taken and not yet released
-	Guaranteed int // the minimums of the open shares, and what is reserved for others
-	Borrowed   int // taken or reserved beyond the minimums
-}
+// Stats is a snapshot of a pool. Package buffer documents the fields.
+type Stats struct{ Size, Total, Allocated, InUse, Guaranteed, Borrowed int }
 
 // Stats returns the pool's present state.
 func (p *Pool) Stats() Stats {
@@ -130,6 +114,14 @@ func (p *Pool) lendable() int {
 func (p *Pool) redistribute() {
 	p.wake()
 	p.fair.Store(int64(p.lendable()) * unitWeight * unitWeight / max(p.weight, unitWeight))
+}
+
+// watch returns a channel that is closed at the next change that may help a waiter.
+func (p *Pool) watch() <-chan struct{} {
+	if p.changed == nil {
+		p.changed = make(chan struct{})
+	}
+	return p.changed
 }
 
 func (p *Pool) wake() {

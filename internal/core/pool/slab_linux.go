@@ -1,4 +1,4 @@
-package buffer
+package pool
 
 import "golang.org/x/sys/unix"
 

@@ -1,4 +1,4 @@
-package buffer
+package pool
 
 import (
 	"context"
@@ -11,9 +11,10 @@ type Reservation struct {
 	pool *Pool
 
 	// Guarded by pool.mu.
-	left    int
-	granted chan struct{} // closed when it is
-	closed  bool
+	left      int
+	returning int           // is in buffers that its closed shares still hold
+	granted   chan struct{} // closed when it is
+	closed    bool
 }
 
 // Reserve waits, in turn, until it can set n buffers aside. Shares borrow less meanwhile.
@@ -45,18 +46,49 @@ func (p *Pool) grant() {
 	}
 }
 
-// Open is [Pool.Open] from the reservation. The minimum comes back to it when the share is
-// closed. What the reservation lacks is taken from the pool, if that has it.
-func (r *Reservation) Open(minimum int) (*Share, error) {
+// Open is [Pool.Open] from the reservation, and from the pool for what that lacks. The minimum
+// comes back when the share is closed and its buffers are released. Open waits for that only
+// if it would otherwise be refused.
+func (r *Reservation) Open(ctx context.Context, minimum int) (*Share, error) {
+	for {
+		s, changed, err := r.openOrWatch(max(minimum, 1))
+		if changed == nil {
+			return s, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, fmt.Errorf("waiting for the reserved memory of closed subtasks: %w", context.Cause(ctx))
+		}
+	}
+}
+
+func (r *Reservation) openOrWatch(minimum int) (*Share, <-chan struct{}, error) {
 	p := r.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	reserved := min(r.left, max(minimum, 1))
+	reserved := min(r.left, minimum)
 	s, err := p.open(minimum, reserved)
-	if err == nil {
-		s.from, s.fromReserved, r.left = r, reserved, r.left-reserved
+	switch {
+	case err == nil:
+		s.from, s.owed, r.left = r, reserved, r.left-reserved
+	case !r.closed && r.left+r.returning >= minimum:
+		return nil, p.watch(), nil
 	}
-	return s, err
+	return s, nil, err
+}
+
+// repay gives a closed share's reservation back as much as the share no longer holds.
+func (s *Share) repay() {
+	back, r := s.owed-s.held, s.from
+	if !s.closed || back <= 0 {
+		return
+	}
+	if s.owed, r.returning = s.held, r.returning-back; r.closed {
+		s.pool.minimums -= back
+	} else {
+		r.left += back
+	}
 }
 
 // Close gives back what is not in use, and the rest as its shares close.
