@@ -23,8 +23,8 @@ func toInbox(node string) transport.OutputConfig {
 // tell returns once the other end has read v.
 func (c caller) tell(ctx context.Context, to transport.OutputConfig, v any) error {
 	var out *transport.Output
-	giveBack, err := c.reserve.Lend(ctx, outputBuffers(), func() (err error) {
-		out, err = c.node.OpenOutput(ctx, to)
+	giveBack, err := c.reserve.Lend(ctx, c.node, outputBuffers(), func(on reserve.Opener) (err error) {
+		out, err = on.OpenOutput(ctx, to)
 		return err
 	})
 	if err != nil {
@@ -51,11 +51,11 @@ func (c caller) ask(ctx context.Context, name string, timeout time.Duration) (s 
 		out *transport.Output
 		to  = toInbox(name)
 	)
-	giveBack, err := c.reserve.Lend(ctx, questionBuffers(), func() (err error) {
-		if in, err = c.node.OpenInput(ctx, transport.InputConfig{Exchange: answerExchange, Subtask: to.Subtask, Elastic: true}); err != nil {
+	giveBack, err := c.reserve.Lend(ctx, c.node, questionBuffers(), func(on reserve.Opener) (err error) {
+		if in, err = on.OpenInput(ctx, transport.InputConfig{Exchange: answerExchange, Subtask: to.Subtask, Elastic: true}); err != nil {
 			return err
 		}
-		if out, err = c.node.OpenOutput(ctx, to); err != nil {
+		if out, err = on.OpenOutput(ctx, to); err != nil {
 			in.Close()
 		}
 		return err
@@ -97,7 +97,7 @@ func (c caller) watchLink(ctx context.Context, name string, timeout time.Duratio
 		case <-deadline.C:
 			return fmt.Errorf("no answer within %v", timeout)
 		case <-tick.C:
-			for _, p := range c.node.Stats().Peers {
+			for _, p := range c.node.Summary().Peers {
 				if p.Name == name && !p.Connected && p.Err != nil {
 					return p.Err
 				}

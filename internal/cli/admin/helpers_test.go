@@ -44,7 +44,7 @@ func newRig(t *testing.T, net *testnet.Net) *rig {
 
 func (r *rig) start(name string, tune ...func(*transport.Config)) *Monitor {
 	node := r.Node(name, tune...)
-	kept, err := reserve.Keep(node, ReserveBuffers(2, true))
+	kept, err := reserve.Keep(r.Ctx, node, ReserveBuffers(2, true))
 	testnet.Check(r.t, err)
 	r.t.Cleanup(kept.Close)
 	m, err := Start(Options{Config: r.cfg, Node: node, Version: "v1.2.3", Reserve: kept})

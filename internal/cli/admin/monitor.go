@@ -157,7 +157,7 @@ func (m *Monitor) sample() {
 
 // snapshot describes the oldest jobs, as many as an answer has room for.
 func (m *Monitor) snapshot() snapshot {
-	pool, state, expires := m.node.Stats().Pool, m.currentState(), m.identity.Expires()
+	pool, state, expires := m.node.Summary().Pool, m.currentState(), m.identity.Expires()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := snapshot{Protocol: protocol, Node: NodeStatus{

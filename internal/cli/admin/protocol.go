@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/cli/reserve"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -64,9 +63,9 @@ func questionBuffers() int { return outputBuffers() + transport.InputConfig{}.Mi
 // ReserveBuffers returns what a monitor needs in its node's reserve, among this many
 // nodes. With a page, it asks the others how they are.
 func ReserveBuffers(nodes int, page bool) int {
-	buffers := answersAtOnce * reserve.Size(outputBuffers())
+	buffers := answersAtOnce * outputBuffers()
 	if page && nodes > 1 {
-		buffers += reserve.Size(questionBuffers())
+		buffers += questionBuffers()
 	}
 	return buffers
 }

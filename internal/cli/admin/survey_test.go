@@ -145,11 +145,7 @@ func TestANodeAnswersWithItsPoolFull(t *testing.T) {
 		m := r.start("a", func(c *transport.Config) { c.Memory = 1 << 20 })
 		r.start("b")
 		for subtask := 0; ; subtask++ {
-			var in *transport.Input
-			err := m.caller.reserve.Open(func() (err error) {
-				in, err = m.node.OpenInput(r.Ctx, transport.InputConfig{Exchange: "x", Subtask: subtask, Elastic: true})
-				return err
-			})
+			in, err := m.node.OpenInput(r.Ctx, transport.InputConfig{Exchange: "x", Subtask: subtask, Elastic: true})
 			if errors.Is(err, transport.ErrMemory) {
 				break
 			}

@@ -89,7 +89,7 @@ func Serve(ctx, drain context.Context, o Options) error {
 		return fmt.Errorf("node %q: %w", o.Node, err)
 	}
 	defer s.node.Close()
-	kept, err := reserve.Keep(s.node, sizing.Reserve(cfg, o.Node))
+	kept, err := reserve.Keep(ctx, s.node, sizing.Reserve(cfg, o.Node))
 	if err != nil {
 		return err
 	}

@@ -13,14 +13,15 @@ import (
 func TestJobsNeverGetTheReserve(t *testing.T) {
 	testnet.OnFakeClock(t, func(t *testing.T, net *testnet.Net) {
 		node := net.Node("a", func(c *transport.Config) { c.Memory = 1 << 20 })
-		r, err := Keep(node, seatBuffers)
+		buffers := transport.InputConfig{}.MinBuffers()
+		r, err := Keep(net.Ctx, node, buffers)
 		testnet.Check(t, err)
 		defer r.Close()
 		var last *transport.Input
 		subtask := 0
-		open := func() error {
+		open := func(on Opener) error {
 			subtask++
-			in, err := node.OpenInput(net.Ctx, transport.InputConfig{Exchange: "x", Subtask: subtask, Elastic: true})
+			in, err := on.OpenInput(net.Ctx, transport.InputConfig{Exchange: "x", Subtask: subtask, Elastic: true})
 			if err == nil {
 				last = in
 				t.Cleanup(func() { in.Close() })
@@ -28,19 +29,19 @@ func TestJobsNeverGetTheReserve(t *testing.T) {
 			return err
 		}
 		for err == nil {
-			err = r.Open(open)
+			err = open(node)
 		}
 		for range 3 {
-			giveBack, err := r.Lend(net.Ctx, seatBuffers, open)
+			giveBack, err := r.Lend(net.Ctx, node, buffers, open)
 			testnet.Check(t, err)
 			late, cancel := context.WithTimeout(net.Ctx, time.Minute)
-			if _, err := r.Lend(late, seatBuffers, open); !errors.Is(err, context.DeadlineExceeded) {
+			if _, err := r.Lend(late, node, buffers, open); !errors.Is(err, context.DeadlineExceeded) {
 				t.Fatalf("a second loan gives %v", err)
 			}
 			cancel()
-			giveBack() // too soon, as when an output's last frame is still on its way
 			last.Close()
-			if err := r.Open(open); !errors.Is(err, transport.ErrMemory) {
+			giveBack()
+			if err := open(node); !errors.Is(err, transport.ErrMemory) {
 				t.Fatalf("a job that asks for what was lent gets %v", err)
 			}
 		}

@@ -12,7 +12,6 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/config"
 	"github.com/shuffled/shuffled/internal/cli/job/host"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
-	"github.com/shuffled/shuffled/internal/cli/reserve"
 	"github.com/shuffled/shuffled/internal/cli/worker"
 	"github.com/shuffled/shuffled/internal/yamlfile"
 	"github.com/shuffled/shuffled/transport"
@@ -45,7 +44,7 @@ func output(consumers int, reroute bool) int {
 
 // Reserve returns the buffers that a node keeps from its jobs, to answer with.
 func Reserve(cfg *config.Config, node string) int {
-	return admin.ReserveBuffers(len(cfg.Nodes), cfg.Nodes[node].Admin != "") + reserve.Size(host.ReplyBuffers())
+	return admin.ReserveBuffers(len(cfg.Nodes), cfg.Nodes[node].Admin != "") + host.ReplyBuffers()
 }
 
 // Of returns what a node needs.

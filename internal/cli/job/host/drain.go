@@ -103,12 +103,12 @@ func (h *Host) attendDrain(s *session) error {
 // it. A drain can last hours, so only one at a time may take from the reserve.
 func (h *Host) openForDrain(s *session) (giveBack func(), err error) {
 	for {
-		err := h.cfg.Reserve.Open(s.opener(h))
+		err := s.opener(h)(h.node)
 		switch {
 		case !errors.Is(err, transport.ErrMemory):
 			return func() {}, err
 		case h.drainLoan.CompareAndSwap(false, true):
-			repay, err := h.cfg.Reserve.Lend(s.present, ReplyBuffers(), s.opener(h))
+			repay, err := h.cfg.Reserve.Lend(s.present, h.node, ReplyBuffers(), s.opener(h))
 			if err != nil {
 				h.drainLoan.Store(false)
 				return nil, err

@@ -113,18 +113,14 @@ func (j *hosted) lost() error {
 // openInput waits a while for other jobs to give back what they have borrowed.
 func (j *hosted) openInput(cfg transport.InputConfig) (*transport.Input, error) {
 	began, told := time.Now(), false
-	in, err := wait.ForMemory(j.ctx, func() (in *transport.Input, err error) {
+	in, err := wait.ForMemory(j.ctx, func() (*transport.Input, error) {
 		if !told && time.Since(began) > memoryPatience {
 			told = true
 			for _, s := range j.sessions() {
 				_ = s.tell(j.ctx, protocol.Notice{Op: protocol.OpWarning, Text: "it is waiting for other jobs to give memory back"}) // lost finds a dead one
 			}
 		}
-		err = j.host.cfg.Reserve.Open(func() (err error) {
-			in, err = j.host.node.OpenInput(j.host.ctx, cfg)
-			return err
-		})
-		return in, err
+		return j.host.node.OpenInput(j.host.ctx, cfg)
 	})
 	if errors.Is(err, transport.ErrMemory) {
 		return nil, errFull

@@ -163,7 +163,7 @@ func (h *Host) refuse(s *session, why error) {
 		h.cfg.Logger.Warn("sender refused", "peer", s.from.Node, "cause", why)
 	}
 	if s.out == nil {
-		giveBack, err := h.cfg.Reserve.Lend(s.present, ReplyBuffers(), s.opener(h))
+		giveBack, err := h.cfg.Reserve.Lend(s.present, h.node, ReplyBuffers(), s.opener(h))
 		if err != nil {
 			h.cfg.Logger.Warn("cannot answer a sender", "peer", s.from.Node, "cause", err)
 			return
@@ -178,7 +178,7 @@ func (h *Host) attendSender(s *session, start *protocol.Start) error {
 	if err := cmp.Or(start.Check(), config.CheckName(start.Exchange)); err != nil {
 		return err
 	}
-	if err := h.cfg.Reserve.Open(s.opener(h)); errors.Is(err, transport.ErrMemory) {
+	if err := s.opener(h)(h.node); errors.Is(err, transport.ErrMemory) {
 		return errFull
 	} else if err != nil {
 		return laterError{err}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
+	"github.com/shuffled/shuffled/internal/cli/reserve"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -39,9 +40,9 @@ func ReplyBuffers() int {
 }
 
 // opener returns the function that opens the output for replies.
-func (s *session) opener(h *Host) func() error {
-	return func() (err error) {
-		s.out, err = h.node.OpenOutput(h.ctx, transport.OutputConfig{
+func (s *session) opener(h *Host) func(reserve.Opener) error {
+	return func(on reserve.Opener) (err error) {
+		s.out, err = on.OpenOutput(h.ctx, transport.OutputConfig{
 			Exchange: protocol.ReplyExchange(s.from.Node), Subtask: s.from.Subtask, To: []transport.Endpoint{s.from}, Ready: s.ready,
 		})
 		return err
