@@ -1,11 +1,13 @@
-// Package credit keeps the books of one channel's flow control at both ends,
-// and sizes a consumer's grants. It has no goroutines or clocks, and never sees
-// the data that it counts.
+// Package credit keeps the books of flow control between one sender and one
+// consumer, at both ends, and sizes the consumer's grants. Credit is the consumer's
+// word on how much more may be sent. The package has no goroutines or clocks, and
+// never sees the data that it counts.
 //
 // Credit has two dimensions. Bytes are backed by the consumer's memory. Records
-// bound its queue in time. Limits are absolute ("up to N since the channel
-// opened"), so a repeated or overtaken grant does no harm. Unused credit comes
-// back only when the producer ends an epoch, which voids every grant made in it.
+// bound its queue in time. Limits are absolute ("up to N since the start"), so a
+// repeated or overtaken grant does no harm. Grants are made in numbered periods,
+// called epochs. Unused credit comes back only when the producer ends an epoch,
+// which voids every grant made in it.
 //
 // The zero value of each type is ready to use. None is safe for concurrent use.
 package credit

@@ -33,8 +33,8 @@ const (
 // Config describes a node. The zero value is a node with a random name that does
 // not listen.
 type Config struct {
-	// Name is how other nodes know this one: up to 255 bytes without control
-	// characters.
+	// Name is how other nodes know this one: up to 255 bytes of UTF-8 without
+	// control characters. By default it is random.
 	Name string
 	// Listen is the TCP address to accept peers on. A node that only dials needs
 	// none.
@@ -43,14 +43,22 @@ type Config struct {
 	// enough for one node of a pair to know the other. See also [Node.SetPeer].
 	Peers map[string]string
 
-	// Memory is the size of the buffer pool in bytes, which sizes all else. Only
-	// what is used is allocated. Records larger than a buffer lie outside the
-	// pool: one per subtask, and beyond that half as much again as Memory.
+	// Memory is the size in bytes of the pool of buffers that the node's outputs and
+	// inputs share, 64 MiB by default. Only what is used is allocated.
+	//
+	// Records larger than a buffer lie outside the pool. Each output and input may hold
+	// one, and beyond those the whole node may hold half of Memory, up to 1 GiB.
+	// docs/guarantees.md lists everything else that lies outside the pool.
 	Memory int64
-	// Latency is about how long a record waits in a busy consumer's queue. Two fifths
-	// of that again may wait at the producer. By default each input finds its own: 4 ms,
-	// and up to 50 ms while that keeps it from running dry. A record that finds the
-	// queues empty never waits.
+	// Latency bounds the queues in time. It is about how long a record waits in the queue
+	// of a busy consumer, after up to two fifths of that at the producer. By default each
+	// input finds its own value: 4 ms, and up to 50 ms if it would otherwise keep running
+	// dry.
+	//
+	// It is not a timeout for filling buffers. An output that writes fewer than about
+	// 4,000 records a second sends each at once. A busier one sends part-filled buffers
+	// every millisecond. On a node with many busy outputs that grows to at most 16 ms, or
+	// to twice a Latency that is set.
 	Latency time.Duration
 
 	// SpillDir is the folder for the files of outputs that have a [Storage]. It is made if
@@ -82,11 +90,14 @@ type Config struct {
 	// BufferSize is the size of each buffer, from 1 KiB to 1 MiB and 32 KiB by
 	// default. Peers must agree on it.
 	BufferSize int
-	// MaxRecord is the size of the largest record, up to 1 GiB.
+	// MaxRecord is the size of the largest record, up to 1 GiB and 16 MiB by default.
 	MaxRecord int
 	// MaxChannels is how many channels, each from one producer to one consumer, one peer
-	// may have open to this node. Half of them may be waiting for their inputs. The
-	// default is 4,194,304, from up to 65,536 outputs.
+	// may have open to this node, 4,194,304 by default. Half of them may be waiting for
+	// their inputs to open.
+	//
+	// If it is set, it also limits the outputs that those channels come from, and the
+	// producers that an elastic input has at one time. Both are otherwise 65,536.
 	MaxChannels int
 	// HighWatermark is the count of a connection's unsent bytes at which data
 	// stops, and LowWatermark that at which it starts again. The defaults are
@@ -100,8 +111,9 @@ type Config struct {
 	Listener net.Listener
 	// Dial is used in place of TCP to reach an address in Peers.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
-	// Logger hears of links and of peers that are refused, on a goroutine of its own. If
-	// it falls behind, lines are dropped and counted. By default nothing is logged.
+	// Logger is told what happens to links, and which peers are refused. It is called on
+	// a goroutine of its own, and if it falls behind, lines are dropped and counted. By
+	// default nothing is logged.
 	Logger *slog.Logger
 
 	files store.FS // for tests

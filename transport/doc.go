@@ -3,16 +3,21 @@
 // inputs and events. Which consumer a record is for is the caller's choice, or
 // that of package router.
 //
-// A [Node] has a name, a pool of buffers, and one TCP connection to each node
-// that it talks to. An exchange is a named edge between producers and consumers,
-// who may open in any order. A producer writes to an [Output], which has one
-// ordered channel to each consumer's [Input]. Nothing is sent without the
-// consumer's credit, so a slow consumer slows its own producers and nobody else.
+// A process usually has one [Node]. It has a name, a pool of buffers, and one TCP
+// connection to each node that it talks to.
 //
-// Across a break that mends within [Config.ReconnectTimeout], every record
-// arrives exactly once and in channel order. Otherwise both ends get an [Error].
+// An exchange is a named edge between producers and consumers. These are its
+// subtasks, and they may open in any order. A producer writes records, which are
+// slices of bytes, to an [Output]. That has one ordered channel to each consumer's
+// [Input]. Nothing is sent until the consumer has said that it has room, which is
+// called credit. So a slow consumer slows its own producers and nobody else.
+//
+// If a connection breaks and mends within [Config.ReconnectTimeout], every record
+// still arrives exactly once and in channel order. Otherwise both ends get an [Error].
 // A producer knows that all is well when [Output.Finish] returns nil, and a
-// consumer when [Input.Err] does.
+// consumer when [Input.Next] has returned false and [Input.Err] returns nil.
+//
+// The repository's docs/embedding.md is the guide, and starts with a whole program.
 //
 // Under the race detector, or with the build tag shuffled_checked, released
 // memory is filled with 0xDB, and [Node.Close] reports any [Batch] that was
@@ -20,5 +25,6 @@
 //
 // Plain TCP runs on gnet, which has two effects on the process. Importing it
 // closes the default pool of the ants library and leaves two goroutines running.
-// A node's first connection replaces gnet's process-wide logger with a silent one.
+// A node's first connection without TLS replaces gnet's process-wide logger with a
+// silent one.
 package transport

@@ -17,17 +17,21 @@ const NoProducers = -1 << 31
 
 // InputConfig describes one consumer's end of an exchange.
 type InputConfig struct {
+	// Exchange is the name that the producers and their consumers share.
 	Exchange string
-	Subtask  int
+	// Subtask is this consumer's number in the exchange, by which producers name it in
+	// an [Endpoint].
+	Subtask int
 	// Producers is how many producers feed this input, one by default, or [NoProducers].
 	// Their subtasks count up from FirstProducer, and any other is refused.
 	Producers     int
 	FirstProducer int
 	// Elastic takes whichever producers come, in place of a fixed number. The
 	// input then outlives them, even those that fail, and ends only after
-	// [Input.Leave]. With Events it reports each one's end.
+	// [Input.Leave]. With Events or Ends it reports each one's end.
 	Elastic bool
-	// Events makes [Input.Next] stop at events as well as records.
+	// Events makes [Input.Next] stop at events as well as records. Without it they are
+	// skipped, but barriers are still aligned.
 	Events bool
 	// DeferConfirm leaves confirming to [Input.Confirm]. Otherwise a record is
 	// confirmed some time after the consumer has read past it.
@@ -40,7 +44,7 @@ type InputConfig struct {
 	Attempt uint64
 	// Ends makes Next stop at each producer's end, as an [EventProducerEnded].
 	Ends bool
-	// OpenTimeout and Latency, if set, take the place of the node's.
+	// OpenTimeout and Latency, if set, take the place of those in the node's [Config].
 	OpenTimeout, Latency time.Duration
 }
 

@@ -27,15 +27,20 @@ const (
 
 // OutputConfig describes one producer's end of an exchange.
 type OutputConfig struct {
+	// Exchange is the name that the producers and their consumers share.
 	Exchange string
-	Subtask  int
+	// Subtask is this producer's number in the exchange, counted from zero.
+	Subtask int
 	// To lists the consumers. Channel i leads to To[i].
-	To          []Endpoint
+	To []Endpoint
+	// Compression packs what goes to other nodes. Consumers need no setting for it.
 	Compression Compression
-	// Reroute makes a load-routed output keep each record until it is confirmed.
-	// When a consumer aborts, or its node refuses connections or is silent for
-	// [Config.LivenessTimeout], the others get what it had not confirmed, so such
-	// records arrive at least once. If it opens again, it joins in again.
+	// Reroute makes a load-routed output keep each record until its consumer confirms it.
+	// When a consumer is lost, the others get what it had not confirmed, so those records
+	// arrive at least once. A consumer is lost when it aborts, or when its node closes,
+	// restarts, refuses connections or is silent for [Config.LivenessTimeout]. If it opens
+	// again, it joins in again.
+	//
 	// Records for a particular channel are never moved: losing one fails the output.
 	Reroute bool
 	// Ready, if set, makes calls return [ErrWouldBlock] instead of waiting. The
@@ -51,7 +56,7 @@ type OutputConfig struct {
 	// Twice RunAhead is reserved when the output opens. By default the queues are bounded in
 	// time, and a consumer that has stopped admits a few records.
 	RunAhead int
-	// OpenTimeout and Latency, if set, take the place of the node's.
+	// OpenTimeout and Latency, if set, take the place of those in the node's [Config].
 	OpenTimeout, Latency time.Duration
 
 	// Storage lets the output use the disk, so as not to wait for its consumers.

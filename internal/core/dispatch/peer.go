@@ -8,6 +8,7 @@
 //
 //	sender.go    the turn to send, and what is posted to its holder
 //	account.go   credit at the producers' node, and who waits for it
+//	line.go      trunks that need the same accounts, taken in turn
 //	batch.go     what an output may do with the turn
 //	answers.go   frames from consumers
 //	report.go    frames to producers

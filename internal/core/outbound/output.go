@@ -5,10 +5,11 @@
 //	lane.go      where the producer appends; flush.go collects what is part-filled
 //	backlog.go   what waits to be sent; backpressure.go bounds it
 //	trunk.go     the channels to one node, and their common queue
-//	bundle.go    frames for several channels, and setting records aside
+//	bundle.go    frames for several channels; hesitate.go chooses when to set records aside
 //	channel.go   frames for one channel
 //	marks.go     what consumers answer
 //	balance.go   binding unbound records; reroute.go keeps them
+//	consumers.go changing the consumers
 //	finish.go    the end
 //	spill.go     outputs with a log on disk: region.go writes it, load.go and replay.go read it
 //

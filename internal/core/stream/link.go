@@ -4,6 +4,7 @@
 // nothing of channels or credit, and is handed bytes and time by a driver.
 //
 //	table.go      the links, by name
+//	dial.go       when to connect, and to try again
 //	handshake.go  giving a link a connection
 //	log.go        frames on their way out
 //	conn.go       batches for the socket
