@@ -1,3 +1,3 @@
-// Package layout holds no code. Its test keeps the module's imports pointing one
-// way.
+// Package layout holds no code. Its tests keep the module's imports pointing one
+// way, and the links in its docs pointing at something.
 package layout
