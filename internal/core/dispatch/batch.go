@@ -62,6 +62,15 @@ func (b *Batch) RTT() time.Duration { return b.s.peer.link.RTT() }
 // Hurry has the link written at the end of the round.
 func (b *Batch) Hurry() { b.patience.Bytes = 0 }
 
+// Trickle is Hurry for records that no more may follow. Many outputs that each write seldom
+// would make a system call for every record, so beyond a rate they share one.
+func (b *Batch) Trickle() {
+	s, now := b.s, b.W.Now
+	if s.peer.local || b.patience.Bytes != 0 && s.trickle.Allow(now) {
+		b.Hurry()
+	}
+}
+
 // HoldBack lets the round's frames wait for more, up to so many bytes or records.
 func (b *Batch) HoldBack(bytes, records uint64) {
 	b.patience.Bytes = int(min(uint64(b.patience.Bytes), bytes))

@@ -138,6 +138,7 @@ type Sender struct {
 	version   wire.Version
 	end       *stream.News
 	left      bool
+	trickle   work.Pace
 	ports     []*Port
 	givenUp   fifo.Queue[*Port]
 	attending fifo.Queue[*Port]

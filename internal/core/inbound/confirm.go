@@ -149,7 +149,10 @@ func (in *Input) markAll(w *work.List) {
 	quiet := in.delivered == in.reviewed
 	in.reviewed = in.delivered
 	period := min(time.Duration(in.unsettled)*time.Duration(in.place.Crowd.Size.Load())*markCost, 30*time.Second)
-	if in.marked == in.confirmed && !in.watching || !quiet && w.Now-in.markedAt < period {
+	// Inputs that opened together take turns, since all their marks at once would stall the node.
+	phase := period / 64 * time.Duration(in.cfg.Subtask%64*37%64)
+	due := period == 0 || (w.Now+phase)/period != (in.markedAt+phase)/period
+	if in.marked == in.confirmed && !in.watching || !quiet && !due {
 		return
 	}
 	in.marked, in.markedAt, in.watching = in.confirmed, w.Now, false

@@ -93,7 +93,10 @@ func (o *Output) budget(q *backlog) (records, bytes int) {
 		least, bytes = minBacklog*max(len(t.channels), min(len(o.channels), 4)), bytes*len(t.channels)
 	case t != nil:
 		part, sharers = partOf(t.sample)
-		least, part, bytes = 4*minBacklog, part*uint64(len(t.channels)), min(max(trunkBytes/int(sharers), o.bundleSize()/2), bytes)
+		// Waking a producer costs as much as many records, so it may fill a whole frame if that
+		// drains well within the longest latency.
+		least = min(max(4*minBacklog, int(q.rate.In(flow.MaxLatency/2))), 16*minBacklog)
+		part, bytes = part*uint64(len(t.channels)), min(max(trunkBytes/int(sharers), o.bundleSize()/2), bytes)
 	case q.channel != nil:
 		part, _ = partOf(q.channel.account)
 		// One consumer that has stopped may fill only a part of the output's memory.

@@ -394,10 +394,9 @@ func (t *trunk) sendRecords(b *dispatch.Batch, slots []uint16, s *segment, windo
 	b.Records(t.port, slots, f, s.page, int(s.records))
 	// A busy producer's frames wait for more while they are too small a part of the window
 	// to leave the consumer idle.
-	if t.unacked, t.unflushed = true, o.busy; o.busy {
-		b.HoldBack(min(window.Bytes, uint64(o.arena.Limit()*o.env.BufferSize))/4, window.Records/4)
-	} else {
-		b.Hurry()
+	b.HoldBack(min(window.Bytes, uint64(o.arena.Limit()*o.env.BufferSize))/4, window.Records/4)
+	if t.unacked, t.unflushed = true, o.busy; !o.busy {
+		b.Trickle()
 	}
 	if o.syncing || o.cfg.Reroute && b.Version == wire.V1 {
 		t.watch = true

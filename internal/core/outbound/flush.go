@@ -8,16 +8,11 @@ import (
 	"github.com/shuffled/shuffled/internal/core/work"
 )
 
-const (
-	// An output sends part-filled chunks at once as long as it stays under one per
-	// eagerInterval, with bursts of eagerBurst. Beyond that the timer sweeps them, until a
-	// sweep finds fewer records than a burst.
-	eagerInterval = 250 * time.Microsecond
-	eagerBurst    = 4
-	// sweepCost spaces sweeps by the frames that they make, which holds a node to some
-	// 50,000 part-filled frames a second however many outputs it has.
-	sweepCost = 20 * time.Microsecond
-)
+// An output sends part-filled chunks at once as long as it keeps to a [work.Pace]. Beyond that
+// the timer sweeps them, until a sweep finds fewer records than a burst. sweepCost spaces sweeps
+// by the frames that they make, which holds a node to some 50,000 part-filled frames a second
+// however many outputs it has.
+const sweepCost = 20 * time.Microsecond
 
 // Flush is called after a record is published while Eager is set.
 func (o *Output) Flush(index int) error {
@@ -38,7 +33,7 @@ func (o *Output) eager(w *work.List) bool {
 	if !o.cfg.Table.Eager.Load() || o.err != nil {
 		return false
 	}
-	if o.eagerAt = max(o.eagerAt, w.Now) + eagerInterval; o.eagerAt <= w.Now+eagerBurst*eagerInterval {
+	if o.lone.Allow(w.Now) {
 		return true
 	}
 	o.pace(w)
@@ -102,7 +97,7 @@ func (o *Output) sweep(w *work.List) {
 	switch {
 	case eager:
 		o.setPaced(false)
-	case !o.finishing && o.written-o.swept >= eagerBurst:
+	case !o.finishing && o.written-o.swept >= work.PaceBurst:
 		o.swept = o.written
 		o.sweeper.Set(w, w.Now+o.sweepPeriod(frames))
 	default:

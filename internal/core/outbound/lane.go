@@ -2,7 +2,6 @@ package outbound
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/shuffled/shuffled/internal/core/fault"
 	"github.com/shuffled/shuffled/internal/core/framing"
@@ -65,7 +64,7 @@ type lanes struct {
 	sweeper work.Alarm
 	paced   bool
 	parked  bool // nothing can be published before the next call, so there are no sweeps
-	eagerAt time.Duration
+	lone    work.Pace
 	swept   uint64 // Output.written at the last sweep
 }
 
