@@ -165,6 +165,7 @@ func (o *Output) read(w *work.List) {
 		d.wanting, p.listed = d.wanting[1:], false
 		d.round--
 		c, wanted := p.from, p.wanted
+		d.log.SetReaders(o.live)
 		limit := min(max(o.diskMemory()/2/max(o.live, 1), o.env.BufferSize), maxLoad) + 1<<10 // with the headers
 		if o.cfg.Use == Spill {
 			limit = min(max(limit, o.diskMemory()/2/d.ids), maxLoad+1<<10)

@@ -32,6 +32,7 @@ func (a *amount) units() int { return a.bytes + a.events }
 type region struct {
 	tails    []tail
 	parts    []store.Part
+	blocks   []store.Block // of all the parts
 	segments []segment
 	bytes    int
 }
@@ -49,7 +50,8 @@ func (o *Output) flushToDisk(w *work.List) {
 	if o.Over() || d.writing || !urgent && o.resident() < enough || d.refusedAt != 0 && !w.Overdue(d.refusedAt, work.Soon) {
 		return
 	}
-	r := &region{tails: o.tails()}
+	r := &d.region
+	r.tails, r.bytes = o.tails(r.tails[:0]), 0
 	for _, t := range r.tails {
 		r.bytes += t.bytes
 	}
@@ -72,7 +74,7 @@ func (o *Output) flushToDisk(w *work.List) {
 }
 
 // tails picks what to write, in order of the channels' numbers in the log.
-func (o *Output) tails() (tails []tail) {
+func (o *Output) tails(tails []tail) []tail {
 	total, keep := 0, o.cfg.Use == Keep
 	for _, t := range o.trunks {
 		for ch := range t.sided {
@@ -132,23 +134,24 @@ func trim(tails []tail, room int) []tail {
 
 // layOut makes blocks of the tails, and returns the size of the region.
 func (r *region) layOut(bufferSize int) int64 {
+	r.parts, r.blocks = r.parts[:0], r.blocks[:0]
 	for _, t := range r.tails {
-		p := store.Part{Channel: t.ch.side.parking.id, Blocks: make([]store.Block, 0, t.to-t.from)}
+		first := len(r.blocks)
 		for i := t.from; i < t.to; i++ {
 			switch s := t.ch.side.queue.At(i); s.kind {
 			case anEvent:
-				p.Blocks = append(p.Blocks, store.Block{Kind: store.Event, Data: encodeEvent(s.event)})
+				r.blocks = append(r.blocks, store.Block{Kind: store.Event, Data: encodeEvent(s.event)})
 			case aPiece:
 				offset := int(s.offset)
 				for data := range slices.Chunk(s.data, bufferSize) {
-					p.Blocks = append(p.Blocks, store.Block{Kind: store.Piece, Records: btoi(offset == 0), Offset: offset, Total: int(s.total), Data: data})
+					r.blocks = append(r.blocks, store.Block{Kind: store.Piece, Records: btoi(offset == 0), Offset: offset, Total: int(s.total), Data: data})
 					offset += len(data)
 				}
 			default:
-				p.Blocks = append(p.Blocks, store.Block{Kind: store.Run, Records: int(s.records), Data: s.data})
+				r.blocks = append(r.blocks, store.Block{Kind: store.Run, Records: int(s.records), Data: s.data})
 			}
 		}
-		r.parts = append(r.parts, p)
+		r.parts = append(r.parts, store.Part{Channel: t.ch.side.parking.id, Blocks: r.blocks[first:]})
 	}
 	return store.Size(r.parts)
 }
@@ -191,6 +194,10 @@ func (o *Output) write(w *work.List, r *region) {
 	for i := range r.segments {
 		r.segments[i].page.Release()
 	}
+	clear(r.segments) // or they would keep large records alive
+	clear(r.parts)
+	clear(r.blocks)
+	r.segments = r.segments[:0]
 	w.Refresh()
 	o.mu.Lock()
 	defer o.mu.Unlock()

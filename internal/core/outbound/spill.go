@@ -45,9 +45,10 @@ const (
 // One goroutine at a time writes and one reads. Neither holds the lock during I/O, and both end
 // when they have nothing to do.
 type disk struct {
-	log   *store.Log
-	alarm work.Alarm
-	rtt   time.Duration
+	log    *store.Log
+	alarm  work.Alarm
+	rtt    time.Duration
+	region region // is being written, or else is kept for its memory
 
 	stored   int // bytes that the queues count, and that are not in memory
 	inFlight int // bytes that are being written

@@ -30,6 +30,7 @@ type Log struct {
 	in       File
 	inNumber int
 	manifest *Manifest // if it is a kept output, opened to be read
+	crowded  bool      // most of that is being read
 
 	mu       sync.Mutex
 	segments []*segment // by number
@@ -42,8 +43,9 @@ type segment struct {
 	size   int64
 	// ends has where each channel's last part ends, until that has been read. It is nil in
 	// a kept output.
-	ends map[int]int64
-	busy bool // it is being appended to
+	ends    map[int]int64
+	busy    bool  // it is being appended to
+	fetched int64 // the disk has been asked for what lies before; the reader's
 }
 
 func (l *Log) file(segment int) string { return segmentPath(l.path, segment) }

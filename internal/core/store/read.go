@@ -50,6 +50,13 @@ const (
 
 func (r *Reading) full() bool { return len(r.Blocks) >= maxBlocks || r.events >= MaxEvents }
 
+// readAhead is how far beyond its first cursor a crowded log is fetched from the disk.
+const readAhead = 16 << 20
+
+// SetReaders says how many channels of a kept output are being read. Each has only a small part
+// of every region, so when they are many, whole regions are fetched ahead of them.
+func (l *Log) SetReaders(n int) { l.crowded = l.manifest != nil && 4*n > len(l.manifest.Channels) }
+
 // Read moves the cursor over the channel's next blocks: up to about limit bytes, and at least
 // one block unless it reports that it has come to the end of what is written.
 func (l *Log) Read(c *Cursor, r *Reading, limit int) (end bool, err error) {
@@ -81,12 +88,17 @@ func (l *Log) checkEnd(c *Cursor) error {
 func (l *Log) seek(c *Cursor) (bool, error) {
 	var buf [indexEntry]byte
 	for {
-		at, size := l.region(c.channel, place{c.at.segment, c.next})
+		at, size, s := l.region(c.channel, place{c.at.segment, c.next})
 		if size == 0 {
 			return false, nil
 		}
 		if err := l.readChecked(at, buf[:regionHeader]); err != nil {
 			return false, err
+		}
+		if l.crowded && s.fetched < min(at.offset+readAhead/2, size) {
+			from := max(s.fetched, at.offset)
+			s.fetched = min(at.offset+readAhead, size)
+			startReading(l.in, from, s.fetched)
 		}
 		length, first, channels := le.Uint64(buf[:]), uint64(le.Uint32(buf[8:])), uint64(le.Uint32(buf[12:]))
 		index := regionHeader + indexEntry*channels
@@ -116,9 +128,9 @@ func (l *Log) seek(c *Cursor) (bool, error) {
 	}
 }
 
-// region returns the first region from at on that may have a part for the channel, and the
-// size of its segment, which is zero if there is none.
-func (l *Log) region(channel int, at place) (place, int64) {
+// region returns the first region from at on that may have a part for the channel, and its
+// segment with the size that it had then, which is zero if there is none.
+func (l *Log) region(channel int, at place) (place, int64, *segment) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	i, _ := slices.BinarySearchFunc(l.segments, at.segment, func(s *segment, n int) int { return cmp.Compare(s.number, n) })
@@ -127,10 +139,10 @@ func (l *Log) region(channel int, at place) (place, int64) {
 			at = place{segment: s.number}
 		}
 		if at.offset < s.size && (s.ends == nil || at.offset < s.ends[channel]) {
-			return at, s.size
+			return at, s.size, s
 		}
 	}
-	return at, 0
+	return at, 0, nil
 }
 
 // readBlocks reads on in the cursor's part, and reports whether the reading has room for more.

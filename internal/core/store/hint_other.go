@@ -3,3 +3,5 @@
 package store
 
 func startWriteback(File) {}
+
+func startReading(File, int64, int64) {}
