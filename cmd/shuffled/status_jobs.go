@@ -35,6 +35,11 @@ node that does not answer is warned of, and the exit status is 1 if none does.`,
 			}
 			defer stop()
 			cluster := survey(cmd.Context())
+			for _, n := range cluster.Nodes {
+				if n.State == admin.Down {
+					fmt.Fprintf(cmd.ErrOrStderr(), "warning: node %s is down: %s\n", n.Name, n.Error)
+				}
+			}
 			if err := cluster.Silence(); len(cluster.Down()) == len(cluster.Nodes) {
 				return err
 			} else if err != nil {

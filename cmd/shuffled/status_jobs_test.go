@@ -36,7 +36,7 @@ func TestEndedJobsLeaveATrace(t *testing.T) {
   broken: {route: rebalance, exec: [sh, -c, 'cat; [ $SHUFFLED_SUBTASK = 0 ] || { seq 20 >&2; echo "<b>oops" >&2; exit 7; }'], workers: {a: 1, b: 1}}
   all: {route: broadcast, exec: [cat], workers: {a: 2, b: 2}}`)
 	putFile(t, f.dir, "picky.sh", `while read -r x; do [ "$x" != 13 ] || { echo unlucky >&2; exit 1; }; echo $x; done`)
-	f.command("jobs", "").exits(1, "did not answer")
+	f.command("jobs", "").exits(1, "did not answer", "node a is down: ")
 	f.up("a b")
 	f.send("picky --job nightly --rejects bad").feed(numbered("%d", 1, 20)).exits(3)
 	f.send("picky --job nightly").feed("13\n").exits(1)
