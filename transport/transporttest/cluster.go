@@ -160,7 +160,8 @@ func (c *Cluster) between(a, b string, f func(*way)) {
 }
 
 // Kill stops a node as a crash would: its peers get no goodbye, and find its port shut. Its own
-// subtasks fail, and must still be closed.
+// subtasks fail, some as if it had lost its peers, and must still be closed. The peers' subtasks
+// fail after [transport.Config.ReconnectTimeout], or once the node has been restarted.
 func (c *Cluster) Kill(name string) {
 	m := c.member(name)
 	c.mu.Lock()

@@ -39,3 +39,20 @@ func TestASaturatedWideExchangeStrandsNothingWhenItGoesIdle(t *testing.T) {
 		}
 	})
 }
+
+func TestLoneRecordsOfManyOutputsShareSystemCalls(t *testing.T) {
+	play(t, func(s stage) {
+		const producers, pause, span = 100, 2 * time.Millisecond, 100 * time.Millisecond
+		s.addConsumers(0)
+		for i := range producers {
+			s.addWriter(records(1, 0, 10, pause*time.Duration(i+1)/producers), records(400, 0, 10, pause))
+		}
+		s.start()
+		s.wait(5 * span)
+		writes := s.path("a", "b").writes
+		before := writes[s.a]
+		if read := s.during(span)[0]; read < int(producers*span/pause)*9/10 || writes[s.a]-before > read/5 {
+			t.Errorf("%d records have come in %d writes", read, writes[s.a]-before)
+		}
+	})
+}

@@ -20,6 +20,8 @@ type path struct {
 	bandwidth int           // bytes a second each way; zero if no limit
 	kernel    int           // bytes that a socket's own buffer takes
 
+	writes map[*machine]int // system calls so far
+
 	stalledUntil, darkUntil time.Duration
 	cutIn, flipIn           int // bytes to go, counting the one that is hit; zero if never
 }
@@ -31,7 +33,7 @@ func (w *world) path(a, b string) *path {
 			return p
 		}
 	}
-	p := &path{ends: ends, delay: 20 * time.Microsecond, kernel: 64 << 10}
+	p := &path{ends: ends, delay: 20 * time.Microsecond, kernel: 64 << 10, writes: map[*machine]int{}}
 	w.paths = append(w.paths, p)
 	return p
 }
@@ -99,6 +101,7 @@ func (s *socket) writeBatch() {
 		return
 	}
 	if batch := slices.Concat(s.conn.Encode()...); !s.closed {
+		s.path.writes[s.m]++
 		s.write(s.inspect(batch))
 	}
 	if s.waiting = s.m.blocking && s.unsent() > 0 && !s.closed; !s.waiting {

@@ -33,6 +33,7 @@ type job struct {
 	fault func() // is called now and then
 
 	gated        []*transport.Output
+	outputs      []*transport.Output
 	ballast      []*transport.Input
 	gate         chan struct{}
 	all, flowing sync.WaitGroup // flowing leaves out the exchanges with a stopped consumer
@@ -99,11 +100,11 @@ func (j *job) tighten(spare int) {
 }
 
 func (j *job) open(x *exchange, producer int, to []transport.Endpoint) (*transport.Output, error) {
-	out, err := j.node.OpenOutput(j.ctx, transport.OutputConfig{Exchange: x.Name, Subtask: producer, To: to, Compression: x.Compression, Reroute: x.Reroute})
+	out, err := j.node.OpenOutput(j.ctx, x.output(producer, to))
 	if err != nil {
 		return nil, err
 	}
-	if x.gated() {
+	if j.outputs = append(j.outputs, out); x.gated() {
 		j.gated = append(j.gated, out)
 	}
 	if turn := 0; x.Route == byLoad {

@@ -47,6 +47,19 @@ type exchange struct {
 	Mishap               mishap
 
 	Events, Pause, Batch, Defer, Sync, Reroute bool
+	// Spill is for today's nodes. The released library, which this program is also built against, has none.
+	Spill bool
+}
+
+// spill has an output spill. The tests set it.
+var spill = func(*transport.OutputConfig) {}
+
+func (x *exchange) output(producer int, to []transport.Endpoint) transport.OutputConfig {
+	c := transport.OutputConfig{Exchange: x.Name, Subtask: producer, To: to, Compression: x.Compression, Reroute: x.Reroute}
+	if x.Spill {
+		spill(&c)
+	}
+	return c
 }
 
 const (
@@ -62,7 +75,7 @@ func (p *plan) tune(c *transport.Config) {
 	// A quarter of a pool is never lent, so all of them can open whatever the first have borrowed.
 	buffers := p.Spare
 	for _, x := range p.Exchanges {
-		output := transport.OutputConfig{To: make([]transport.Endpoint, len(x.Consumers)), Reroute: x.Reroute}
+		output := x.output(0, make([]transport.Endpoint, len(x.Consumers)))
 		buffers += 4 * (count(x.Producers, c.Name)*output.MinBuffers() + count(x.Consumers, c.Name)*transport.InputConfig{}.MinBuffers())
 	}
 	c.BufferSize, c.Memory, c.Checksums = p.BufferSize, int64(max(buffers, 8)*p.BufferSize), p.Checksums

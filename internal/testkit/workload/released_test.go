@@ -34,6 +34,7 @@ type pair struct {
 }
 
 func startPair(t *testing.T, program string, kind testnet.Kind, old string, p *plan) *pair {
+	dir := t.TempDir()
 	n := testnet.New(t, kind)
 	m := &pair{t: t, n: n, relay: n.Relay(listener), old: exec.Command(program)}
 	deadline, _ := n.Ctx.Deadline()
@@ -43,7 +44,7 @@ func startPair(t *testing.T, program string, kind testnet.Kind, old string, p *p
 		n.Node("c", func(c *transport.Config) { s.Peers = map[string]string{today: c.Peers[today]} }) // only to learn the relay's address
 	}
 	m.node = n.Node(today, p.tune, func(c *transport.Config) {
-		if c.TLS != nil {
+		if c.SpillDir = dir; c.TLS != nil {
 			own := n.Authority().Config(old).Certificates[0]
 			s.Certificate, s.Key, s.Trusted = own.Certificate[0], own.PrivateKey.(ed25519.PrivateKey), c.TLS.Certificates[0].Certificate[0]
 			// The old node trusts the certificate and not its authority, so it would be withheld.
@@ -79,7 +80,7 @@ func (m *pair) run(ours func()) (r result) {
 	return r
 }
 
-func runPair(t *testing.T, program string, kind testnet.Kind, old string, cuts bool, p *plan) {
+func runPair(t *testing.T, program string, kind testnet.Kind, old string, cuts bool, p *plan) *job {
 	m, fault := startPair(t, program, kind, old, p), func() {}
 	if cuts {
 		fault = m.relay.Cut
@@ -94,6 +95,7 @@ func runPair(t *testing.T, program string, kind testnet.Kind, old string, cuts b
 		ours = j.wait()
 	})
 	verify(t, p, ours, theirs)
+	return j
 }
 
 // bothWays has each exchange run from a to b, and from b to a.
@@ -148,6 +150,19 @@ func TestNodesOfTheFirstReleaseWorkWithTodays(t *testing.T) {
 		})
 	}
 
+	t.Run("an old consumer need not know of spilling", func(t *testing.T) {
+		p := bothWays(plan{BufferSize: size}, 1, 3, exchange{Route: keyAndAll, Records: 1000, Sizes: all, Events: true, Spill: true})
+		if j := runPair(t, program, testnet.EventLoop, listener, true, p); j.outputs[0].Stats().Spilled == 0 {
+			t.Error("nothing has gone to disk")
+		}
+	})
+	t.Run("a replay from an old node fails by name", func(t *testing.T) {
+		m := startPair(t, program, testnet.EventLoop, listener, &plan{BufferSize: size, Spare: 8})
+		in, err := m.node.OpenReplay(m.n.Ctx, transport.InputConfig{Exchange: "x"}, []transport.Source{{Node: listener}})
+		testnet.Check(t, err)
+		defer in.Close()
+		testnet.Fails(t, m.n.Receive(in).Err(), transport.ErrMismatch, "kept outputs", `node "b" speaks version 1`)
+	})
 	t.Run("an output with an attempt fails by name at the open", func(t *testing.T) {
 		m, ready := startPair(t, program, testnet.EventLoop, listener, &plan{BufferSize: size, Spare: 8}), make(chan struct{}, 1)
 		out := m.n.Output(m.node, transport.OutputConfig{Attempt: 1, To: []transport.Endpoint{{Node: listener}}, Ready: ready})

@@ -13,6 +13,8 @@ import (
 
 var seeds = flag.Uint64("seeds", 4, "how many random plans each test tries")
 
+func init() { spill = func(c *transport.OutputConfig) { c.Storage = transport.Spill } }
+
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
 // randomPlan has a wide exchange beside some narrow ones, on the given nodes.
@@ -36,7 +38,7 @@ func randomPlan(r *rand.Rand, nodes ...string) *plan {
 			Route: pick(r, byKey, byKey, keyAndAll, broadcast, byLoad), Compression: transport.Compression(r.IntN(3)),
 			Sizes:  pick(r, []int{4}, []int{4, 20, 300}, []int{20, 20, 20, 20, 20, 200, 200, 200, size / 3, size - 2, size, 2*size + 1}),
 			Mishap: pick(r, "", "", "", "", consumerStops, consumerStops, producerAborts, consumerAborts),
-			Events: coin(), Pause: coin(), Batch: coin(), Defer: coin(), Sync: coin(),
+			Events: coin(), Pause: coin(), Batch: coin(), Defer: coin(), Sync: coin(), Spill: r.IntN(3) == 0,
 		}
 		switch {
 		case x.Route == byLoad:
@@ -49,6 +51,9 @@ func randomPlan(r *rand.Rand, nodes ...string) *plan {
 		}
 		if i == 0 && len(x.Sizes) > 3 { // or a starved race detector takes a minute
 			x.Records = min(x.Records, (256<<10)/size)
+		}
+		if x.Mishap == consumerAborts && x.Route != byLoad && x.Records < len(x.Consumers) { // it might get too few
+			x.Mishap = ""
 		}
 		p.Exchanges = append(p.Exchanges, x)
 	}
@@ -95,13 +100,14 @@ func TestEveryFeatureAtOnceOnRealGoroutines(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 1))
+			dir := t.TempDir()
 			n := testnet.New(t, pick(r, testnet.EventLoop, testnet.EventLoop, testnet.TLS, testnet.Pipe))
 			fault, names := pick(r, n.Relay("c").Cut, func() {}), []string{"a", "b", "c"}
 			p := randomPlan(r, names...)
 			var nodes []*transport.Node
 			for _, name := range names {
 				nodes = append(nodes, n.Node(name, p.tune, func(c *transport.Config) {
-					c.HighWatermark, c.EventLoops = pick(r, 0, 2*p.BufferSize), 1+r.IntN(2)
+					c.HighWatermark, c.EventLoops, c.SpillDir = pick(r, 0, 2*p.BufferSize), 1+r.IntN(2), dir
 				}))
 			}
 			jobs, results := make([]*job, len(nodes)), make([]result, len(nodes))
