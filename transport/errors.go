@@ -22,7 +22,14 @@ var (
 	ErrProducerEnded = errors.New("the producer has ended")
 )
 
-// A Cause is an engine's own account of a failure: a Code, up to 4 KiB of Data, and a Text.
+// A Cause is an engine's own account of a failure:
+//
+//	type Cause struct {
+//		Code uint32
+//		Data []byte // up to 4 KiB
+//		Text string
+//	}
+//
 // Abort with an error that is or wraps a *Cause, and [errors.As] finds the same Code and Data
 // in the errors of the other ends, however many exchanges pass it on.
 type Cause = fault.Cause
@@ -30,7 +37,8 @@ type Cause = fault.Cause
 // The causes of an [Error], for use with [errors.Is]. When a subtask's context
 // ends, the cause is the context's.
 var (
-	// ErrInvalid is a mistake in a call or a setting. The call had no effect.
+	// ErrInvalid is a mistake in a call or a setting. The call had no effect,
+	// unless its own comment says that it fails the subtask.
 	ErrInvalid = fault.ErrInvalid
 	// ErrMemory means that the pool cannot guarantee a subtask's minimum.
 	ErrMemory = buffer.ErrMemory
@@ -56,7 +64,7 @@ var (
 )
 
 // An Error is what every method of an [Output] or an [Input] returns, apart from
-// [ErrWouldBlock].
+// [ErrWouldBlock] and [ErrProducerEnded].
 type Error struct {
 	Exchange string
 	Subtask  int

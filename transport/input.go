@@ -15,6 +15,8 @@ const maxProducers = 1 << 20
 // NoProducers in [InputConfig.Producers] makes an input that ends at once.
 const NoProducers = -1 << 31
 
+var errUnread = invalid("the stream has not been read to its end")
+
 // InputConfig describes one consumer's end of an exchange.
 type InputConfig struct {
 	// Exchange is the name that the producers and their consumers share.
@@ -116,7 +118,7 @@ func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply,
 	if err != nil {
 		return nil, in.id.wrap(err)
 	}
-	in.err = in.id.wrap(invalid("the stream has not been read to its end"))
+	in.err = in.id.wrap(errUnread)
 	if asker != nil {
 		in.stopAsking = n.startAsking(asker, in.core)
 	}

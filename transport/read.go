@@ -76,7 +76,8 @@ func (in *Input) Rerouted() bool { return in.frame.Rerouted }
 func (in *Input) Buffered() int { return in.left }
 
 // Err returns why Next returned false. It is nil only after every producer has
-// finished and all their records have been read.
+// finished and all their records have been read, after [Input.Enough], or when an elastic
+// input has left; that one reports its producers' failures as events.
 func (in *Input) Err() error { return in.err }
 
 func (in *Input) nextSlowly() bool {

@@ -61,7 +61,7 @@ type Violation struct {
 func (v *Violation) Error() string   { return fmt.Sprintf("node %q was cut off: %v", v.Peer, v.Err) }
 func (v *Violation) Unwrap() []error { return []error{ErrProtocol, v.Err} }
 
-// A Cause is an engine's own account of a failure.
+// A Cause is an engine's own account of a failure. It is public, as transport.Cause.
 type Cause struct {
 	Code uint32
 	Data []byte

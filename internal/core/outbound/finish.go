@@ -6,6 +6,8 @@ import (
 	"github.com/shuffled/shuffled/internal/core/work"
 )
 
+var errClosed = fault.Errorf(fault.ErrClosed, "the output was closed before it finished")
+
 // Sync returns ErrWouldBlock until every record so far has been confirmed.
 func (o *Output) Sync() error {
 	w := o.lock()
@@ -84,7 +86,7 @@ func (o *Output) Dismiss(err error) {
 func (o *Output) Close() {
 	w := o.lock()
 	defer o.unlock(w)
-	o.fail(w, fault.Errorf(fault.ErrClosed, "the output was closed before it finished"), "")
+	o.fail(w, errClosed, "")
 	o.sealAll(w)
 	o.pending.Release()
 	o.pending = nil
