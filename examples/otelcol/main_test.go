@@ -223,6 +223,14 @@ func TestConfigs(t *testing.T) {
 		{"upstream.yaml", "exporters: {shuffled: {collectors: []}}", "at least one"},
 		{"upstream.yaml", "exporters: {shuffled: {collectors: [{name: a, endpoint: 'x:1'}, {name: a, endpoint: 'x:2'}]}}", `"a" twice`},
 		{"upstream.yaml", "exporters: {shuffled: {collectors: [{name: a, endpoint: x}]}}", "host:port"},
+		{"upstream.yaml", "exporters: {shuffled: {collectors: [{name: a, endpoint: 'x:1', concurrency: 2}]}}", "more than a name"},
+		{"upstream.yaml", "exporters: {shuffled: {collectors: [], dns: {hostname: x, port: 1}, route: load, tls: {ca_file: ca.pem}}}", ""},
+		{"upstream.yaml", "exporters: {shuffled: {dns: {hostname: x, port: 1}}}", "both set"},
+		{"upstream.yaml", "exporters: {shuffled: {collectors: [], dns: {hostname: 'x:1'}}}", "without a port"},
+		{"upstream.yaml", "exporters: {shuffled: {collectors: [], dns: {hostname: x}}}", "port must be"},
+		{"upstream.yaml", "exporters: {shuffled: {route: traceID}}", "trace_id or load"},
+		{"upstream.yaml", "exporters: {shuffled: {compression: gzip}}", "s2, zstd or none"},
+		{"downstream.yaml", "receivers: {shuffled: {tls: {client_ca_file: ca.pem}}}", "certificate and key"},
 		{"downstream.yaml", "receivers: {shuffled: {name: ''}}", "name is missing"},
 	} {
 		t.Setenv("OVERRIDE", "{"+c.set+"}")

@@ -2,177 +2,183 @@ package shuffledotel
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer/consumererror"
-	"go.uber.org/zap"
+	"go.opentelemetry.io/collector/exporter"
+	"go.opentelemetry.io/otel/metric"
 
 	"github.com/shuffled/shuffled/router"
 	"github.com/shuffled/shuffled/transport"
 )
 
+// checkInterval is how often a client looks for requests that will get no reply.
+const checkInterval = time.Second
+
 // A client sends one signal's requests and waits for their replies. Between start
-// and shutdown, any goroutine may use call.
+// and shutdown, any goroutine may use call and routes.
 type client struct {
-	peers   map[string]string
-	senders []*sender
-	replies string // the exchange
-	log     *zap.Logger
+	cfg      *ExporterConfig
+	set      exporter.Settings
+	exchange string
+	byTrace  bool
 
 	node    *transport.Node
-	reader  sync.WaitGroup
-	lastID  atomic.Uint64
-	waiting sync.Map // request ID to chan error
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	metrics metric.Registration
+	ledger  ledger
+	resumed atomic.Int64 // retries that adopted their first attempt's request
+	routes  atomic.Pointer[routes]
+
+	mu      sync.Mutex           // guards the rest, and orders opening an output with changing routes
+	lanes   map[string]*lane     // by owner
+	leaving map[string]time.Time // since when DNS has not named a collector
+	opened  int                  // outputs, ever
 }
 
-// newClient returns a client with one output for each list of consumers.
-func newClient(exchange string, collectors []Collector, outputs [][]transport.Endpoint, log *zap.Logger) *client {
-	c := &client{peers: map[string]string{}, replies: repliesTo(exchange), log: log}
-	for _, to := range collectors {
-		c.peers[to.Name] = to.Endpoint
+func newClient(cfg *ExporterConfig, set exporter.Settings, exchange string) *client {
+	c := &client{
+		cfg: cfg, set: set, exchange: exchange, byTrace: exchange == tracesExchange && cfg.Route != routeByLoad,
+		ledger: ledger{unanswered: map[uint64]*request{}},
+		lanes:  map[string]*lane{}, leaving: map[string]time.Time{},
 	}
-	for i, to := range outputs {
-		s := &sender{turn: make(chan struct{}, 1), ready: make(chan struct{}, 1)}
-		s.cfg = transport.OutputConfig{
-			Exchange: exchange, Subtask: i, To: to, Ready: s.ready,
-			Compression: transport.S2, Reroute: true,
-		}
-		c.senders = append(c.senders, s)
-	}
+	c.routes.Store(new(routes))
 	return c
 }
 
-func (c *client) start(context.Context, component.Host) (err error) {
-	// The node only dials, and its name is random. Replies come back over the
-	// connections that it makes.
-	if c.node, err = newNode(transport.Config{Peers: c.peers}, c.log); err != nil {
-		return err
-	}
-	in, err := c.node.OpenInput(context.Background(), transport.InputConfig{Exchange: c.replies, Elastic: true})
+// start does not wait for collectors, nor fail for want of them: they may start later.
+func (c *client) start(ctx context.Context, _ component.Host) error {
+	dial, err := tlsDialer(ctx, c.cfg)
 	if err != nil {
 		return err
 	}
-	c.reader.Go(func() { c.readReplies(in) })
-	for _, s := range c.senders {
-		if err := s.open(c.node); err != nil {
-			return err
-		}
+	// The node only dials, and its name is random. Replies come back over the
+	// connections that it makes.
+	if c.node, err = newNode(transport.Config{Dial: dial}, c.set.Logger); err != nil {
+		return err
 	}
+	ctx, c.stop = context.WithCancel(context.Background())
+	in, err := c.node.OpenInput(ctx, transport.InputConfig{Exchange: repliesTo(c.exchange), Elastic: true, Events: true})
+	if err != nil {
+		return err
+	}
+	c.running.Go(func() { c.readReplies(in) })
+	c.running.Go(func() { every(ctx, checkInterval, c.check) })
+	if c.metrics, err = c.observe(); err != nil {
+		return err
+	}
+	if !c.cfg.DNS.HasValue() {
+		return c.use(c.cfg.Collectors)
+	}
+	c.discover(ctx)
+	c.running.Go(func() { every(ctx, c.cfg.DNS.Get().Interval, func(time.Time) { c.discover(ctx) }) })
 	return nil
 }
 
+func every(ctx context.Context, interval time.Duration, do func(now time.Time)) {
+	for ticks := time.Tick(interval); ; {
+		select {
+		case now := <-ticks:
+			do(now)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // shutdown has nothing to flush: whatever was reported as sent has been accepted.
-func (c *client) shutdown(context.Context) error {
+func (c *client) shutdown(context.Context) (err error) {
 	if c.node == nil {
 		return nil
 	}
-	err := c.node.Close()
-	c.reader.Wait()
-	for _, s := range c.senders {
-		s.turn <- struct{}{}
-		s.close()
-		<-s.turn
+	if c.metrics != nil {
+		err = c.metrics.Unregister()
 	}
-	return err
+	c.stop()
+	c.running.Wait()
+	for _, l := range c.allLanes() {
+		l.close()
+	}
+	return errors.Join(err, c.node.Close())
+}
+
+// call sends a request, and returns what the pipeline that got it returned. If ctx
+// ends first, the request may still arrive.
+func (c *client) call(ctx context.Context, to *lane, body []byte) error {
+	r, adopted := c.ledger.begin(to, body)
+	if adopted {
+		c.resumed.Add(1)
+	} else if err := to.send(ctx, r, body); err != nil {
+		if errors.Is(err, transport.ErrTooLarge) {
+			err = consumererror.NewPermanent(err)
+		}
+		c.ledger.answer(r.id, err)
+		return err
+	}
+	select {
+	case err := <-r.outcome:
+		return err
+	case <-ctx.Done():
+		c.ledger.orphan(r, body)
+		return c.explain(ctx, "no reply from", to)
+	}
+}
+
+// open gives a lane an output. The caller has the lane's turn.
+func (c *client) open(l *lane) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := context.Cause(l.ctx); err != nil {
+		return err
+	}
+	to := []transport.Endpoint{{Node: l.owner}}
+	if l.owner == "" {
+		to = c.routes.Load().collectors
+	}
+	c.opened++
+	out, err := c.node.OpenOutput(l.ctx, transport.OutputConfig{
+		Exchange: c.exchange, Subtask: c.opened, To: to, Ready: l.ready,
+		Compression: compressions[c.cfg.Compression], Reroute: true,
+	})
+	if err != nil {
+		return err
+	}
+	l.writer, l.written = router.ByLoad(out), 0
+	l.out.Store(out)
+	return nil
 }
 
 func (c *client) readReplies(in *transport.Input) {
 	defer in.Close()
 	for in.Next() {
-		id, reply, ok := cutID(in.Record())
-		// Nobody waits for a request that has timed out, or was answered before.
-		if outcome, waits := c.waiting.LoadAndDelete(id); ok && waits {
-			outcome.(chan error) <- outcomeOf(in.Producer().Node, reply)
+		from := in.Producer().Node
+		if e := in.Event(); e != nil && e.Err != nil {
+			c.ledger.doubt(from, time.Now())
+		} else if id, reply, ok := cutID(in.Record()); ok {
+			c.ledger.answer(id, outcomeOf(from, reply))
 		}
 	}
 }
 
-// call sends a request on one of the outputs, and returns what the pipeline that
-// got it returned. If ctx ends first, the request may still arrive.
-func (c *client) call(ctx context.Context, output int, body []byte) error {
-	id, outcome := c.lastID.Add(1), make(chan error, 1)
-	c.waiting.Store(id, outcome)
-	defer c.waiting.Delete(id)
-
-	switch err := c.senders[output].send(ctx, c.node, id, body); {
-	case errors.Is(err, transport.ErrTooLarge):
-		return consumererror.NewPermanent(err)
-	case err != nil:
-		return err
-	}
-	select {
-	case err := <-outcome:
-		return err
-	case <-ctx.Done():
-		return fmt.Errorf("no reply from %v: %w", c.senders[output].cfg.To, context.Cause(ctx))
+func (c *client) check(now time.Time) {
+	for _, l := range c.allLanes() {
+		l.check(now)
 	}
 }
 
-// A sender lets many goroutines, each with its own deadline, share an output.
-// Whoever has put a token in turn owns out and writer.
-//
-// The output is load-routed even if it has one consumer, since that is what lets
-// the consumer leave, or be lost, and come back.
-type sender struct {
-	cfg    transport.OutputConfig
-	ready  chan struct{}
-	turn   chan struct{}
-	out    *transport.Output
-	writer *router.Writer
-}
-
-func (s *sender) open(node *transport.Node) (err error) {
-	if s.out, err = node.OpenOutput(context.Background(), s.cfg); err != nil {
-		return err
-	}
-	s.writer = router.ByLoad(s.out)
-	return nil
-}
-
-func (s *sender) close() {
-	if s.out != nil {
-		s.out.Close()
-		s.out = nil
-	}
-}
-
-func (s *sender) send(ctx context.Context, node *transport.Node, id uint64, body []byte) error {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return s.noRoom(ctx)
-	}
-	if s.out == nil {
-		if err := s.open(node); err != nil {
-			return err
+// explain says why a wait ended, with the fault of a link that is down, such as a bad certificate.
+func (c *client) explain(ctx context.Context, what string, to *lane) error {
+	err := fmt.Errorf("%s %v: %w", what, to, context.Cause(ctx))
+	for _, peer := range c.node.Summary().Peers {
+		if peer.Err != nil && (to.owner == "" || to.owner == peer.Name) {
+			return fmt.Errorf("%w; %q is not connected: %s", err, peer.Name, peer.Err.Error())
 		}
 	}
-	for {
-		space, err := s.writer.Reserve(idSize + len(body))
-		if err == nil {
-			binary.BigEndian.PutUint64(space, id)
-			err = s.out.Commit(idSize + copy(space[idSize:], body))
-		}
-		if !errors.Is(err, transport.ErrWouldBlock) {
-			if err != nil && !errors.Is(err, transport.ErrTooLarge) {
-				s.close() // it has failed, and the next request opens another
-			}
-			return err
-		}
-		select {
-		case <-s.ready:
-		case <-ctx.Done():
-			return s.noRoom(ctx)
-		}
-	}
-}
-
-func (s *sender) noRoom(ctx context.Context) error {
-	return fmt.Errorf("no room at %v: %w", s.cfg.To, context.Cause(ctx))
+	return err
 }

@@ -1,6 +1,6 @@
 // Package shuffledotel is an exporter and a receiver, both named "shuffled", that
-// join two tiers of OpenTelemetry Collectors. Logs go to whichever downstream
-// collector has room, and spans to the one that owns their trace ID.
+// join two tiers of OpenTelemetry Collectors. Data goes to whichever downstream
+// collector has room, or spans to the one that owns their trace ID.
 //
 // It owns requests and their replies. Connections, flow control and the choice of
 // a collector by load are the transport's; retries and queues are the Collector's.
@@ -27,10 +27,13 @@ import (
 
 var componentType = component.MustNewType("shuffled")
 
+const stability = component.StabilityLevelAlpha
+
 // The exchanges that carry requests. A request is an ID and then OTLP protobuf.
 const (
-	logsExchange   = "logs"
-	tracesExchange = "traces"
+	logsExchange    = "logs"
+	metricsExchange = "metrics"
+	tracesExchange  = "traces"
 )
 
 // repliesTo names the exchange that carries replies. A reply is the request's ID,

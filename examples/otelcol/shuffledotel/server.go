@@ -18,7 +18,7 @@ const (
 	// drainTimeout bounds a shutdown. What is left then goes to other collectors.
 	drainTimeout = 5 * time.Second
 	// refusalPause makes a pipeline that fails quickly count as slow. It would
-	// otherwise look the fastest, and draw most of the logs.
+	// otherwise look the fastest, and draw most of the requests.
 	refusalPause = 100 * time.Millisecond
 	// maxReplies is how many may wait for one exporter that is not reading them.
 	maxReplies = 4096
@@ -26,8 +26,8 @@ const (
 
 var errShutdown = errors.New("the collector shut down before it had drained")
 
-// A server feeds one signal's requests to a pipeline, one at a time, and replies
-// to each. The goroutine that runs serve owns replies and opened.
+// A server feeds one signal's requests to a pipeline, and replies to each. The
+// goroutine that runs serve owns repliers and opened.
 type server struct {
 	exchange string
 	self     Collector
@@ -40,19 +40,19 @@ type server struct {
 	abort   context.CancelCauseFunc
 	running sync.WaitGroup
 
-	replies map[transport.Endpoint]*replier // by the producer that asked
-	opened  int                             // outputs for replies, ever
+	repliers map[transport.Endpoint]*replier // by the producer that asked
+	opened   int                             // outputs for replies, ever
 }
 
 func newServer(exchange string, self Collector, nodes *listeners, log *zap.Logger, consume func(context.Context, []byte) error) *server {
 	return &server{
 		exchange: exchange, self: self, nodes: nodes, log: log, consume: consume,
-		replies: map[transport.Endpoint]*replier{},
+		repliers: map[transport.Endpoint]*replier{},
 	}
 }
 
-func (s *server) Start(_ context.Context, host component.Host) (err error) {
-	if s.node, err = s.nodes.acquire(s.self, s.log); err != nil {
+func (s *server) Start(ctx context.Context, host component.Host) (err error) {
+	if s.node, err = s.nodes.acquire(ctx, s.self, s.log); err != nil {
 		return err
 	}
 	ctx, abort := context.WithCancelCause(context.Background())
@@ -84,76 +84,98 @@ func (s *server) Shutdown(ctx context.Context) error {
 	return s.nodes.release(s.self)
 }
 
-// serve reads on only once the pipeline has returned. That is what confirms a
-// request, and how the transport learns this collector's speed.
+// serve reads on only when the pipeline can take another request, which is how the
+// transport learns this collector's speed. A request is confirmed once the pipeline has
+// returned. Until then its exporter keeps it, to send elsewhere if this collector is lost.
 func (s *server) serve(ctx context.Context) error {
 	defer s.in.Close()
+	idle := make(chan []byte, max(s.self.Concurrency, 1)) // a buffer for each request at once
+	for range cap(idle) {
+		idle <- nil
+	}
+	last := make(chan struct{}) // closed when all requests so far are confirmed
+	close(last)
 	defer func() {
-		for _, r := range s.replies {
-			r.finish()
+		<-last
+		for _, r := range s.repliers {
+			s.running.Go(r.finish)
 		}
 	}()
-	for s.in.Next() {
+	for buffer := <-idle; s.in.Next(); {
 		from := s.in.Producer()
 		if e := s.in.Event(); e != nil {
-			if r := s.replies[from]; r != nil && e.Kind == transport.EventProducerEnded {
-				r.finish()
-				delete(s.replies, from)
+			if r := s.repliers[from]; r != nil && e.Kind == transport.EventProducerEnded {
+				s.running.Go(r.finish)
+				delete(s.repliers, from)
 			}
 			continue
 		}
-		id, body, ok := cutID(s.in.Record())
-		if !ok {
-			s.log.Warn("Ignoring a request without an ID", zap.String("exporter", from.Node))
-			continue
+		if s.repliers[from] == nil {
+			s.repliers[from] = s.newReplier(ctx, from.Node)
 		}
-		outcome := s.consume(ctx, body)
-		s.reply(ctx, from, encodeReply(id, outcome))
-		if outcome != nil && !consumererror.IsPermanent(outcome) {
-			select {
-			case <-time.After(refusalPause):
-			case <-ctx.Done():
-			}
-		}
+		buffer = append(buffer[:0], s.in.Record()...)
+		r, record, previous, done := s.repliers[from], buffer, last, make(chan struct{})
+		last = done
+		r.owed.Go(func() {
+			s.handle(ctx, record, r)
+			<-previous          // records are confirmed oldest first
+			_ = s.in.Confirm(1) // if the input has failed, serve reports it
+			close(done)
+			idle <- record
+		})
+		buffer = <-idle
 	}
 	return s.in.Err()
 }
 
-// reply never waits, so that one stuck exporter does not hold up the rest. An
-// exporter that misses a reply times out, and so never reports a false success.
-func (s *server) reply(ctx context.Context, to transport.Endpoint, reply []byte) {
-	r := s.replies[to]
-	if r == nil {
-		r = &replier{queue: make(chan []byte, maxReplies)}
-		ctx, r.abort = context.WithCancel(ctx)
-		cfg := transport.OutputConfig{Exchange: repliesTo(s.exchange), Subtask: s.opened, To: []transport.Endpoint{{Node: to.Node}}}
-		s.replies[to] = r
-		s.opened++
-		s.running.Go(func() {
-			if err := r.run(ctx, s.node, cfg); err != nil {
-				s.log.Debug("Replies ended early", zap.Error(err))
-			}
-		})
+func (s *server) handle(ctx context.Context, record []byte, r *replier) {
+	id, body, ok := cutID(record)
+	if !ok {
+		r.log.Warn("Ignoring a request without an ID")
+		return
 	}
-	select {
-	case r.queue <- reply:
-	default:
-		s.log.Warn("Dropping a reply that its exporter is not reading", zap.String("exporter", to.Node))
+	outcome := s.consume(ctx, body)
+	r.reply(encodeReply(id, outcome))
+	if outcome != nil && !consumererror.IsPermanent(outcome) {
+		select {
+		case <-time.After(refusalPause):
+		case <-ctx.Done():
+		}
 	}
 }
 
-// A replier writes the replies to one producer, on a goroutine of its own.
+// A replier writes the replies to one producer, on a goroutine of its own, so that a
+// stuck exporter does not hold up the rest.
 type replier struct {
+	log   *zap.Logger
+	owed  sync.WaitGroup // requests that are in the pipeline
 	queue chan []byte
 	abort context.CancelFunc
 }
 
-func (r *replier) run(ctx context.Context, node *transport.Node, cfg transport.OutputConfig) error {
-	out, err := node.OpenOutput(ctx, cfg)
+// newReplier opens its output before the first request is handled. An exporter that
+// sees the output fail then knows that replies may be missing.
+func (s *server) newReplier(ctx context.Context, exporter string) *replier {
+	r := &replier{log: s.log.With(zap.String("exporter", exporter)), queue: make(chan []byte, maxReplies)}
+	ctx, r.abort = context.WithCancel(ctx)
+	s.opened++
+	out, err := s.node.OpenOutput(ctx, transport.OutputConfig{
+		Exchange: repliesTo(s.exchange), Subtask: s.opened, To: []transport.Endpoint{{Node: exporter}},
+	})
 	if err != nil {
-		return err
+		r.log.Error("Cannot reply to an exporter", zap.Error(err))
+		return r
 	}
-	defer out.Close()
+	s.running.Go(func() {
+		defer out.Close()
+		if err := r.run(ctx, out); err != nil {
+			r.log.Debug("Replies ended early", zap.Error(err))
+		}
+	})
+	return r
+}
+
+func (r *replier) run(ctx context.Context, out *transport.Output) error {
 	for reply := range r.queue {
 		if err := out.Write(0, reply); err != nil {
 			return err
@@ -162,8 +184,19 @@ func (r *replier) run(ctx context.Context, node *transport.Node, cfg transport.O
 	return out.Finish(ctx)
 }
 
-// finish gives the queued replies a while to leave. Their exporter may be gone.
+// reply never waits. An exporter that misses a reply times out, and so never reports
+// a false success.
+func (r *replier) reply(reply []byte) {
+	select {
+	case r.queue <- reply:
+	default:
+		r.log.Warn("Dropping a reply that its exporter is not reading")
+	}
+}
+
+// finish gives the last replies a while to leave. Their exporter may be gone.
 func (r *replier) finish() {
+	r.owed.Wait()
 	close(r.queue)
 	time.AfterFunc(drainTimeout, r.abort)
 }
