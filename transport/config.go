@@ -55,8 +55,8 @@ type Config struct {
 	// input finds its own value: 4 ms, and up to 50 ms if it would otherwise keep running
 	// dry.
 	//
-	// It is not a timeout for filling buffers. An output that writes fewer than about
-	// 4,000 records a second sends each at once. A busier one sends part-filled buffers
+	// It is not a timeout for filling buffers. Up to about 4,000 records a second, for one
+	// output and for one link, each is sent at once. Above that, part-filled buffers go
 	// every millisecond. On a node with many busy outputs that grows to at most 16 ms, or
 	// to twice a Latency that is set.
 	Latency time.Duration

@@ -25,7 +25,8 @@ type InputConfig struct {
 	// an [Endpoint].
 	Subtask int
 	// Producers is how many producers feed this input, one by default, or [NoProducers].
-	// Their subtasks count up from FirstProducer, and any other is refused.
+	// Their subtasks count up from FirstProducer, and any other is refused. That fails
+	// the refused producer, but not the input, which ends when its own have finished.
 	Producers     int
 	FirstProducer int
 	// Elastic takes whichever producers come, in place of a fixed number. The
