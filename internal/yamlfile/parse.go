@@ -34,7 +34,7 @@ func (f *File) parse(data []byte) (ast.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	tokens := lexer.Tokenize(escapeQuotedTabs(text))
+	tokens := lexer.Tokenize(escapeQuotedTabs(dropIdleTabs(text)))
 	if err := f.checkNesting(tokens); err != nil {
 		return nil, err
 	}
@@ -103,13 +103,17 @@ func (f *File) checkNesting(tokens token.Tokens) error {
 }
 
 func (f *File) syntaxError(text string, err error) error {
+	const tabbed = "the line is indented with a tab; YAML needs spaces"
 	line, message := 0, err.Error()
 	if e, ok := errors.AsType[yaml.Error](err); ok && e.GetToken() != nil {
 		line, message = e.GetToken().Position.Line, e.GetMessage()
 	}
 	// The parser stumbles over a tab a line or so later, and in other words.
 	if at := tabIndent.FindStringIndex(text); at != nil && lineAt(text, at[0]) <= line {
-		return f.errorAt(lineAt(text, at[0]), "", "the line is indented with a tab; YAML needs spaces")
+		return f.errorAt(lineAt(text, at[0]), "", tabbed)
+	}
+	if strings.Contains(message, "'\t'") { // on a line without settings
+		return f.errorAt(line, "", tabbed)
 	}
 	return f.errorAt(line, "", "not valid YAML: %s", message)
 }

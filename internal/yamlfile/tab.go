@@ -8,14 +8,18 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-// YAML allows tabs within text, and the lexer gets two kinds wrong.
+// YAML allows tabs within text and on lines without settings, and the lexer gets three kinds wrong.
 
 var (
+	idleTab    = regexp.MustCompile(`(?m)^\t[ \t]*(#|$)`)
 	unindented = regexp.MustCompile(`\S.*`)
 	// Escapes and folded line breaks are matched only to pass over their tabs.
 	quotedTab = regexp.MustCompile(`\\.|[ \t]*\n[ \t]*|\t`)
 	innerTab  = regexp.MustCompile(`\S *\t[ \t]*\S`)
 )
+
+// dropIdleTabs unindents the empty lines and comments that start with a tab, which the lexer refuses.
+func dropIdleTabs(text string) string { return idleTab.ReplaceAllString(text, "$1") }
 
 // escapeQuotedTabs writes each tab in double quotes as \t. For a bare one, the lexer
 // skips a character after the closing quote.

@@ -43,13 +43,25 @@ func TestTabsBesideEscapesAndLineBreaks(t *testing.T) {
 
 func TestATabThatCannotBeKeptIsNamed(t *testing.T) {
 	for file, want := range map[string]string{
-		"count: 1\t2":        `"1\t2"`,
-		"fast: tr\tue":       `"tr\tue"`,
-		"na\tme: x":          `"na\tme"`,
-		"name: x\ty\n  more": "has a tab",
+		"count: 1\t2":                     `"1\t2"`,
+		"fast: tr\tue":                    `"tr\tue"`,
+		"na\tme: x":                       `"na\tme"`,
+		"name: x\ty\n  more":              "has a tab",
+		"parts:\n  a:\n  \t\n    name: x": ":3: the line is indented with a tab",
 	} {
 		if _, err := Parse("c.yaml", []byte(file), new(settings)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q: got %v, want %s", file, err, want)
+		}
+	}
+}
+
+func TestTabsOnLinesWithoutSettingsAreIgnored(t *testing.T) {
+	for _, idle := range []string{"\t", "\t \t", "\t# a comment"} {
+		file := strings.Join([]string{"name: a", "exec: [b]", "parts:", "  c:", "    name: 'd'", "fast: yes", ""}, "\n"+idle+"\n")
+		var got settings
+		f, err := Parse("c.yaml", []byte(file), &got)
+		if err != nil || got.Name != "a" || got.Parts["c"].Name != "d" || f.Line("fast") != 11 {
+			t.Errorf("%q gives %+v: %v", file, got, err)
 		}
 	}
 }

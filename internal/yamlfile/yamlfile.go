@@ -10,6 +10,11 @@
 // Fields may be strings, booleans, numbers, time.Duration, implementations of
 // encoding.TextUnmarshaler, and structs, pointers, slices and string-keyed maps
 // of those. A field that the file does not mention keeps its value.
+//
+// The parser is goccy/go-yaml because people leave commands and addresses
+// unquoted. Of go.yaml.in/yaml, v3 refuses [curl, http://a/b?c] and
+// {listen: :7412}, v4 refuses [cat, -] and [awk, -F:], and both refuse
+// "delimiter: ,". TestLooseSpellingsKeepLoading lists what any other must read.
 package yamlfile
 
 import (

@@ -79,6 +79,29 @@ func TestEveryEncodingGivesTheSameSettings(t *testing.T) {
 	}
 }
 
+// Released files may hold any of these, though stricter parsers refuse them.
+func TestLooseSpellingsKeepLoading(t *testing.T) {
+	for text, want := range map[string]settings{
+		"exec: [curl, http://a/b?c=d, ?, ?a]":        {Exec: []string{"curl", "http://a/b?c=d", "?", "?a"}},
+		"exec: [cut, -, -d:, :, -]":                  {Exec: []string{"cut", "-", "-d:", ":", "-"}},
+		"{name: :7412}":                              {Name: ":7412"},
+		"name: ,":                                    {Name: ","},
+		"name: \x1f":                                 {Name: "\x1f"},
+		"name: \"a\u0085b\"# c\u2028d":               {Name: "a\u0085b"},
+		"# caf\xe9\nname: a":                         {Name: "a"},
+		"%YAML 1.2\n---\nname: a":                    {Name: "a"},
+		`{"name":"a\/b \ud83d\ude00"}`:               {Name: "a/b 😀"},
+		"exec:\n  -\ta":                              {Exec: []string{"a"}},
+		"name: |\n  \ta\n":                           {Name: "\ta\n"},
+		"parts: {a:{name: &é.1 x}, b: {name: *é.1}}": {Parts: map[string]*settings{"a": {Name: "x"}, "b": {Name: "x"}}},
+	} {
+		var got settings
+		if _, err := Parse("f.yaml", []byte(text), &got); err != nil || !cmp.Equal(got, want) {
+			t.Errorf("%q gives %+v: %v", text, got, err)
+		}
+	}
+}
+
 // bomb nests aliases, each level ten times as large as the last.
 func bomb(level string) string {
 	text := "list:\n- &a0 {name: x}\n"
