@@ -16,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/shuffled/shuffled/internal/cli/procgroup"
 )
 
 const (
@@ -60,7 +62,7 @@ func (s *Set) Suspend(suspend bool) {
 	defer s.mu.Unlock()
 	s.suspended = suspend
 	for p := range s.running {
-		suspendGroup(p.cmd.Process, suspend)
+		p.group.Suspend(suspend)
 	}
 }
 
@@ -68,6 +70,7 @@ func (s *Set) Suspend(suspend bool) {
 // what it prints, and io.EOF only if it has succeeded.
 type process struct {
 	cmd            *exec.Cmd
+	group          procgroup.Group
 	stdout, stderr *os.File
 	exited         chan struct{}
 	status         error         // set before exited is closed
@@ -90,19 +93,19 @@ func (s *Set) start(ctx context.Context, name string, file *os.File) (p *process
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err = errors.Join(err, context.Cause(s.ctx)); err == nil {
-		err = startInSession(p.cmd)
+		p.group, err = procgroup.StartSession(p.cmd)
 	}
 	if err != nil {
 		p.closePipes()
 		return nil, fmt.Errorf("%s: cannot start its mapper: %w", name, err)
 	}
 	if s.running[p] = struct{}{}; s.suspended {
-		suspendGroup(p.cmd.Process, true)
+		p.group.Suspend(true)
 	}
 	go p.passLines(func(line []byte) { s.stderr(name, line) })
 	go func() {
 		if p.status = p.cmd.Wait(); p.status != nil {
-			killGroup(p.cmd.Process) // or its children would keep the failure from being read
+			p.group.Kill() // or its children would keep the failure from being read
 		}
 		close(p.exited)
 	}()
@@ -150,12 +153,12 @@ func (p *process) stop() {
 	if p.finished.Load() {
 		return
 	}
-	interruptGroup(p.cmd.Process)
+	p.group.Terminate()
 	select {
 	case <-p.exited:
 	case <-time.After(stopGrace):
 	}
-	killGroup(p.cmd.Process)
+	p.group.Kill()
 	<-p.exited
 }
 

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/shuffled/shuffled/internal/cli/procgroup"
 )
 
 const (
@@ -41,7 +43,7 @@ var (
 // The parent keeps the reading end of the input pipe as well, since that is the
 // only way to learn what a process has left unread.
 type process struct {
-	pid            int
+	group          procgroup.Group
 	stdin, leftIn  *os.File
 	stdout, stderr *os.File
 
@@ -111,7 +113,7 @@ func (w *Worker) start(ctx context.Context, consume func(*process, io.Reader) er
 		if !disarm() {
 			<-stopped
 		} else if p.lingered.Load() {
-			signalGroup(p.pid, kill)
+			p.group.Kill()
 			w.sink.Warn("it exited, and the processes that it left holding its pipes were killed")
 		}
 		if p.wantsTTY.Load() {
@@ -144,19 +146,18 @@ func (p *process) spawn(cfg *Config) (err error) {
 	cmd.Env = append(cmd.Environ(), fmt.Sprint("SHUFFLED_SUBTASK=", cfg.Subtask), fmt.Sprint("SHUFFLED_SUBTASKS=", cfg.Subtasks),
 		"SHUFFLED_JOB="+cfg.Job, "SHUFFLED_NODE="+cfg.Node)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = p.leftIn, stdout, stderr
-	if err := startInGroup(cmd); err != nil {
+	if p.group, err = procgroup.Start(cmd); err != nil {
 		return err
 	}
 	// Cmd.Wait would not tell of a process that the terminal has stopped.
-	p.pid = cmd.Process.Pid
 	return cmd.Process.Release()
 }
 
 // reap waits for the process, and then ends every wait on its pipes. A deadline
 // cannot be set on a pipe that is closed, where nothing waits.
 func (p *process) reap(okExit []int) {
-	if p.status = awaitExit(p.pid, okExit, p.refuseTerminal); p.status != nil {
-		signalGroup(p.pid, kill)
+	if p.status = awaitExit(int(p.group), okExit, p.refuseTerminal); p.status != nil {
+		p.group.Kill()
 	}
 	now := time.Now()
 	_ = p.stdin.SetWriteDeadline(now)
@@ -169,17 +170,16 @@ func (p *process) reap(okExit []int) {
 // the background, where nothing would ever let it go on.
 func (p *process) refuseTerminal() {
 	p.wantsTTY.Store(true)
-	signalGroup(p.pid, kill)
+	p.group.Kill()
 }
 
 func (p *process) stop() {
-	signalGroup(p.pid, terminate)
-	signalGroup(p.pid, proceed)
+	p.group.Terminate()
 	select {
 	case <-p.exited:
 	case <-time.After(stopGrace):
 	}
-	signalGroup(p.pid, kill)
+	p.group.Kill()
 	p.stdout.Close()
 	p.stderr.Close()
 }

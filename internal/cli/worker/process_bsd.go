@@ -2,15 +2,9 @@
 
 package worker
 
-import (
-	"os"
-	"syscall"
-)
+import "os"
 
 const bytesToRead = 0x4004667f // FIONREAD
-
-// dieWithParent has no portable form. An orphan still sees its input end.
-func dieWithParent(*syscall.SysProcAttr) {}
 
 func widen(*os.File) {}
 

@@ -5,16 +5,8 @@ package worker
 import (
 	"errors"
 	"os"
-	"os/exec"
 )
 
-func startInGroup(*exec.Cmd) error {
-	return errors.New("worker commands need the pipes and process groups of Unix")
-}
-
-const terminate, kill, halt, proceed = 0, 1, 2, 3
-
-func signalGroup(int, int)               {}
 func awaitExit(int, []int, func()) error { return errors.ErrUnsupported }
 func (*process) guardTerminal()          {}
 func pipeBytes(*os.File) int             { return 0 }

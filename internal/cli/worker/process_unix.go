@@ -6,25 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
-
-// startInGroup gives the process a group of its own, so that its children can be
-// stopped with it, and so that a terminal's Ctrl-C does not pass for a crash.
-func startInGroup(cmd *exec.Cmd) error {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	dieWithParent(cmd.SysProcAttr)
-	return cmd.Start()
-}
-
-const terminate, kill, halt, proceed = unix.SIGTERM, unix.SIGKILL, unix.SIGSTOP, unix.SIGCONT
-
-// signalGroup fails only if the group has no member left.
-func signalGroup(leader int, signal syscall.Signal) { _ = unix.Kill(-leader, signal) }
 
 func fromTerminal(stop syscall.Signal) bool { return stop == unix.SIGTTIN || stop == unix.SIGTTOU }
 

@@ -125,7 +125,7 @@ func (a *acker) clock(t *attempt, unread int, silent time.Duration, now time.Tim
 	default:
 		return on
 	}
-	signalGroup(t.pid, kill)
+	t.group.Kill()
 	a.prefetch.limit = 1
 	return 0
 }

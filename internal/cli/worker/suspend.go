@@ -23,12 +23,8 @@ func (s *suspension) Suspend(suspend bool) {
 		return
 	}
 	s.suspended, s.freedAt = suspend, time.Now()
-	switch {
-	case s.running == nil:
-	case suspend:
-		signalGroup(s.running.pid, halt)
-	default:
-		signalGroup(s.running.pid, proceed)
+	if s.running != nil {
+		s.running.group.Suspend(suspend)
 	}
 }
 
@@ -40,7 +36,7 @@ func (w *Worker) adopt(p *process) error {
 	w.lock.Lock()
 	defer w.lock.Unlock()
 	if w.running = p; w.suspended {
-		signalGroup(p.pid, halt)
+		p.group.Suspend(true)
 	}
 	return nil
 }

@@ -29,9 +29,9 @@ func (p *process) guardTerminal() {
 		case <-p.exited:
 			return
 		case <-tick:
-			if pid := stoppedByTerminal(p.pid); pid > 0 {
+			if pid := stoppedByTerminal(int(p.group)); pid > 0 {
 				p.refuseTerminal()
-				_ = syscall.Kill(pid, kill) // it may be in a group of its own
+				_ = syscall.Kill(pid, syscall.SIGKILL) // it may be in a group of its own
 			}
 		}
 	}

@@ -1,7 +1,0 @@
-//go:build unix && !linux
-
-package mapper
-
-import "syscall"
-
-func dieWithParent(*syscall.SysProcAttr) {}
