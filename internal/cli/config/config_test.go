@@ -52,6 +52,43 @@ func TestVersion1StillOpens(t *testing.T) {
 	}
 }
 
+func TestEveryKeyStillOpens(t *testing.T) {
+	got, err := Load("testdata/v1-every-key.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir, _ := filepath.Abs("testdata")
+	in := func(name string) string { return filepath.Join(dir, name) }
+	two := map[string]int{"a": 2}
+	want := &Config{
+		Version: 1, Memory: 256 << 20, Insecure: true, Pprof: true, ShowStderr: true, StartWait: 45 * time.Second, ReconnectWait: 90 * time.Second, Dir: dir,
+		TLS: &TLS{
+			CA: in("ca.pem"), Cert: in("node.pem"), Key: in("node.key"), ClientCert: in("client.pem"), ClientKey: in("client.key"),
+			Roles: true, OperatorCert: in("operator.pem"), OperatorKey: in("operator.key"),
+		},
+		Nodes: map[string]*Node{"a": {Name: "a", Addr: "127.0.0.1:7401", Listen: ":7411", Admin: "127.0.0.1:7501"}},
+		Exchanges: map[string]*Exchange{
+			"enrich": {
+				Name: "enrich", Route: "load", Format: "jsonl", Exec: []string{"curl", "-d", "@-", "http://localhost/enrich?v=1.10"},
+				Ack: "line", Prefetch: 8, KeepOrder: true, Retries: new(3), Timeout: 10 * time.Second, RetryDelay: 250 * time.Millisecond,
+				MaxRejects: new(0), OKExit: ExitStatuses{0, 1}, Compress: "zstd", Rejects: in("rejects.jsonl"), Workers: two, WorkDir: dir,
+			},
+			"sessions": {
+				Name: "sessions", Route: "key", Format: "csv", Delimiter: ";", Quoting: "backslash", NoHeader: true, SkipRows: 2,
+				Key: "1", Hash: "flink", KeyType: "long", KeyGroups: 128, Sort: true, SortBy: "2", Spill: in("runs"),
+				Compress: "none", Dir: in("parts"), Force: true, Workers: two, WorkDir: dir,
+			},
+			"users": {
+				Name: "users", Route: "key", Table: in("table.json"), Exec: []string{"grep", "-v", "bot"}, OKExit: ExitStatuses{0, 1},
+				Spill: "/var/spill", SpillLimit: 1 << 30, Compress: "none", Workers: two, WorkDir: dir,
+			},
+		},
+	}
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Config{})); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestDefaultsAndSubtasks(t *testing.T) {
 	c, err := load(t, `
 nodes: {n9: {addr: "localhost:1"}, n10: {addr: "[::1]:2"}, idle: {addr: "127.0.0.2:3"}}

@@ -77,6 +77,23 @@ func TestVersion1StillOpens(t *testing.T) {
 	}
 }
 
+func TestWhatVersion1HasGainedStillOpens(t *testing.T) {
+	s, err := Open("testdata/version-1-added.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	mixed, paced, throttled, short, buffered := s.Runs[0], s.Runs[1], s.Runs[2], s.Runs[3], s.Runs[4]
+	got := []any{
+		mixed.LargeSize, mixed.LargeEvery, mixed.Latency, paced.Beside,
+		throttled.Throttle.Of, throttled.Throttle.To.Value, throttled.OpenFirst, throttled.Storage,
+		short.Queries, short.QuerySize, short.CancelEvery, buffered.Buffer,
+	}
+	want := []any{Size(1 << 20), 100, 5 * time.Millisecond, "mixed", "mixed", 0.5, ConsumersFirst, Spill, 4, 100, 10, Size(64 << 10)}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestBadFilesGetTheirLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"rout: key":                              `:2: unknown key "rout"; did you mean "route"`,
