@@ -1,15 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -187,14 +185,7 @@ func (f *runFlags) run(cmd *cobra.Command, scenarios []*scenario.Scenario) error
 			failures = append(failures, write(cmd.OutOrStdout()))
 		}
 	}
-	if f.report != "" {
-		var html bytes.Buffer
-		err := report.Write(&html, page)
-		if err == nil {
-			err = os.WriteFile(f.report, html.Bytes(), 0o666)
-		}
-		failures = append(failures, err)
-	}
+	failures = append(failures, report.Save(f.report, func(w io.Writer) error { return report.Write(w, page) }))
 	if f.check && missed > 0 {
 		failures = append(failures, fmt.Errorf("targets missed: %d", missed))
 	}
@@ -204,18 +195,13 @@ func (f *runFlags) run(cmd *cobra.Command, scenarios []*scenario.Scenario) error
 	return nil
 }
 
-// newPage starts a report with the facts that its figures depend on.
 func (f *runFlags) newPage() report.Page {
-	facts := []report.Fact{
-		{Name: "Command", Value: strings.Join(append([]string{"loadtest"}, os.Args[1:]...), " ")},
-		{Name: "Date", Value: time.Now().Format(time.RFC1123)},
-		{Name: "Host", Value: fmt.Sprintf("%d cores, %s/%s, %s", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())},
-	}
+	page := report.NewPage("shuffled load test", "loadtest")
 	if f.Agent != "" {
-		facts = append(facts, report.Fact{Name: "Agent", Value: f.Agent})
+		page.Facts = append(page.Facts, report.Fact{Name: "Agent", Value: f.Agent})
 	}
 	if f.veth {
-		facts = append(facts, report.Fact{Name: "Link", Value: strings.TrimSuffix(fmt.Sprintf("veth, MTU %d, %s", veth.MTU, f.qdisc), ", ")})
+		page.Facts = append(page.Facts, report.Fact{Name: "Link", Value: strings.TrimSuffix(fmt.Sprintf("veth, MTU %d, %s", veth.MTU, f.qdisc), ", ")})
 	}
-	return report.Page{Title: "shuffled load test", Facts: facts}
+	return page
 }

@@ -1,17 +1,12 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"runtime"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/shuffled/shuffled/loadtest/internal/driver"
 	"github.com/shuffled/shuffled/loadtest/internal/report"
@@ -27,7 +22,7 @@ func (p *plan) run(ctx context.Context, stdout, stderr io.Writer) error {
 			fmt.Fprintln(stderr, run)
 		}
 	}
-	page, found := newPage(), figures{}
+	page, found := report.NewPage("shuffled beside its peers", "peers"), figures{}
 	var failures []error
 	missed := 0
 	finish := func(name string, r *result.Result, err error) {
@@ -70,30 +65,10 @@ func (p *plan) run(ctx context.Context, stdout, stderr io.Writer) error {
 		page.Sections = slices.Insert(page.Sections, 0, report.Section{Title: "rates", Plots: plots})
 	}
 	failures = append(failures,
-		save(p.report, func(w io.Writer) error { return report.Write(w, page) }),
-		save(p.svg, func(w io.Writer) error { return report.WriteSVG(w, plots...) }))
+		report.Save(p.report, func(w io.Writer) error { return report.Write(w, page) }),
+		report.Save(p.svg, func(w io.Writer) error { return report.WriteSVG(w, plots...) }))
 	if p.check && missed > 0 {
 		failures = append(failures, fmt.Errorf("targets missed: %d", missed))
 	}
 	return errors.Join(failures...)
-}
-
-func newPage() report.Page {
-	return report.Page{Title: "shuffled beside its peers", Facts: []report.Fact{
-		{Name: "Command", Value: strings.Join(append([]string{"peers"}, os.Args[1:]...), " ")},
-		{Name: "Date", Value: time.Now().Format(time.RFC1123)},
-		{Name: "Host", Value: fmt.Sprintf("%d cores, %s/%s, %s", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())},
-	}}
-}
-
-// save leaves an earlier file alone unless write succeeds.
-func save(path string, write func(io.Writer) error) error {
-	if path == "" {
-		return nil
-	}
-	var b bytes.Buffer
-	if err := write(&b); err != nil {
-		return err
-	}
-	return os.WriteFile(path, b.Bytes(), 0o666)
 }

@@ -158,23 +158,13 @@ func integrity(samples []sample) []result.Check {
 	}
 }
 
-// summarise takes each metric's median. A metric that any repeat lacks is left
-// out: a run that once failed to settle has no settling time.
 func summarise(run scenario.Run, samples []sample) result.Run {
-	rates := rates(samples)
-	sum := samples[slices.Index(rates, slices.Sorted(slices.Values(rates))[len(rates)/2])].Run
-	sum.Name, sum.Baseline, sum.Rates, sum.Metrics = run.Name, run.Baseline, rates, map[string]float64{}
-	for metric := range scenario.Metrics {
-		var values []float64
-		for _, s := range samples {
-			if v, ok := s.Metrics[metric]; ok {
-				values = append(values, v)
-			}
-		}
-		if len(values) == len(samples) {
-			sum.Metrics[metric] = result.Median(values)
-		}
+	var repeats []result.Run
+	for _, s := range samples {
+		repeats = append(repeats, s.Run)
 	}
+	sum := result.Summarise(repeats)
+	sum.Name, sum.Baseline = run.Name, run.Baseline
 	return sum
 }
 

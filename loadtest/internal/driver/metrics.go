@@ -67,18 +67,8 @@ func (f *findings) measure() (result.Run, error) {
 		}
 		m["fairness"] = slices.Min(run.Shares) / slices.Max(run.Shares)
 	}
-	if t.latencies.Count() > 0 {
-		for name, p := range map[string]float64{"p50": 50, "p98": 98, "p99": 99, "p99.9": 99.9, "max": 100} {
-			m[name] = t.latencies.Percentile(p).Seconds()
-		}
-		for _, p := range []float64{50, 75, 90, 98, 99, 99.9, 100} {
-			run.Percentiles = append(run.Percentiles, result.Point{X: p, Y: t.latencies.Percentile(p).Seconds()})
-		}
-	}
-	step := max((f.End() / plotPoints).Round(50*time.Millisecond), 50*time.Millisecond)
-	for at := time.Duration(0); at+step <= t.to; at += step {
-		run.Timeline = append(run.Timeline, result.Point{X: at.Seconds(), Y: t.read.Rate(at, at+step)})
-	}
+	AddLatencies(&run, t.latencies)
+	run.Timeline = Timeline(t.read, t.to, f.End())
 
 	f.measureNodes(m)
 	f.measureChanges(m, t)
@@ -91,6 +81,28 @@ func (f *findings) measure() (result.Run, error) {
 	err := f.measureKeys(m)
 	maps.DeleteFunc(m, func(_ string, v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) })
 	return run, err
+}
+
+// AddLatencies gives a run the metrics and the curve of its latencies, if it has any.
+func AddLatencies(run *result.Run, l *measure.Latencies) {
+	if l.Count() == 0 {
+		return
+	}
+	for name, p := range map[string]float64{"p50": 50, "p98": 98, "p99": 99, "p99.9": 99.9, "max": 100} {
+		run.Metrics[name] = l.Percentile(p).Seconds()
+	}
+	for _, p := range []float64{50, 75, 90, 98, 99, 99.9, 100} {
+		run.Percentiles = append(run.Percentiles, result.Point{X: p, Y: l.Percentile(p).Seconds()})
+	}
+}
+
+// Timeline returns the curve of a rate up to end, in steps that suit a run's planned length.
+func Timeline(read measure.Timeline, end, planned time.Duration) (curve []result.Point) {
+	step := max((planned / plotPoints).Round(50*time.Millisecond), 50*time.Millisecond)
+	for at := time.Duration(0); at+step <= end; at += step {
+		curve = append(curve, result.Point{X: at.Seconds(), Y: read.Rate(at, at+step)})
+	}
+	return curve
 }
 
 // alwaysPaced reports whether the consumers' capacity is finite throughout.

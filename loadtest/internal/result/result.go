@@ -3,6 +3,7 @@
 package result
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"math"
@@ -112,6 +113,29 @@ func (r *Result) Missed() (n int) {
 
 // WriteJSON writes the result as one line.
 func (r *Result) WriteJSON(w io.Writer) error { return json.NewEncoder(w).Encode(r) }
+
+// Summarise returns one run for its repeats: each metric's median, and the rest as in
+// the repeat with the median rate. A metric that any repeat lacks is left out: a run
+// that once failed to settle has no settling time.
+func Summarise(repeats []Run) Run {
+	all := func(metric string) (values []float64) {
+		for _, r := range repeats {
+			if v, ok := r.Metrics[metric]; ok {
+				values = append(values, v)
+			}
+		}
+		return values
+	}
+	byRate := func(a, b Run) int { return cmp.Compare(a.Metrics["rate"], b.Metrics["rate"]) }
+	sum := slices.SortedStableFunc(slices.Values(repeats), byRate)[len(repeats)/2]
+	sum.Rates, sum.Metrics = all("rate"), map[string]float64{}
+	for metric := range repeats[0].Metrics {
+		if values := all(metric); len(values) == len(repeats) {
+			sum.Metrics[metric] = Median(values)
+		}
+	}
+	return sum
+}
 
 // Median returns the middle value, or the mean of the middle two, or NaN if
 // there are none.

@@ -4,6 +4,8 @@ import (
 	"math"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 )
 
 func TestJSONHasEachCheckAndFailsWhatWasNotMeasured(t *testing.T) {
@@ -34,5 +36,16 @@ func TestFormat(t *testing.T) {
 		if got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestSummariseTakesEachMetricAlone(t *testing.T) {
+	repeat := func(rate, p99 float64) Run {
+		return Run{Metrics: map[string]float64{"rate": rate, "p99": p99}, Shares: []float64{rate}}
+	}
+	want := repeat(2, 8)
+	want.Rates = []float64{3, 1, 2}
+	if diff := cmp.Diff(want, Summarise([]Run{repeat(3, 8), repeat(1, 7), repeat(2, 9)})); diff != "" {
+		t.Error(diff)
 	}
 }

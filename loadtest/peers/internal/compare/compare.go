@@ -69,7 +69,7 @@ func (b *Bench) Run(ctx context.Context, w Workload) (*result.Result, error) {
 
 	r := &result.Result{Scenario: w.Name, About: w.About}
 	for i, stack := range stacks {
-		run := median(samples[i])
+		run := result.Summarise(samples[i])
 		run.Name = stack
 		r.Runs = append(r.Runs, run)
 	}
@@ -104,25 +104,4 @@ func (b *Bench) once(ctx context.Context, w Workload, stack string) (result.Run,
 		return result.Run{}, fmt.Errorf("%s: %s: %s", stack, c.Name, c.Unit.Format(c.Value))
 	}
 	return r.Runs[0], nil
-}
-
-// median takes each metric's median, and the curves of the repeat with the
-// median rate.
-func median(samples []result.Run) result.Run {
-	all := func(name string) (values []float64) {
-		for _, s := range samples {
-			if v, ok := s.Metrics[name]; ok {
-				values = append(values, v)
-			}
-		}
-		return values
-	}
-	byRate := func(a, b result.Run) int { return cmp.Compare(a.Metrics["rate"], b.Metrics["rate"]) }
-	run := slices.SortedFunc(slices.Values(samples), byRate)[len(samples)/2]
-	metrics := map[string]float64{}
-	for name := range run.Metrics {
-		metrics[name] = result.Median(all(name))
-	}
-	run.Metrics, run.Rates = metrics, all("rate")
-	return run
 }

@@ -66,14 +66,3 @@ func TestChecks(t *testing.T) {
 		t.Error(diff)
 	}
 }
-
-func TestMedianTakesEachMetricAlone(t *testing.T) {
-	sample := func(rate, p99 float64) result.Run {
-		return result.Run{Metrics: map[string]float64{"rate": rate, "p99": p99}, Shares: []float64{rate}}
-	}
-	want := sample(2, 8)
-	want.Rates = []float64{3, 1, 2}
-	if diff := cmp.Diff(want, median([]result.Run{sample(3, 8), sample(1, 7), sample(2, 9)})); diff != "" {
-		t.Error(diff)
-	}
-}

@@ -8,12 +8,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/shuffled/shuffled/loadtest/internal/driver"
 	"github.com/shuffled/shuffled/loadtest/internal/measure"
 	"github.com/shuffled/shuffled/loadtest/internal/result"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 )
-
-const plotStep = 50 * time.Millisecond
 
 // A Delivery is what became of a run's records.
 type Delivery struct {
@@ -59,17 +58,7 @@ func (d Delivery) Measure(w *scenario.Workload) result.Run {
 			run.Shares = append(run.Shares, r.Timeline.Rate(w.Warmup, w.End())/rate)
 		}
 	}
-	if latencies.Count() > 0 {
-		for _, p := range []float64{50, 75, 90, 98, 99, 99.9, 100} {
-			seconds := latencies.Percentile(p).Seconds()
-			run.Percentiles = append(run.Percentiles, result.Point{X: p, Y: seconds})
-			if name := fmt.Sprint("p", p); scenario.Metrics[name] == result.Seconds {
-				run.Metrics[name] = seconds
-			}
-		}
-	}
-	for at := time.Duration(0); at+plotStep <= w.End(); at += plotStep {
-		run.Timeline = append(run.Timeline, result.Point{X: at.Seconds(), Y: read.Rate(at, at+plotStep)})
-	}
+	driver.AddLatencies(&run, latencies)
+	run.Timeline = driver.Timeline(read, w.End(), w.End())
 	return run
 }
