@@ -18,7 +18,7 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/certs"
 	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/sizing"
+	"github.com/shuffled/shuffled/internal/cli/daemon"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -36,7 +36,7 @@ run elsewhere. So is a certificate that expires within 30 days.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := config.Load(args[0])
 			if err == nil {
-				err = sizing.Check(cfg)
+				err = daemon.CheckMemory(cfg)
 			}
 			if err != nil {
 				return usageErrorf("%w", err)
@@ -114,7 +114,7 @@ func printNeeds(w io.Writer, path string, cfg *config.Config) error {
 	}
 	fmt.Fprintln(t, "NODE\tADDRESS\tWORKERS\tNEEDS\tMEMORY\tWORST CASE")
 	for _, node := range cfg.NodeNames() {
-		need := sizing.Of(cfg, node)
+		need := daemon.NodeNeed(cfg, node)
 		fmt.Fprintf(t, "%s\t%s\t%d\t%v\t%v\t%s\n", node, cfg.Nodes[node].Addr, need.Workers, need.Minimum, cfg.Memory,
 			strings.ReplaceAll(humanize.IBytes(uint64(need.Worst)), " ", ""))
 	}
@@ -122,6 +122,6 @@ func printNeeds(w io.Writer, path string, cfg *config.Config) error {
 		"worst case every worker also reads and prints large records, of up to %s.\n"+
 		"Garbage can double that unless GOMEMLIMIT is set, and the workers' own\n"+
 		"processes come on top. A sender needs %v.\n",
-		humanize.IBytes(transport.DefaultMaxRecord), sizing.OfSender(cfg))
+		humanize.IBytes(transport.DefaultMaxRecord), daemon.SenderNeed(cfg))
 	return t.Flush()
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/daemon"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/job/sender"
-	"github.com/shuffled/shuffled/internal/cli/sizing"
 )
 
 type sendFlags struct {
@@ -48,7 +47,7 @@ same workers.
 			if err != nil {
 				return usageError{err}
 			}
-			if err := sizing.Check(cfg); err != nil {
+			if err := daemon.CheckMemory(cfg); err != nil {
 				return usageError{err}
 			}
 			o, err := f.options(cmd, cfg, args[1])

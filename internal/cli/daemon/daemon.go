@@ -1,8 +1,9 @@
 // Package daemon turns a config into running nodes: the one that shuffled serve
 // keeps up, and the passing ones from which send, status and drain reach it.
 //
-// It owns the transport's settings, the order in which a node starts and stops, and
-// reloading. It leaves jobs to package host, and watching them to package admin.
+// It owns the transport's settings, the count of the memory that a config needs, the
+// order in which a node starts and stops, and reloading. It leaves jobs to package
+// host, and watching them to package admin.
 package daemon
 
 import (
@@ -22,7 +23,6 @@ import (
 	"github.com/shuffled/shuffled/internal/cli/job/host"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/reserve"
-	"github.com/shuffled/shuffled/internal/cli/sizing"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -89,7 +89,7 @@ func Serve(ctx, drain context.Context, o Options) error {
 		return fmt.Errorf("node %q: %w", o.Node, err)
 	}
 	defer s.node.Close()
-	kept, err := reserve.Keep(ctx, s.node, sizing.Reserve(cfg, o.Node))
+	kept, err := reserve.Keep(ctx, s.node, reserveBuffers(cfg, o.Node))
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (s *server) load() (cfg *config.Config, err error) {
 	if _, err := cfg.Node(s.Node); err != nil {
 		return nil, err
 	}
-	if err := sizing.Check(cfg); err != nil {
+	if err := CheckMemory(cfg); err != nil {
 		return nil, err
 	}
 	s.cfg.Store(cfg)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/certs"
 	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/sizing"
 )
 
 // expiryReminder is the time between two warnings of a certificate that expires soon.
@@ -48,7 +47,7 @@ func (s *server) reload() error {
 		return errors.New("turning TLS on or off takes a restart")
 	}
 	pending := keepFixed(cfg, old, s.Node)
-	if err := sizing.Check(cfg); err != nil {
+	if err := CheckMemory(cfg); err != nil {
 		return fmt.Errorf("%w, and changing it takes a restart", err)
 	}
 	id, err := certs.ForNode(cfg.TLS, s.Node)

@@ -1,7 +1,4 @@
-// Package sizing works out how much memory a config's nodes and senders need, so
-// that check and serve refuse the same configs in the same words. It owns the count
-// of what they open, and leaves each subtask's minimum to the transport.
-package sizing
+package daemon
 
 import (
 	"fmt"
@@ -36,29 +33,29 @@ type Need struct {
 	Worst yamlfile.Size
 }
 
-func input() int { return transport.InputConfig{}.MinBuffers() }
+func inputBuffers() int { return transport.InputConfig{}.MinBuffers() }
 
-func output(consumers int, reroute bool) int {
+func outputBuffers(consumers int, reroute bool) int {
 	return transport.OutputConfig{To: make([]transport.Endpoint, consumers), Reroute: reroute}.MinBuffers()
 }
 
-// Reserve returns the buffers that a node keeps from its jobs, to answer with.
-func Reserve(cfg *config.Config, node string) int {
+// reserveBuffers returns the buffers that a node keeps from its jobs, to answer with.
+func reserveBuffers(cfg *config.Config, node string) int {
 	return admin.ReserveBuffers(len(cfg.Nodes), cfg.Nodes[node].Admin != "") + host.ReplyBuffers()
 }
 
-// Of returns what a node needs.
-func Of(cfg *config.Config, node string) Need {
+// NodeNeed returns what a node needs.
+func NodeNeed(cfg *config.Config, node string) Need {
 	// Beyond one for each subtask, large records share a budget of half the pool.
 	need := Need{Worst: cfg.Memory + cfg.Memory/2}
 	// Requests come in on one input, and questions on another.
-	buffers := Reserve(cfg, node) + 2*input()
+	buffers := reserveBuffers(cfg, node) + 2*inputBuffers()
 	sorts := false
 	for _, e := range cfg.Exchanges {
 		if workers := e.Workers[node]; workers > 0 {
 			need.Workers += workers
 			// Each worker has an input, and they share an output to the sender.
-			buffers += workers*input() + output(1, false)
+			buffers += workers*inputBuffers() + outputBuffers(1, false)
 			need.Worst += yamlfile.Size(workers)*worstOfWorker(e) + protocol.MaxMessage
 			sorts = sorts || e.Sorted()
 		}
@@ -85,35 +82,35 @@ func worstOfWorker(e *config.Exchange) yamlfile.Size {
 	return size
 }
 
-// OfSender returns the smallest pool with which a sender can feed any exchange.
+// SenderNeed returns the smallest pool with which a sender can feed any exchange.
 // On the routes that make each file a producer, it allows a file for each worker.
-func OfSender(cfg *config.Config) yamlfile.Size {
+func SenderNeed(cfg *config.Config) yamlfile.Size {
 	most := 0
 	for _, e := range cfg.Exchanges {
 		subtasks := e.Subtasks()
 		workers, reroute := len(subtasks), e.Ack != "" && e.ByLoad() && e.Dir == ""
-		data := output(workers, reroute)
+		data := outputBuffers(workers, reroute)
 		if e.Route == config.RouteForward || e.Route == config.RouteRescale || e.Route == config.RouteLoadRescale {
-			data = max(data, workers*output(1, reroute))
+			data = max(data, workers*outputBuffers(1, reroute))
 		}
 		if e.Spills() {
-			data *= transport.OutputConfig{Storage: transport.Spill}.MinBuffers() / output(1, false)
+			data *= transport.OutputConfig{Storage: transport.Spill}.MinBuffers() / outputBuffers(1, false)
 		}
 		nodes := len(slices.Compact(subtasks))
 		// The inputs for replies open first, and borrow: a window each, but no more
 		// than three quarters of what is spare.
 		borrowed := min(nodes*windowBuffers, 3*(data+admin.SenderBuffers(nodes)))
-		most = max(most, data+borrowed+nodes*(input()+output(1, false))+admin.SenderBuffers(nodes))
+		most = max(most, data+borrowed+nodes*(inputBuffers()+outputBuffers(1, false))+admin.SenderBuffers(nodes))
 	}
 	return yamlfile.Size(most) * buffer.DefaultSize
 }
 
-// Check refuses a config whose memory is too little for any of its nodes or for a
+// CheckMemory refuses a config whose memory is too little for any of its nodes or for a
 // sender, and names a size that will do for all.
-func Check(cfg *config.Config) error {
-	neediest, most := "a sender", OfSender(cfg)
+func CheckMemory(cfg *config.Config) error {
+	neediest, most := "a sender", SenderNeed(cfg)
 	for _, node := range cfg.NodeNames() {
-		if need := Of(cfg, node); need.Minimum > most {
+		if need := NodeNeed(cfg, node); need.Minimum > most {
 			neediest, most = fmt.Sprintf("node %q", node), need.Minimum
 		}
 	}
