@@ -5,12 +5,14 @@ package main
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +29,10 @@ const patience = 40 * time.Second
 func TestMain(m *testing.M) {
 	if os.Getenv("SHUFFLED_TEST_MAIN") != "" {
 		main()
+	}
+	// The tests mostly wait for their processes, so even two cores can take four at once.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
 	}
 	os.Exit(m.Run())
 }
@@ -54,6 +60,12 @@ func (tr *transcript) String() string {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return tr.text.String()
+}
+
+func (tr *transcript) count(text string) int {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return bytes.Count(tr.text.Bytes(), []byte(text))
 }
 
 // A child is a running shuffled.
@@ -123,7 +135,7 @@ func (c *child) signal(sig syscall.Signal) {
 func (c *child) await(tr *transcript, text string, times int) {
 	c.t.Helper()
 	late := time.After(patience)
-	for gone := false; strings.Count(tr.String(), text) < times; {
+	for gone := false; tr.count(text) < times; {
 		if gone {
 			c.t.Fatalf("%q exited without writing %q %d times", c.cmd.Args[1:], text, times)
 		}
@@ -187,6 +199,9 @@ func numbered(format string, first, last int) string {
 	}
 	return b.String()
 }
+
+// bulk returns so many bytes of lines whose content does not matter.
+func bulk(size int) string { return strings.Repeat(strings.Repeat("0", 127)+"\n", size/128) }
 
 func sameText(t *testing.T, got, want string) {
 	t.Helper()

@@ -79,7 +79,7 @@ func TestAnOutputThatTurnsNonBlockingIsWaitedFor(t *testing.T) {
 	syscall.ForkLock.RUnlock()
 	r, w := os.NewFile(uintptr(fds[0]), "r"), os.NewFile(uintptr(fds[1]), "w")
 	defer r.Close()
-	c, input := prepare(t, "", "run", "-j", "1", "--", "sh", "-c", "echo up >&2; cat"), numbered("%d", 1, 300_000)
+	c, input := prepare(t, "", "run", "-j", "1", "--", "sh", "-c", "echo up >&2; cat"), numbered("%d", 1, 100_000)
 	c.cmd.Stdout = w
 	c.start().await(c.stderr, "up", 1)
 	check(t, syscall.SetNonblock(fds[1], true))

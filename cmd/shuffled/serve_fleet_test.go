@@ -140,7 +140,7 @@ func (f *fleet) until(what string, holds func(admin.Cluster) bool) (cluster admi
 	return cluster
 }
 
-// A trickle is a sender that is given a numbered line every few milliseconds.
+// A trickle is a sender that is given a numbered line about thirty times a second.
 type trickle struct {
 	*child
 	stop func() (input string)
@@ -152,7 +152,7 @@ func newTrickle(c *child, format string) *trickle {
 		var all strings.Builder
 		defer func() { input <- all.String() }()
 		defer c.stdin.Close()
-		for n, tick := 0, time.Tick(10*time.Millisecond); ; n++ {
+		for n, tick := 0, time.Tick(30*time.Millisecond); ; n++ {
 			line := numbered(format, n, n)
 			if _, err := io.WriteString(c.stdin, line); err != nil {
 				return

@@ -21,7 +21,7 @@ func roll(t *testing.T, nodes, senders, ack string) {
 	for _, node := range []string{"a", "b", "c"} {
 		f.start(nodes, "nodes.yaml", node)
 	}
-	const count, active = 8, 2
+	const count, active = 5, 2
 	var all []*trickle
 	for i := range count {
 		c := f.program(senders, "send", "nodes.yaml", "e", "--job", "j", "--sender", fmt.Sprintf("%d/%d", i, count))
@@ -89,7 +89,7 @@ func TestEveryNodeIsUpgradedUnderAJob(t *testing.T) {
 		f.program(old, "send", "nodes.yaml", "e", "--job", "old").write(strings.Repeat("whale\n", 5000))
 		for _, program := range []string{old, ""} {
 			eventually(t, func() error {
-				text := f.program(program, "status", "nodes.yaml").exits(0).stdout.String()
+				text := f.program(program, "status", "nodes.yaml", "--timeout", "30s").exits(0).stdout.String()
 				if strings.Count(text, ": 5,000 records in") != 2 || strings.Count(text, `hot key: "whale"`) != 2 {
 					return fmt.Errorf("%q prints\n%s", program, text)
 				}

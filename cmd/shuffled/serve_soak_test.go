@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 var soakFor = flag.Duration("soak", 10*time.Minute, "how long TestSoak goes on")
@@ -23,10 +25,10 @@ exchanges:
   broken: {exec: [sh, -c, "echo no >&2; exit 7"], workers: {a: 1}}
 `
 
-// A soak is three nodes behind relays. Node a is never restarted, so that it shows leaks.
+// A soak is three nodes behind links that can be cut. Node a is never restarted, so that it shows leaks.
 type soak struct {
 	*fleet
-	relays  map[string]*relay
+	links   map[string]*link
 	rounds  int
 	records int
 	mishaps map[string]int
@@ -34,8 +36,8 @@ type soak struct {
 
 func (s *soak) writeConfig() {
 	text := "nodes:\n"
-	for node, r := range s.relays {
-		text += fmt.Sprintf("  %s: {addr: %q, listen: %q, admin: %q}\n", node, r.Addr(), s.addr(node), s.addr(node+"/admin"))
+	for node, l := range s.links {
+		text += fmt.Sprintf("  %s: {addr: %q, listen: %q, admin: %q}\n", node, l.addr, s.addr(node), s.addr(node+"/admin"))
 	}
 	putFile(s.t, s.dir, "nodes.yaml", text+soakSettings+fmt.Sprintf("  extra%d: {workers: {a: 1}}\n", s.rounds))
 }
@@ -63,10 +65,10 @@ func (s *soak) round() {
 	var drain *child
 	switch mishap {
 	case "cut":
-		s.relays[[]string{"a", "b", "c"}[rand.IntN(3)]].cut()
+		s.links[[]string{"a", "b", "c"}[rand.IntN(3)]].cut()
 	case "reload":
 		s.writeConfig()
-		for node := range s.relays {
+		for node := range s.links {
 			s.reload(node, `"reloaded"`)
 		}
 		s.send(fmt.Sprint("extra", s.rounds)).feed("x\n").exits(0).balances(1, 0)
@@ -103,9 +105,9 @@ func (s *soak) inUse(metric string) float64 {
 
 // go test ./cmd/shuffled -tags long -run TestSoak -timeout 30m -v
 func TestSoak(t *testing.T) {
-	s := &soak{fleet: newFleet(t, "a", ""), relays: map[string]*relay{}, mishaps: map[string]int{}}
+	s := &soak{fleet: newFleet(t, "a", ""), links: map[string]*link{}, mishaps: map[string]int{}}
 	for _, node := range []string{"a", "b", "c"} {
-		s.relays[node] = newRelay(t, s.addr(node))
+		s.links[node] = newLink(t, s.addr(node), rate.Inf)
 	}
 	s.writeConfig()
 	s.command("certs", "").exits(0)

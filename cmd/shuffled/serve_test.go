@@ -41,7 +41,7 @@ exchanges: {e: {exec: [echo, "$HOME; id"], workers: {a: 1}}, far: {route: key, w
 	absent.exits(1, `node "b"`)
 	alone.exits(1, "sender")
 
-	own := fileText(t, s.dir, "nodes.yaml")
+	own := strings.Replace(fileText(t, s.dir, "nodes.yaml"), "start-wait: 2s", "", 1) // from here on, nothing is to time out
 	putFile(t, s.dir, "nodes.yaml", strings.Replace(own, "[echo,", "[touch,", 1))
 	sameText(t, s.send("e").feed("").exits(0).stdout.String(), "$HOME; id\n")
 	putFile(t, s.dir, "nodes.yaml", strings.Replace(own, "{a: 1}}, far", "{a: 2}}, other", 1))
@@ -57,11 +57,11 @@ exchanges: {e: {exec: [echo, "$HOME; id"], workers: {a: 1}}, far: {route: key, w
 
 func TestDrainNeedsTheNodesOwnAuthority(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "tls: {dir: certs}\nstart-wait: 3s\nexchanges: {e: {workers: {b: 1}}}")
+	s := newSite(t, "tls: {dir: certs}\nexchanges: {e: {workers: {b: 1}}}")
 	s.command("certs", "--out certs").exits(0)
 	b := s.serve("b")
 	stranger := &site{t: t, dir: t.TempDir()}
-	putFile(t, stranger.dir, "nodes.yaml", fileText(t, s.dir, "nodes.yaml"))
+	putFile(t, stranger.dir, "nodes.yaml", fileText(t, s.dir, "nodes.yaml")+"start-wait: 3s\n")
 	stranger.command("certs", "--out certs").exits(0)
 	stranger.command("drain", "b").exits(1, "certificate")
 	s.send("e").feed("still here\n").exits(0).balances(1, 0)
@@ -92,7 +92,7 @@ func TestADrainingNodeFinishesAKeyedJobUnlessSignalledAgain(t *testing.T) {
 
 func TestADrainingNodeFinishesALoadRoutedJobThatWritesParts(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "start-wait: 5s\nexchanges: {e: {exec: [sh, w.sh], dir: parts, workers: {b: 1}}}")
+	s := newSite(t, "exchanges: {e: {exec: [sh, w.sh], dir: parts, workers: {b: 1}}}")
 	putFile(t, s.dir, "w.sh", `while read -r x; do echo $x; echo "had $x" >&2; done`)
 	b, c := s.serve("b"), s.send("e --job j")
 	b.await(b.stderr, "job started", 1)
@@ -110,7 +110,7 @@ func TestADrainingNodeFinishesALoadRoutedJobThatWritesParts(t *testing.T) {
 func TestAFinishedSenderStaysForTheOthers(t *testing.T) {
 	t.Parallel()
 	for name, mishap := range map[string]func(s *site, a *child){
-		"link down": func(s *site, _ *child) { s.relay.outage(s.t, 18) },
+		"link down": func(s *site, _ *child) { s.link.outage(s.t, 18) },
 		"restart": func(s *site, a *child) {
 			a.signal(syscall.SIGTERM)
 			a.exits(0)

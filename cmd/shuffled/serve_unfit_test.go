@@ -12,20 +12,17 @@ const twoWays = `exchanges:
   acked: {exec: [cat], ack: line, workers: {a: 1, b: 1}}
   plain: {exec: [cat], workers: {a: 1, b: 1}}`
 
-// unfitExchanges are those of twoWays that do without a node whose link is refused.
-var unfitExchanges = []string{"acked", "plain"}
-
 func TestAnUnfitNodeIsLeftOutUntilItIsMended(t *testing.T) {
 	t.Parallel()
 	const own, other = "tls: {dir: certs}\n", "tls: {dir: other}\n"
 	for name, c := range map[string]struct {
 		nodes, settings, node, says string
-		exchanges                   []string
+		before, after               string // the exchanges of the jobs that begin before and after it comes up
 	}{
-		"another config": {"a b", own + strings.ReplaceAll(twoWays, "b: 1", "b: 2"), "b", "workers=3", []string{"acked", "plain"}},
-		"no TLS":         {"a b", twoWays, "b", "TLS", []string{"acked", "plain"}},
-		"another name":   {"a x=b", own, "x", "not b", unfitExchanges},
-		"another CA":     {"a b", other + twoWays, "b", "unknown authority", unfitExchanges},
+		"another config": {"a b", own + strings.ReplaceAll(twoWays, "b: 1", "b: 2"), "b", "workers=3", "acked plain", "acked plain"},
+		"no TLS":         {"a b", twoWays, "b", "TLS", "acked", "plain"},
+		"another name":   {"a x=b", own, "x", "not b", "plain", "acked"},
+		"another CA":     {"a b", other + twoWays, "b", "unknown authority", "plain", "acked"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -37,14 +34,14 @@ func TestAnUnfitNodeIsLeftOutUntilItIsMended(t *testing.T) {
 			}
 			f.up("a")
 			var jobs []*trickle
-			begin := func() {
-				for _, e := range c.exchanges {
+			begin := func(exchanges string) {
+				for e := range strings.FieldsSeq(exchanges) {
 					jobs = append(jobs, newTrickle(f.send(fmt.Sprint(e, " --job j", len(jobs))), "%d").flows())
 				}
 			}
-			begin()
+			begin(c.before)
 			f.start("", "unfit.yaml", c.node)
-			begin()
+			begin(c.after)
 			for _, j := range jobs {
 				j.await(j.stderr, `node "b" is left out`, 1)
 				j.flows()

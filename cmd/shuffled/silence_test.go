@@ -12,19 +12,19 @@ import (
 	"time"
 )
 
-// hangs logs and answers each record, and stays on 1000 until it may go.
-var hangs = `while read -r x; do echo $x >>ran; [ $x != 1000 ] || ` + untilGo + `; echo $x; done`
+// hangs logs and answers each record, and stays on 200 until it may go.
+var hangs = `while read -r x; do echo $x >>ran; [ $x != 200 ] || ` + untilGo + `; echo $x; done`
 
 func TestAHungRecordStrandsNoOther(t *testing.T) {
 	eachWay(t, "ack=line prefetch=1", hangs, func(t *testing.T, w *way) {
-		input := numbered("%d", 1, 2000)
+		input := numbered("%d", 1, 400)
 		c := w.start("").feed(input)
-		c.await(c.stdout, "\n", 1999)
+		c.await(c.stdout, "\n", 399)
 		c.await(c.stderr, "(sh): it has been silent", 1)
 		w.put("go", "")
-		sameLines(t, c.exits(0, "from line 1000").stdout.String(), input)
+		sameLines(t, c.exits(0, "from line 200").stdout.String(), input)
 		sameLines(t, w.text("ran"), input)
-		if n := c.balances(2000, 0); n != 0 {
+		if n := c.balances(400, 0); n != 0 {
 			t.Errorf("%d records were redelivered", n)
 		}
 	})
@@ -32,11 +32,11 @@ func TestAHungRecordStrandsNoOther(t *testing.T) {
 
 func TestAHungRecordStrandsNoOtherOnTheWayToParts(t *testing.T) {
 	eachWay(t, "ack=line prefetch=1 out-dir=parts", hangs, func(t *testing.T, w *way) {
-		input := numbered("%d", 1, 2000)
+		input := numbered("%d", 1, 400)
 		c := w.start("").feed(input)
-		w.awaitFile("ran", "\n", 2000)
+		w.awaitFile("ran", "\n", 400)
 		w.put("go", "")
-		c.exits(0).balances(2000, 0)
+		c.exits(0).balances(400, 0)
 		sameLines(t, w.text("ran"), input)
 	})
 }

@@ -69,7 +69,7 @@ func TestASenderStaysWithinItsSpillLimitAndShowsIt(t *testing.T) {
 		}
 		return nil
 	})
-	if text := s.command("status", "").exits(0).stdout.String(); !strings.Contains(text, "iB on disk") {
+	if text := s.command("status", "--timeout 30s").exits(0).stdout.String(); !strings.Contains(text, "iB on disk") {
 		t.Errorf("status says:\n%s", text)
 	}
 	if got := s.metric(`shuffled_spilled_bytes{exchange="slow"}`); got < limit/2 {

@@ -14,7 +14,7 @@ import (
 
 func (f *fleet) jobs() (jobs []admin.Summary) {
 	f.t.Helper()
-	for line := range strings.Lines(f.command("jobs", "--json").exits(0).stdout.String()) {
+	for line := range strings.Lines(f.command("jobs", "--json --timeout 30s").exits(0).stdout.String()) {
 		var j admin.Summary
 		var fields map[string]any
 		check(f.t, json.Unmarshal([]byte(line), &j))
@@ -68,7 +68,7 @@ func TestEndedJobsLeaveATrace(t *testing.T) {
 		t.Errorf("got %+v", jobs)
 	}
 	for _, command := range []string{"status", "jobs"} {
-		if text := f.command(command, "").exits(0).stdout.String(); !strings.Contains(text, "exit status 7") || !strings.Contains(text, "[worker 1] <b>oops") {
+		if text := f.command(command, "--timeout 30s").exits(0).stdout.String(); !strings.Contains(text, "exit status 7") || !strings.Contains(text, "[worker 1] <b>oops") {
 			t.Errorf("%s prints\n%s", command, text)
 		}
 	}

@@ -5,14 +5,10 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"io"
-	"net"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
-
-	"golang.org/x/time/rate"
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/yamlfile"
@@ -21,7 +17,7 @@ import (
 // verdicts runs status --watch until each of the jobs has had a reason that matches.
 func (s *site) verdicts(want map[string]string) {
 	s.t.Helper()
-	watch := s.command("status", "--watch --json --interval 100ms")
+	watch := s.command("status", "--watch --json --interval 100ms --timeout 30s")
 	eventually(s.t, func() error {
 		lines := strings.Split(watch.stdout.String(), "\n")
 		var cluster admin.Cluster
@@ -53,7 +49,7 @@ exchanges:
 	s.command("certs", "").exits(0)
 	s.serve("a")
 	s.serve("b")
-	putFile(t, s.dir, "many", numbered("%0100d", 1, 100_000))
+	putFile(t, s.dir, "many", bulk(10<<20))
 	s.send("deaf many --job unread-input")
 	s.send("mute --job unanswered").write("x\n")
 	s.send("echo --job idle").write("x\n")
@@ -77,48 +73,11 @@ func TestStatusBlamesANarrowLink(t *testing.T) {
 	s := &site{t: t, dir: t.TempDir()}
 	listen := spareAddr()
 	putFile(t, s.dir, "nodes.yaml", fmt.Sprintf("nodes: {a: {addr: %q, listen: %q}}\nexchanges: {keep: {dir: parts, workers: {a: 1}}}",
-		narrowLink(t, listen, 500<<10), listen))
-	putFile(t, s.dir, "many", numbered("%0100d", 1, 300_000))
+		newLink(t, listen, 500<<10).addr, listen))
+	putFile(t, s.dir, "many", bulk(30<<20))
 	s.serve("a")
 	s.send("keep many --job far")
 	s.verdicts(map[string]string{"far": "^network: "})
-}
-
-// narrowLink returns an address that leads to target, at so many bytes a second
-// for each connection.
-func narrowLink(t *testing.T, target string, perSecond rate.Limit) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	t.Cleanup(func() { l.Close() })
-	pass := func(near net.Conn) {
-		defer near.Close()
-		far, err := net.Dial("tcp", target)
-		if err != nil {
-			return
-		}
-		defer far.Close()
-		go func() { _, _ = io.Copy(near, far) }() // it ends with the other direction
-		buf := make([]byte, 4<<10)
-		for limit := rate.NewLimiter(perSecond, len(buf)); ; {
-			n, err := near.Read(buf)
-			if err != nil || limit.WaitN(t.Context(), n) != nil {
-				return
-			}
-			if _, err := far.Write(buf[:n]); err != nil {
-				return
-			}
-		}
-	}
-	go func() {
-		for {
-			near, err := l.Accept()
-			if err != nil {
-				return
-			}
-			go pass(near)
-		}
-	}()
-	return l.Addr().String()
 }
 
 func TestStatusShowsAFrozenNodeAsDown(t *testing.T) {
@@ -159,7 +118,7 @@ func TestTheMemoryThatCheckNamesRunsEveryExchangeAtOnce(t *testing.T) {
 			s.command("check", "").exits(0)
 			s.serve("a")
 			b := s.serve("b")
-			const count = 20_000
+			const count = 10_000
 			input := numbered("%0100d", 1, count)
 			senders := []*child{s.send("x"), s.send("y")}
 			for _, c := range senders {

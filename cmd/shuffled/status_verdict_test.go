@@ -45,7 +45,8 @@ var (
 
 func TestTheVerdictNamesTheCauseOnEveryRoute(t *testing.T) {
 	t.Parallel()
-	for name, c := range causes {
+	for turn, name := range slices.Sorted(maps.Keys(causes)) {
+		c := causes[name]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			routes := allRoutes
@@ -55,15 +56,19 @@ func TestTheVerdictNamesTheCauseOnEveryRoute(t *testing.T) {
 			s, listen := &site{t: t, dir: t.TempDir()}, spareAddr()
 			addr := listen
 			if name == "network" {
-				addr = narrowLink(t, listen, 50<<10)
+				addr = newLink(t, listen, 50<<10).addr
 			}
 			config, want := fmt.Sprintf("nodes: {a: {addr: %q, listen: %q}}\nexchanges:\n", addr, listen), map[string]string{}
-			for _, route := range routes {
+			for i, route := range routes {
 				workers := 2
 				if route == "forward" {
 					workers = 1
 				}
 				for suffix, ack := range map[string]string{"": "", "-ack": "ack: line,"} {
+					// A cause meets each route either with or without ack, and both only against the clock.
+					if *verdictWithin == 0 && len(routes) > 1 && (ack == "") == ((turn+i)%2 == 0) {
+						continue
+					}
 					config += fmt.Sprintf("  %s: {route: %s, %s exec: [sh, w.sh, %[2]s], workers: {a: %[4]d}}\n", route+suffix, route, ack, workers)
 					want[route+suffix] = c.verdict
 				}

@@ -52,6 +52,15 @@ func New(l net.Listener, dial func() (net.Conn, error)) *Relay {
 // Cut closes the present connections.
 func (r *Relay) Cut() { r.change(r.cut) }
 
+// Drop is Cut, and returns how many connections were being passed on.
+func (r *Relay) Drop() (count int) {
+	r.change(func() {
+		count = len(r.conns) / 2
+		r.cut()
+	})
+	return count
+}
+
 // Discard drops all bytes in both directions, and closes nothing.
 func (r *Relay) Discard() { r.change(func() { r.discards = true }) }
 

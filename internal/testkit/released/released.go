@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -43,8 +44,13 @@ func checkout(t testing.TB) string {
 	return tree
 }
 
+// compiling lets the second of two tests find the first one's work in the build cache.
+var compiling sync.Mutex
+
 // compile trims paths, which lets the build cache serve every checkout.
 func compile(t testing.TB, tree, dir string) string {
+	compiling.Lock()
+	defer compiling.Unlock()
 	program := filepath.Join(t.TempDir(), filepath.Base(dir))
 	run(t, tree, "go", "build", "-trimpath", "-buildvcs=false", "-o", program, "./"+dir)
 	return program

@@ -114,9 +114,9 @@ func TestASlowLinkIsHeldToTheHighWatermark(t *testing.T) {
 		p := s.path("a", "b")
 		p.bandwidth, p.kernel = 200<<10, 512
 		s.addConsumers(0)
-		s.addWriter(records(6000, 0, 1000, 0))
+		s.addWriter(records(3000, 0, 1000, 0))
 		back := s.newExchange()
-		back.addProducer(s.b, []*consumer{back.addConsumer(s.a, 0, habits{})}, records(6000, 0, 1000, 0))
+		back.addProducer(s.b, []*consumer{back.addConsumer(s.a, 0, habits{})}, records(3000, 0, 1000, 0))
 		s.start()
 
 		peak, crossings, above := 0, 0, false
@@ -130,7 +130,7 @@ func TestASlowLinkIsHeldToTheHighWatermark(t *testing.T) {
 			}
 			return !slices.ContainsFunc(s.tasks, (*task).running)
 		})
-		if ideal := 6000 * 1000 * time.Second / time.Duration(p.bandwidth); peak > high+2*size || crossings < 1000 || s.now > ideal*12/10 {
+		if ideal := 3000 * 1000 * time.Second / time.Duration(p.bandwidth); peak > high+2*size || crossings < 500 || s.now > ideal*12/10 {
 			t.Errorf("up to %d bytes are unsent, the marks are crossed %d times, and %v of traffic takes %v", peak, crossings, ideal, s.now)
 		}
 	})

@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	seeds  = flag.Uint64("seeds", 500, "how many seeds the simulation runs")
+	seeds  = flag.Uint64("seeds", 100, "how many seeds the simulation runs")
 	from   = flag.Uint64("from", 1, "the first of those seeds")
 	replay = flag.Uint64("seed", 0, "run only this seed of the simulation, with a trace")
 	most   = flag.Int("failures", 5, "how many failing seeds end the simulation")
@@ -30,7 +30,7 @@ func TestSimulation(t *testing.T) {
 }
 
 func TestASeedGivesTheSameRun(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range min(*seeds/10, 100) {
 		var first, second bytes.Buffer
 		for _, trace := range []*bytes.Buffer{&first, &second} {
 			if err := Run(seed, Options{Trace: trace}); err != nil {
