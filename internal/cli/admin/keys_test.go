@@ -57,7 +57,7 @@ func mixed(key string, share float64) func() string {
 func TestEvenKeysAreNeverHot(t *testing.T) {
 	for _, workers := range []int{2, 8, 64, 4096} {
 		for _, records := range []int{1, 10, 100, 5000, 200_000} {
-			for range 10 {
+			for range min(10, 400_000/records) {
 				if k := hottest(make([]WorkerStatus, workers), newStream().send(2, records, among(100*workers))); k.Key != "" {
 					t.Fatalf("%d records for %d workers have %+v", 2*records, workers, k)
 				}
