@@ -22,21 +22,12 @@ const (
 	maxWidePipes = 16
 	// stopGrace is the time between asking a process to stop and killing it.
 	stopGrace = time.Second
-	// lingerGrace is how long the children of a process that has exited may keep
-	// its pipes open without writing to them, and lingerLimit how long if the job
-	// may need what they have to say.
-	lingerGrace = 2 * time.Second
-	lingerLimit = 10 * time.Second
 	// maxStderrLine is where a line of standard error is broken.
 	maxStderrLine = 8 << 10
 )
 
-var (
-	errLingered = fmt.Errorf("it exited, and left a child that kept its output open and was silent for %v. "+
-		"The child was killed, so output may be missing: have the worker wait for it, or send its output elsewhere", lingerLimit)
-	errTerminal = errors.New("it asked the terminal for input, such as a password, and workers cannot have the terminal: " +
-		"use a key, an agent or a file, or authorise it before the job")
-)
+var errTerminal = errors.New("it asked the terminal for input, such as a password, and workers cannot have the terminal: " +
+	"use a key, an agent or a file, or authorise it before the job")
 
 // A process is one run of the command, in a process group of its own.
 //
@@ -252,35 +243,6 @@ func (p *process) gone() bool {
 func (p *process) succeeded() bool {
 	<-p.exited
 	return p.status == nil
-}
-
-// lingering reads a process's pipe, which its children may hold open after it has
-// exited. While they are silent, giveUp says how the pipe ends, or nil to wait on.
-type lingering struct {
-	w      *Worker
-	p      *process
-	pipe   *os.File
-	giveUp func(silent time.Duration) error
-}
-
-func (l lingering) Read(b []byte) (int, error) {
-	for silent := lingerGrace; ; {
-		if l.p.gone() {
-			_ = l.pipe.SetReadDeadline(time.Now().Add(lingerGrace)) // Read reports a closed pipe
-		}
-		n, err := l.pipe.Read(b)
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			return n, err
-		}
-		if time.Since(l.w.freeSince(l.p)) < lingerGrace {
-			continue
-		}
-		if err := l.giveUp(silent); err != nil {
-			l.p.lingered.Store(true)
-			return 0, err
-		}
-		silent += lingerGrace
-	}
 }
 
 func (p *process) passLines(src io.Reader, take func([]byte)) {

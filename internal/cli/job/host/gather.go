@@ -1,12 +1,14 @@
 package host
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/shuffled/shuffled/internal/cli/format"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/transport"
@@ -89,6 +91,39 @@ func (j *hosted) gather() error {
 			return context.Cause(j.ctx)
 		}
 	}
+}
+
+// agree settles the format and the header, on which the senders must not differ.
+func (j *hosted) agree() error {
+	sessions := j.sessions()
+	j.spec = *sessions[0].start
+	var first *format.Reader
+	for _, session := range sessions {
+		s := session.start
+		if s.Format != j.spec.Format || s.Reroute != j.spec.Reroute {
+			return fmt.Errorf("sender %d reads %s and sender %d reads %s: give the exchange a format", s.Sender, s.Format, j.spec.Sender, j.spec.Format)
+		}
+		if (s.NeedsDialect() || j.spec.NeedsDialect()) && (s.Quoting != j.spec.Quoting || s.Spaced != j.spec.Spaced) {
+			return fmt.Errorf("senders %d and %d differ in --quoting, or in the space after --delimiter: set those on the exchange", s.Sender, j.spec.Sender)
+		}
+		j.spec.Quoting = min(j.spec.Quoting, s.Quoting) // one that has not settled it may send unquoted rows
+		j.spec.Rejects = j.spec.Rejects && s.Rejects
+		if len(s.Header) == 0 || len(j.clients) == 1 {
+			continue
+		}
+		r, err := format.NewReader(fmt.Sprint("sender ", s.Sender), bytes.NewReader(s.Header),
+			format.Options{Format: s.Format, Delimiter: s.Delimiter, Spaced: s.Spaced, Quoting: s.Quoting})
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		if first == nil {
+			first, j.spec.Header, j.spec.Delimiter = r, s.Header, s.Delimiter
+		} else if err := first.SameHeader(r); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // canStartShort reports whether the node may join a job without some of its senders.

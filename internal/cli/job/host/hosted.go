@@ -1,10 +1,8 @@
 package host
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -13,7 +11,6 @@ import (
 
 	"github.com/shuffled/shuffled/internal/cli/admin"
 	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/format"
 	"github.com/shuffled/shuffled/internal/cli/job/protocol"
 	"github.com/shuffled/shuffled/internal/cli/job/wait"
 	"github.com/shuffled/shuffled/internal/cli/parts"
@@ -137,33 +134,6 @@ func (j *hosted) conduct() error {
 	return j.commit()
 }
 
-// endRecords tells each sender that the workers have ended, and with how many of its records.
-func (j *hosted) endRecords() error {
-	// This is settled first: a sender that is told hangs up, and then counts as having
-	// ended its records. The others would take a drain for the end of the job.
-	left := !j.asked(protocol.StepEnd) && j.leaving()
-	counts := make([]uint64, len(j.clients))
-	for i, c := range j.clients {
-		for _, t := range j.started() {
-			counts[i] += t.done[i]
-		}
-		if counts[i] > 0 {
-			if err := c.await(j.ctx); err != nil {
-				return err
-			}
-		}
-	}
-	if j.parts == nil {
-		j.host.release(j) // before a sender can hear, and use the name again
-	}
-	for i, c := range j.clients {
-		if err := c.tell(j.ctx, protocol.Notice{Op: protocol.OpStepped, Step: protocol.StepEnd, Count: counts[i], Left: left}); err != nil {
-			return j.blame(err)
-		}
-	}
-	return nil
-}
-
 // followSuspension keeps the workers stopped while any sender is. Any goroutine may call it.
 func (j *hosted) followSuspension() {
 	j.mu.Lock()
@@ -184,39 +154,6 @@ func (j *hosted) blame(err error) error {
 		}
 	}
 	return err
-}
-
-// agree settles the format and the header, on which the senders must not differ.
-func (j *hosted) agree() error {
-	sessions := j.sessions()
-	j.spec = *sessions[0].start
-	var first *format.Reader
-	for _, session := range sessions {
-		s := session.start
-		if s.Format != j.spec.Format || s.Reroute != j.spec.Reroute {
-			return fmt.Errorf("sender %d reads %s and sender %d reads %s: give the exchange a format", s.Sender, s.Format, j.spec.Sender, j.spec.Format)
-		}
-		if (s.NeedsDialect() || j.spec.NeedsDialect()) && (s.Quoting != j.spec.Quoting || s.Spaced != j.spec.Spaced) {
-			return fmt.Errorf("senders %d and %d differ in --quoting, or in the space after --delimiter: set those on the exchange", s.Sender, j.spec.Sender)
-		}
-		j.spec.Quoting = min(j.spec.Quoting, s.Quoting) // one that has not settled it may send unquoted rows
-		j.spec.Rejects = j.spec.Rejects && s.Rejects
-		if len(s.Header) == 0 || len(j.clients) == 1 {
-			continue
-		}
-		r, err := format.NewReader(fmt.Sprint("sender ", s.Sender), bytes.NewReader(s.Header),
-			format.Options{Format: s.Format, Delimiter: s.Delimiter, Spaced: s.Spaced, Quoting: s.Quoting})
-		if err != nil {
-			return err
-		}
-		defer r.Close()
-		if first == nil {
-			first, j.spec.Header, j.spec.Delimiter = r, s.Header, s.Delimiter
-		} else if err := first.SameHeader(r); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (j *hosted) tellAll(n protocol.Notice) error {
@@ -273,41 +210,4 @@ func (j *hosted) outputLost() bool {
 // leaving reports whether the node is draining, and the job can go on without it.
 func (j *hosted) leaving() bool {
 	return protocol.Elastic(j.exchange, j.host.cfg.Embedded) && j.host.isDraining()
-}
-
-// asked reports whether every sender is ready for a step. One that has not come has
-// no need of this node.
-func (j *hosted) asked(s protocol.Step) bool {
-	return !slices.ContainsFunc(j.clients, func(c *client) bool {
-		return c.session.Load() != nil && protocol.Step(c.step.Load()) < s && (j.parts != nil || !c.hungUp())
-	})
-}
-
-// commit makes the parts the job's output, in step with the other nodes.
-func (j *hosted) commit() error {
-	for i, take := range []func() error{j.parts.Clear, j.parts.Name, j.parts.Seal} {
-		s := protocol.StepClear + protocol.Step(i)
-		for !j.asked(s) {
-			for _, c := range j.clients {
-				if err := context.Cause(c.session.Load().present); err != nil {
-					return c.failure(err)
-				}
-			}
-			select {
-			case <-j.changed:
-			case <-j.ctx.Done():
-				return context.Cause(j.ctx)
-			}
-		}
-		if err := take(); err != nil {
-			return err
-		}
-		if s == protocol.StepSeal {
-			j.host.release(j)
-		}
-		if err := j.tellAll(protocol.Notice{Op: protocol.OpStepped, Step: s}); err != nil {
-			return err
-		}
-	}
-	return nil
 }
