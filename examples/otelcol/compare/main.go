@@ -109,8 +109,8 @@ var (
 	only      = flag.String("run", "", "only the runs whose `scenario/contender` matches this regular expression")
 	codec     = flag.String("compression", "none", "of the stock exporters: none, zstd, or gzip or snappy, beside which ours uses s2")
 	rounds    = flag.Int("rounds", 5, "runs of each contender, taken in turns")
-	warmUp    = flag.Duration("warm-up", 2*time.Second, "time before each measurement")
-	window    = flag.Duration("for", 5*time.Second, "length of each measurement")
+	warmUp    = flag.Duration("warm-up", time.Second, "time before each measurement")
+	window    = flag.Duration("for", 2*time.Second, "length of each measurement")
 )
 
 func main() {
