@@ -46,12 +46,13 @@ func describe(node ast.Node) string {
 	return fmt.Sprintf("%.60q", node.GetToken().Value)
 }
 
-func setScalar(v reflect.Value, text string) error {
+func setScalar(v reflect.Value, text string) (err error) {
 	switch p := v.Addr().Interface().(type) {
 	case encoding.TextUnmarshaler:
 		return p.UnmarshalText([]byte(text))
 	case *time.Duration:
-		return (*Duration)(p).UnmarshalText([]byte(text))
+		*p, err = parseDuration(text)
+		return err
 	}
 	digits := strings.ReplaceAll(text, "_", "")
 	switch {

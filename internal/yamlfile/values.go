@@ -40,17 +40,11 @@ func (s Size) String() string {
 	return strconv.FormatInt(int64(s), 10) + units[0]
 }
 
-// A Duration is a length of time that is not negative, written as 30s or 1m30s.
-type Duration time.Duration
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (d *Duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(strings.ReplaceAll(string(text), " ", ""))
-	if err != nil || parsed < 0 {
-		return fmt.Errorf("expected a duration such as 30s or 250ms, but found %.60q", text)
+// parseDuration reads a length of time that is not negative, written as 30s or 1m30s.
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("expected a duration such as 30s or 250ms, but found %.60q", text)
 	}
-	*d = Duration(parsed)
-	return nil
+	return d, nil
 }
-
-func (d Duration) String() string { return time.Duration(d).String() }

@@ -143,11 +143,3 @@ func (p *Page) Await(condition string) {
 		}
 	}
 }
-
-// Screenshot saves what the window shows as a PNG file.
-func (p *Page) Screenshot(path string) {
-	p.t.Helper()
-	var shot struct{ Data []byte }
-	p.call("Page.captureScreenshot", nil, &shot)
-	p.check(os.WriteFile(path, shot.Data, 0o644))
-}
