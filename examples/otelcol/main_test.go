@@ -145,7 +145,8 @@ func TestSpansOfATraceMeet(t *testing.T) {
 }
 
 func TestSpansWaitForTheirStoppedOwner(t *testing.T) {
-	a, b := startDownstream(t, "a", anyPort, nil), startDownstream(t, "b", anyPort, nil)
+	// No other test listens on this address, so the port is still free when b comes back.
+	a, b := startDownstream(t, "a", anyPort, nil), startDownstream(t, "b", "127.0.1.2:0", nil)
 	u := startUpstream(t, noRetry, a, b)
 	if err := u.trace(t.Context(), "before"); err != nil {
 		t.Fatal(err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -55,7 +56,7 @@ func TestARequestWhoseReplyIsLostGoesAgain(t *testing.T) {
 	in, err := node.OpenInput(t.Context(), transport.InputConfig{Exchange: "traces", Elastic: true, DeferConfirm: true})
 	require.NoError(t, err)
 	defer in.Close()
-	f := startFront(t, settings{"collectors": []any{settings{"name": "a", "endpoint": node.Addr()}}})
+	f := startFront(t, settings{"collectors": []any{settings{"name": "a", "endpoint": node.Addr()}}}, settings{"timeout": "1s"})
 
 	// This receiver is the released protocol, written out. It confirms each request, and
 	// answers the first, but fails in place of answering the second.
@@ -85,6 +86,24 @@ func TestARequestWhoseReplyIsLostGoesAgain(t *testing.T) {
 	require.Equal(t, second[8:], again[8:])
 	require.NoError(t, openReplies(1).Write(0, append(again[:8], 0)))
 	require.NoError(t, <-outcome)
+}
+
+func TestRequestsThatAPipelineHoldsAreNotConfirmed(t *testing.T) {
+	g := newGate(t)
+	b := startBackend(t, g.pass, anyPort, settings{"concurrency": 2})
+	node, err := transport.NewNode(transport.Config{Peers: map[string]string{"a": b.entry["endpoint"].(string)}})
+	require.NoError(t, err)
+	defer node.Close()
+	out, err := node.OpenOutput(t.Context(), transport.OutputConfig{Exchange: tracesExchange, To: []transport.Endpoint{{Node: "a"}}})
+	require.NoError(t, err)
+	defer out.Close()
+	require.NoError(t, out.Write(0, make([]byte, idSize)))
+	<-g.entered
+	soon, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, out.Sync(soon), context.DeadlineExceeded)
+	g.open()
+	require.NoError(t, out.Sync(t.Context()))
 }
 
 func TestAPipelineGetsSeveralRequestsAtOnce(t *testing.T) {

@@ -95,10 +95,11 @@ func (l *lane) drop(cause error) {
 	}
 }
 
-// check ends the waits for replies that cannot come.
+// check ends the waits for replies that cannot come. By load it is not known which collector
+// has a request, so one that is merely slow gets a whole timeout to answer.
 func (l *lane) check(now time.Time) {
 	if out := l.out.Load(); out != nil {
-		l.client.ledger.writeOff(l, now.Add(-checkInterval), out.Stats().Confirmed)
+		l.client.ledger.writeOff(l, now.Add(-max(checkInterval, l.client.cfg.Timeout.Timeout)), out.Stats().Confirmed)
 	}
 	select {
 	case l.turn <- struct{}{}:

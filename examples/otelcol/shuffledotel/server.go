@@ -57,7 +57,7 @@ func (s *server) Start(ctx context.Context, host component.Host) (err error) {
 	}
 	ctx, abort := context.WithCancelCause(context.Background())
 	s.abort = abort
-	if s.in, err = s.node.OpenInput(ctx, transport.InputConfig{Exchange: s.exchange, Elastic: true, Events: true}); err != nil {
+	if s.in, err = s.node.OpenInput(ctx, transport.InputConfig{Exchange: s.exchange, Elastic: true, Events: true, DeferConfirm: true}); err != nil {
 		return err
 	}
 	s.running.Go(func() {
@@ -110,6 +110,10 @@ func (s *server) serve(ctx context.Context) error {
 			}
 			continue
 		}
+		if r := s.repliers[from]; r != nil && r.ctx.Err() != nil {
+			s.running.Go(r.finish)
+			delete(s.repliers, from)
+		}
 		if s.repliers[from] == nil {
 			s.repliers[from] = s.newReplier(ctx, from.Node)
 		}
@@ -150,6 +154,7 @@ type replier struct {
 	log   *zap.Logger
 	owed  sync.WaitGroup // requests that are in the pipeline
 	queue chan []byte
+	ctx   context.Context // ends when its output has failed, and another is needed
 	abort context.CancelFunc
 }
 
@@ -157,18 +162,20 @@ type replier struct {
 // sees the output fail then knows that replies may be missing.
 func (s *server) newReplier(ctx context.Context, exporter string) *replier {
 	r := &replier{log: s.log.With(zap.String("exporter", exporter)), queue: make(chan []byte, maxReplies)}
-	ctx, r.abort = context.WithCancel(ctx)
+	r.ctx, r.abort = context.WithCancel(ctx)
 	s.opened++
-	out, err := s.node.OpenOutput(ctx, transport.OutputConfig{
+	out, err := s.node.OpenOutput(r.ctx, transport.OutputConfig{
 		Exchange: repliesTo(s.exchange), Subtask: s.opened, To: []transport.Endpoint{{Node: exporter}},
 	})
 	if err != nil {
 		r.log.Error("Cannot reply to an exporter", zap.Error(err))
+		r.abort()
 		return r
 	}
 	s.running.Go(func() {
 		defer out.Close()
-		if err := r.run(ctx, out); err != nil {
+		if err := r.run(r.ctx, out); err != nil {
+			r.abort()
 			r.log.Debug("Replies ended early", zap.Error(err))
 		}
 	})
@@ -184,13 +191,14 @@ func (r *replier) run(ctx context.Context, out *transport.Output) error {
 	return out.Finish(ctx)
 }
 
-// reply never waits. An exporter that misses a reply times out, and so never reports
-// a false success.
+// reply never waits. If it has to drop the reply, it fails the output, which tells the
+// exporter that replies are missing.
 func (r *replier) reply(reply []byte) {
 	select {
 	case r.queue <- reply:
 	default:
 		r.log.Warn("Dropping a reply that its exporter is not reading")
+		r.abort()
 	}
 }
 
