@@ -36,7 +36,7 @@ func (n *Node) OpenReplay(ctx context.Context, cfg InputConfig, sources []Source
 
 // OpenReplay is [Node.OpenReplay] with the reserved memory.
 func (r *Reservation) OpenReplay(ctx context.Context, cfg InputConfig, sources []Source) (*Input, error) {
-	return r.node.openReplay(ctx, cfg, r.supply(ctx), sources)
+	return r.node.openReplay(ctx, cfg, reserved{r, ctx}, sources)
 }
 
 func (n *Node) openReplay(ctx context.Context, cfg InputConfig, from node.Supply, sources []Source) (*Input, error) {

@@ -3,13 +3,12 @@ package transport
 import (
 	"context"
 
-	"github.com/shuffled/shuffled/internal/core/node"
 	"github.com/shuffled/shuffled/internal/core/pool"
 )
 
 // A Reservation is memory that a node has set aside for some subtasks. A subtask that is closed
 // gives its part back, so a retry can use the same reservation. If the pool is full, that open
-// waits for the closed subtask's last frames and batches to be released. The methods are safe
+// (or SetConsumers under Reroute) waits for the closed subtask's last frames and batches to be released. The methods are safe
 // for concurrent use.
 type Reservation struct {
 	node    *Node
@@ -30,9 +29,8 @@ func (n *Node) Reserve(ctx context.Context, inputs []InputConfig, outputs []Outp
 		}
 		need += outputs[i].minBuffers(n.bufferSize)
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(n.ctx, func() { cancel(ErrClosed) })()
+	ctx, done := n.untilClosed(ctx)
+	defer done()
 	buffers, err := n.pool.Reserve(ctx, need)
 	if err != nil {
 		return nil, err
@@ -40,25 +38,37 @@ func (n *Node) Reserve(ctx context.Context, inputs []InputConfig, outputs []Outp
 	return &Reservation{n, buffers}, nil
 }
 
+// untilClosed returns a context that also ends with the node.
+func (n *Node) untilClosed(ctx context.Context) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unbind := context.AfterFunc(n.ctx, func() { cancel(ErrClosed) })
+	return ctx, func() {
+		unbind()
+		cancel(nil)
+	}
+}
+
 // OpenInput is [Node.OpenInput] with the reserved memory.
 func (r *Reservation) OpenInput(ctx context.Context, cfg InputConfig) (*Input, error) {
-	return r.node.openInput(ctx, cfg, r.supply(ctx), nil)
+	return r.node.openInput(ctx, cfg, reserved{r, ctx}, nil)
 }
 
 // OpenOutput is [Node.OpenOutput] with the reserved memory.
 func (r *Reservation) OpenOutput(ctx context.Context, cfg OutputConfig) (*Output, error) {
-	return r.node.openOutput(ctx, cfg, r.supply(ctx))
+	return r.node.openOutput(ctx, cfg, reserved{r, ctx})
 }
 
-// reserved is a reservation as one subtask's [node.Supply].
+// reserved is a reservation as one subtask's supply of memory.
 type reserved struct {
-	ctx     context.Context
-	buffers *pool.Reservation
+	*Reservation
+	ctx context.Context
 }
 
-func (r *Reservation) supply(ctx context.Context) node.Supply { return reserved{ctx, r.buffers} }
-
-func (r reserved) Open(minimum int) (*pool.Share, error) { return r.buffers.Open(r.ctx, minimum) }
+func (r reserved) Open(minimum int) (*pool.Share, error) {
+	ctx, done := r.node.untilClosed(r.ctx)
+	defer done()
+	return r.buffers.Open(ctx, minimum)
+}
 
 // Close gives back the memory that is not in use. Subtasks that are open keep theirs until
 // they end. It returns nil, and may be called again.

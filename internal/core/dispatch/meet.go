@@ -35,6 +35,8 @@ var (
 type Input interface {
 	// Attach accepts a channel, and returns its tag. It was early if it had to wait.
 	Attach(w *work.List, in *Inlet, o *Origin, slot uint16, early bool) (tag uint16, err error)
+	// Opening reports whether it has yet to be offered the channels that were waiting for it.
+	Opening() bool
 }
 
 // A Directory knows a node's inputs.
@@ -95,7 +97,7 @@ func (r *Receiver) open(w *work.List, f *wire.Frame) error {
 		if input == nil {
 			continue
 		}
-		if r.inletFor[input] == nil { // it may have only just opened, and older channels come first
+		if input.Opening() { // older channels come first
 			r.meet(w, t.Exchange, t.Attempt, int(m.Consumers[i]), input, t)
 		}
 		r.attach(w, t, uint16(i), input, false)

@@ -28,6 +28,8 @@ func (d *door) Attach(_ *work.List, _ *Inlet, o *Origin, _ uint16, _ bool) (uint
 	return 0, ErrLater
 }
 
+func (*door) Opening() bool { return true }
+
 type stoppedHost struct{ work.Host }
 
 func (stoppedHost) Now() time.Duration { return 1 }

@@ -95,6 +95,7 @@ type Input struct {
 	place Place
 
 	retired, unmet, lingers atomic.Bool // written under mu
+	opened                  atomic.Bool
 
 	mu                     sync.Mutex
 	arena                  *memory.Arena
@@ -149,6 +150,12 @@ func (in *Input) unlock(w *work.List) {
 // Retired reports whether the input's name is free for another, and if so whether it had
 // yet to meet some producer. It takes no lock.
 func (in *Input) Retired() (retired, unmet bool) { return in.retired.Load(), in.unmet.Load() }
+
+// Opening implements [dispatch.Input]. It takes no lock.
+func (in *Input) Opening() bool { return !in.opened.Load() }
+
+// Opened says that the input has been offered every channel that was waiting for it.
+func (in *Input) Opened() { in.opened.Store(true) }
 
 // Lingers reports whether the input has had enough, and stays only to say so. It takes no lock.
 func (in *Input) Lingers() bool { return in.lingers.Load() }

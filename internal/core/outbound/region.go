@@ -37,6 +37,14 @@ type region struct {
 	bytes    int
 }
 
+// forget drops the region's references, which would keep large records alive.
+func (r *region) forget() {
+	clear(r.segments)
+	clear(r.parts)
+	clear(r.blocks)
+	r.segments = r.segments[:0]
+}
+
 // flushToDisk starts a write if one is due.
 func (o *Output) flushToDisk(w *work.List) {
 	d, keep := o.disk, o.cfg.Use == Keep
@@ -67,6 +75,7 @@ func (o *Output) flushToDisk(w *work.List) {
 	case keep:
 		o.fail(w, d.log.OverQuota(), "")
 	default:
+		r.forget()
 		if d.refusedAt = w.Now; urgent && d.stuckAt == 0 {
 			d.stuckAt = w.Now
 		}
@@ -194,10 +203,7 @@ func (o *Output) write(w *work.List, r *region) {
 	for i := range r.segments {
 		r.segments[i].page.Release()
 	}
-	clear(r.segments) // or they would keep large records alive
-	clear(r.parts)
-	clear(r.blocks)
-	r.segments = r.segments[:0]
+	r.forget()
 	w.Refresh()
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -189,6 +189,7 @@ func (r *Registry) meet(w *work.List, x *exchange, cfg *inbound.Config, in *inbo
 			}
 		}
 	}
+	in.Opened()
 }
 
 // Find implements [dispatch.Directory].
