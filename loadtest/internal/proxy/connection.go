@@ -54,16 +54,22 @@ func (c *connection) discards(f Faults) bool {
 
 func (c *connection) reset() {
 	c.once.Do(func() {
+		// Both come first, since run closes them as soon as its goroutines have noticed.
+		dropOnClose(c.near)
+		dropOnClose(c.far)
 		close(c.broken)
-		resetSocket(c.near)
-		resetSocket(c.far)
+		_, _ = c.near.Close(), c.far.Close()
 	})
 }
 
 // resetSocket closes c so that its peer sees an error, not an end of stream.
 func resetSocket(c net.Conn) {
+	dropOnClose(c)
+	_ = c.Close()
+}
+
+func dropOnClose(c net.Conn) {
 	if tcp, ok := c.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}
-	_ = c.Close()
 }

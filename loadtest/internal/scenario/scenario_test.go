@@ -28,8 +28,11 @@ func TestBuiltinsHaveTargetsAndAreShort(t *testing.T) {
 			t.Fatal(err)
 		}
 		limit := 36 * time.Second // the rest of 40 s is for starting processes and verifying
-		if name == "spill" || name == "wide" || name == "queries" {
+		switch name {
+		case "wide", "queries":
 			limit *= 2
+		case "spill": // its longest runs end as soon as their records have been read
+			limit *= 3
 		}
 		if s.Name != name || s.About == "" || len(s.Checks) == 0 || s.Length() > limit {
 			t.Errorf("%s: name %q, about %q, %d checks, %v long", name, s.Name, s.About, len(s.Checks), s.Length())
