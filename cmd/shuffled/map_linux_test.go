@@ -9,7 +9,7 @@ import (
 
 func TestCtrlZStopsTheMappersToo(t *testing.T) {
 	t.Parallel()
-	c := prepare(t, t.TempDir(), "run", "--map", `sleep 60 >/dev/null 2>&1 & echo $$ $!; cat; kill $!`)
+	c := prepare(t, t.TempDir(), "run", "--map", `sleep 60 >/dev/null 2>&1 & echo $$ $!; `+shellCat+`; kill $!`)
 	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	c.start().await(c.stdout, "\n", 1)
 	c.signal(syscall.SIGTSTP)

@@ -36,6 +36,10 @@ func TestAWorkerThatAsksTheTerminalFailsTheJob(t *testing.T) {
 	onTerminal(prepare(t, "", "run", "-j", "1", "--", "sh", "-c", "echo note >/dev/tty; cat")).start().feed("a\n").exits(0)
 }
 
+// shellCat copies lines without starting a program. A shell that is stopped as
+// it starts one waits in vfork, and so never shows as stopped itself.
+const shellCat = `while read -r line; do echo "$line"; done`
+
 func awaitStopped(t *testing.T, pids ...string) {
 	t.Helper()
 	eventually(t, func() error {
@@ -49,7 +53,7 @@ func awaitStopped(t *testing.T, pids ...string) {
 }
 
 func TestCtrlZStopsTheWorkersToo(t *testing.T) {
-	eachWay(t, "route=rebalance", `sleep 600 >/dev/null 2>&1 & echo $$ $! >>pids; cat; kill $!`, func(t *testing.T, w *way) {
+	eachWay(t, "route=rebalance", `sleep 600 >/dev/null 2>&1 & echo $$ $! >>pids; `+shellCat+`; kill $!`, func(t *testing.T, w *way) {
 		c := w.prepare("")
 		c.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		c.start()
