@@ -174,4 +174,33 @@ func TestPausingAndResumingOverAndOverKeepsMemoryBounded(t *testing.T) {
 	})
 }
 
+func TestAResumedProducerSendsNoMoreUntilWhatWasSetAsideIsRead(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		outs, in := fanIn(n, n.Node("a"), n.Node("b"), transport.InputConfig{Producers: 2})
+		busy := transport.Endpoint{Node: "a"}
+		queued := func() uint64 {
+			time.Sleep(time.Second) // on the fake clock
+			channels := in.Stats().Channels
+			return channels[slices.IndexFunc(channels, func(c transport.ChannelStats) bool { return c.Other == busy })].Backlog.Records
+		}
+		flood(n, outs[0], 500)
+		for range 2000 { // to earn credit
+			next(t, in)
+		}
+		queued()
+		in.Pause(busy)
+		n.Go(func() error { return outs[1].Write(0, nil) })
+		next(t, in) // which sets aside all that lies before it, and so frees its credit
+
+		aside := queued()
+		in.Resume(busy)
+		if got := queued(); got != aside || aside == 0 {
+			t.Fatalf("%d records are queued, of which %d were set aside", got, aside)
+		}
+		for range 2*aside + 1 {
+			next(t, in)
+		}
+	})
+}
+
 func scatter(i int) int { return int(uint32(i+1) * 2654435761 >> 8) }
