@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/certs"
-	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/certs"
 )
 
 func newCertsCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shuffled/shuffled/internal/cli/certs"
-	"github.com/shuffled/shuffled/internal/cli/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/certs"
 )
 
 func TestCertsWritesWhatTheConfigLoads(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/certs"
-	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/daemon"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/daemon"
+	"github.com/shuffled/shuffled/internal/certs"
 	"github.com/shuffled/shuffled/transport"
 )
 

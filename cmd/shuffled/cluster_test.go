@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 )
 
 var portsTried atomic.Int64

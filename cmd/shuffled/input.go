@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/format"
-	"github.com/shuffled/shuffled/internal/cli/job/sender"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/sender"
 )
 
 // inputFlags are the flags that say how run and send read, but for those of an exchange.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/console"
-	"github.com/shuffled/shuffled/internal/cli/job/sender"
-	"github.com/shuffled/shuffled/internal/cli/stdio"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/console"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/sender"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/stdio"
 )
 
 const exitStatusHelp = `Exit status: 0, every record confirmed; 1, the job failed; 2, usage or config;

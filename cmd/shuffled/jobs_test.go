@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 )
 
 // feedUntil writes numbered records, a few at a time, until the sender's standard

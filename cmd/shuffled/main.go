@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/daemon"
-	"github.com/shuffled/shuffled/internal/cli/gnetenv"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/daemon"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/gnetenv"
 )
 
 const (

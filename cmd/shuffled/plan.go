@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/keying"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/keying"
 	"github.com/shuffled/shuffled/router"
 )
 

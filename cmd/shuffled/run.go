@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/job"
-	"github.com/shuffled/shuffled/internal/cli/job/sender"
-	"github.com/shuffled/shuffled/internal/cli/keying"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/sender"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/keying"
 )
 
 // maxNodes bounds embedded nodes, each of which has a pool and event loops.

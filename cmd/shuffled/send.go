@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/daemon"
-	"github.com/shuffled/shuffled/internal/cli/job/protocol"
-	"github.com/shuffled/shuffled/internal/cli/job/sender"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/daemon"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/sender"
 )
 
 type sendFlags struct {

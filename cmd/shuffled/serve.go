@@ -12,10 +12,10 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/console"
-	"github.com/shuffled/shuffled/internal/cli/daemon"
-	"github.com/shuffled/shuffled/internal/cli/job/sender"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/console"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/daemon"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/sender"
 )
 
 var logLevels = map[string]zerolog.Level{

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 )
 
 // A fleet is a site whose nodes all have admin addresses, and whose config can change.

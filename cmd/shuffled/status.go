@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/shuffled/shuffled/internal/cli/admin"
-	"github.com/shuffled/shuffled/internal/cli/config"
-	"github.com/shuffled/shuffled/internal/cli/daemon"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/daemon"
 )
 
 // answerTimeout is how long a node has to answer, unless --timeout says otherwise.

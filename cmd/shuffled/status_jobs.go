@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 )
 
 func newJobsCommand() *cobra.Command {

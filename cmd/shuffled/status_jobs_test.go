@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 )
 
 func (f *fleet) jobs() (jobs []admin.Summary) {

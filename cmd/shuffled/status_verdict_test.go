@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/cli/admin"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 )
 
 var verdictWithin = flag.Duration("verdict-within", 0, "fail a verdict that is not right from so long after its job's start, for as long again")

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/internal/cli/format"
-	"github.com/shuffled/shuffled/internal/cli/keying"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/keying"
 )
 
 func newWhereCommand() *cobra.Command {

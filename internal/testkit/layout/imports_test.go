@@ -82,7 +82,7 @@ func TestRulesCatchWhatTheyShould(t *testing.T) {
 		{core + "inbound", module + core + "outbound"},
 		{"router", module + "internal/core/wire"},
 		{"loadtest", module + core + "stream"},
-		{"examples/wordcount", module + "internal/cli/config"},
+		{"examples/wordcount", module + "internal/yamlfile"},
 	} {
 		if !forbidden(bad[0], bad[1]) {
 			t.Errorf("%s may import %s", bad[0], bad[1])

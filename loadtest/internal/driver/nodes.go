@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/cli/certs"
+	"github.com/shuffled/shuffled/internal/certs"
 	"github.com/shuffled/shuffled/loadtest/internal/harness"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/loadtest/internal/worker"

@@ -1,0 +1,169 @@
+package host
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/worker"
+)
+
+func (t *task) write(data []byte) error {
+	t.meter.Wait()
+	defer t.meter.Resume()
+	_, err := t.part.Write(data)
+	return err
+}
+
+// Output implements worker.Sink.
+func (t *task) Output(data []byte) error {
+	t.meter.Printed()
+	if t.part != nil {
+		return t.write(data)
+	}
+	return t.sendOutput([]byte{protocol.KindOutput}, data, func(rest []byte) int {
+		size, _ := firstChunk(t.job.spec.Dialect(), rest, 0)
+		return size
+	})
+}
+
+// Binary implements worker.Sink.
+func (t *task) Binary(data []byte) error {
+	t.meter.Printed()
+	piece := func(rest []byte) int { return min(len(rest), protocol.ChunkSize) }
+	if len(t.job.exchange.Subtasks()) == 1 {
+		return t.sendOutput([]byte{protocol.KindOutput}, data, piece)
+	}
+	c, head := t.job.clients[0], protocol.AppendNumbers([]byte{protocol.KindBinary}, uint64(t.subtask))
+	start, err := c.start(t.job.ctx)
+	switch {
+	case err != nil:
+	case !start.Binary:
+		err = errors.New("its output is binary, and the sender's release cannot merge that: upgrade it, or give the exchange a dir")
+	case data == nil:
+		_, err = c.send(t.job.ctx, head, nil)
+	default:
+		err = t.sendOutput(head, data, piece)
+	}
+	return err
+}
+
+// sendOutput sends data in replies whose sizes measure gives.
+func (t *task) sendOutput(head, data []byte, measure func(rest []byte) int) error {
+	for len(data) > 0 {
+		size := measure(data)
+		if _, err := t.job.clients[0].send(t.job.ctx, head, data[:size]); err != nil {
+			return err
+		}
+		data = data[size:]
+	}
+	return nil
+}
+
+// firstChunk measures the first message's worth of total whole records: as many
+// as fit in chunkSize, and at least one.
+func firstChunk(d format.Dialect, records []byte, total int) (size, count int) {
+	if len(records) <= protocol.ChunkSize {
+		return len(records), total
+	}
+	if size = bytes.LastIndexByte(records[:protocol.ChunkSize], '\n') + 1; size > 0 && d.IsPlain(records[:size]) {
+		return size, bytes.Count(records[:size], []byte{'\n'})
+	}
+	for size = 0; ; count++ {
+		n := d.RecordLen(records[size:])
+		if n == 0 {
+			n = len(records) - size
+		}
+		if count > 0 && size+n > protocol.ChunkSize || n == 0 {
+			return size, count
+		}
+		size += n
+	}
+}
+
+// Header implements worker.Sink.
+func (t *task) Header(answer []byte) error {
+	if t.part != nil {
+		return t.write(answer)
+	}
+	clients := t.job.clients
+	if t.job.exchange.Ack == "" {
+		clients = clients[:1]
+	}
+	for _, c := range clients {
+		if err := c.sendHeader(t.job.ctx, answer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Answers implements worker.Sink.
+func (t *task) Answers(s worker.Span, data []byte) error {
+	if t.part != nil {
+		t.done[t.sender(s.Producer)] += uint64(s.Count)
+		if err := t.write(data); err != nil || !t.job.clients[t.sender(s.Producer)].session.Load().start.Recalls {
+			return err
+		}
+		data = nil
+	}
+	dialect := t.job.spec.Dialect().Of(data, s.Count)
+	for s.Count > 0 {
+		size, count := firstChunk(dialect, data, s.Count)
+		chunk := s
+		chunk.Count = count
+		t.head = protocol.AppendNumbers(append(t.head[:0], protocol.KindAnswers), uint64(s.Producer), s.First, uint64(chunk.Count))
+		if err := t.settle(chunk, t.head, data[:size]); err != nil {
+			return err
+		}
+		s, data = s.After(chunk.Count), data[size:]
+	}
+	return nil
+}
+
+// Reject implements worker.Sink.
+func (t *task) Reject(s worker.Span, r protocol.Record, reason string) error {
+	t.meter.Rejected()
+	t.head = protocol.AppendNumbers(append(t.head[:0], protocol.KindReject), uint64(s.Producer), r.ID, r.File, r.Line, uint64(len(reason)))
+	t.head = append(t.head, reason...)
+	return t.settle(s, t.head, r.Data)
+}
+
+// Return implements worker.Sink.
+func (t *task) Return(s worker.Span, records []protocol.Record) error {
+	head := protocol.AppendNumbers([]byte{protocol.KindReturn}, uint64(s.Producer))
+	var body, message []byte
+	for len(records) > 0 {
+		chunk := s
+		for chunk.Count, body = 0, body[:0]; len(records) > 0 && (len(body) == 0 || len(body)+len(records[0].Data) < protocol.ChunkSize); chunk.Count++ {
+			message, records = records[0].Append(message[:0]), records[1:]
+			body = append(protocol.AppendNumbers(body, uint64(len(message))), message...)
+		}
+		if err := t.settle(chunk, head, body); err != nil {
+			return err
+		}
+		s = s.After(chunk.Count)
+	}
+	return nil
+}
+
+// Redelivered implements worker.Sink.
+func (t *task) Redelivered(producer, count int) error {
+	return t.job.clients[t.sender(producer)].tell(t.job.ctx, protocol.Notice{Op: protocol.OpRedelivered, Count: uint64(count)})
+}
+
+// Stderr implements worker.Sink. A reply that cannot be sent fails the job by
+// other ways.
+func (t *task) Stderr(line []byte) {
+	t.meter.Stderr(line)
+	if c := t.job.clients[0]; c.session.Load() != nil {
+		_, _ = c.send(t.job.ctx, protocol.AppendNumbers([]byte{protocol.KindStderr}, uint64(t.subtask)), line)
+	}
+}
+
+// Warn implements worker.Sink.
+func (t *task) Warn(text string) {
+	t.job.log.Warn(text, "worker", t.subtask)
+	_ = t.job.tellAll(protocol.Notice{Op: protocol.OpWarning, Text: protocol.Clip(t.title() + ": " + text)})
+}

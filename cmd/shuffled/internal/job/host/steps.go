@@ -1,0 +1,75 @@
+package host
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
+)
+
+// A job ends in steps, which its senders ask for and every node takes: the end of
+// the records and then, if it writes parts, the three that commit those.
+
+// asked reports whether every sender is ready for a step. One that has not come has
+// no need of this node.
+func (j *hosted) asked(s protocol.Step) bool {
+	return !slices.ContainsFunc(j.clients, func(c *client) bool {
+		return c.session.Load() != nil && protocol.Step(c.step.Load()) < s && (j.parts != nil || !c.hungUp())
+	})
+}
+
+// endRecords tells each sender that the workers have ended, and with how many of its records.
+func (j *hosted) endRecords() error {
+	// This is settled first: a sender that is told hangs up, and then counts as having
+	// ended its records. The others would take a drain for the end of the job.
+	left := !j.asked(protocol.StepEnd) && j.leaving()
+	counts := make([]uint64, len(j.clients))
+	for i, c := range j.clients {
+		for _, t := range j.started() {
+			counts[i] += t.done[i]
+		}
+		if counts[i] > 0 {
+			if err := c.await(j.ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if j.parts == nil {
+		j.host.release(j) // before a sender can hear, and use the name again
+	}
+	for i, c := range j.clients {
+		if err := c.tell(j.ctx, protocol.Notice{Op: protocol.OpStepped, Step: protocol.StepEnd, Count: counts[i], Left: left}); err != nil {
+			return j.blame(err)
+		}
+	}
+	return nil
+}
+
+// commit makes the parts the job's output, in step with the other nodes.
+func (j *hosted) commit() error {
+	for i, take := range []func() error{j.parts.Clear, j.parts.Name, j.parts.Seal} {
+		s := protocol.StepClear + protocol.Step(i)
+		for !j.asked(s) {
+			for _, c := range j.clients {
+				if err := context.Cause(c.session.Load().present); err != nil {
+					return c.failure(err)
+				}
+			}
+			select {
+			case <-j.changed:
+			case <-j.ctx.Done():
+				return context.Cause(j.ctx)
+			}
+		}
+		if err := take(); err != nil {
+			return err
+		}
+		if s == protocol.StepSeal {
+			j.host.release(j)
+		}
+		if err := j.tellAll(protocol.Notice{Op: protocol.OpStepped, Step: s}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package sender
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/outfile"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/stdio"
+)
+
+// A written is a regular file that the job writes.
+type written struct {
+	name string // as the user knows it
+	info fs.FileInfo
+}
+
+// checkFiles refuses a job that would overwrite its input or read its own output, or
+// write two things over each other.
+func (s *sender) checkFiles() error {
+	var outputs []written
+	note := func(name string, info fs.FileInfo, err error) {
+		if err == nil && info.Mode().IsRegular() {
+			outputs = append(outputs, written{name, info})
+		}
+	}
+	rejects := s.Exchange.Rejects
+	if s.Output != "" {
+		info, err := os.Stat(s.Output)
+		note("--output "+s.Output, info, err)
+	} else if s.Exchange.Dir == "" {
+		info, err := stdio.File(s.Stdout).Stat()
+		note("standard output", info, err)
+	}
+	info, err := os.Stat(rejects)
+	note("--rejects "+rejects, info, err)
+	if len(outputs) == 2 && os.SameFile(outputs[0].info, outputs[1].info) || s.Output != "" && samePlace(s.Output, rejects) {
+		return fmt.Errorf("--rejects %s is also the output", rejects)
+	}
+	info, err = stdio.File(s.Stderr).Stat()
+	note("standard error", info, err)
+
+	inputs := s.Files
+	if len(inputs) == 0 {
+		inputs = []string{format.Stdin}
+	}
+	for _, input := range inputs {
+		info, err := os.Stat(input)
+		if input == format.Stdin {
+			input = "standard input"
+			info, err = os.Stdin.Stat()
+		}
+		for _, output := range outputs {
+			if err == nil && os.SameFile(info, output.info) {
+				return fmt.Errorf("%s is also an input: it is the same file as %s", output.name, input)
+			}
+		}
+		if s.Resume && (input == "standard input" || err == nil && !info.Mode().IsRegular()) {
+			return fmt.Errorf("--resume needs regular files, which can be read again, and %s is not one", input)
+		}
+	}
+	return nil
+}
+
+// samePlace reports whether two paths name one file that need not exist yet.
+func samePlace(a, b string) bool {
+	if _, err := os.Stat(a); err == nil || filepath.Base(a) != filepath.Base(b) {
+		return false
+	}
+	dirA, _ := os.Stat(filepath.Dir(a))
+	dirB, _ := os.Stat(filepath.Dir(b))
+	return os.SameFile(dirA, dirB)
+}
+
+// A target is the file that takes the place of standard output.
+type target struct {
+	file   *outfile.File // nil if there is none, or it is a stream
+	stream *os.File      // a device or a pipe, which has no moment of being whole
+	keeper *keeper       // nil without Resume
+}
+
+// openTarget opens the files that the job writes, as an earlier run left them if it
+// goes on from there. The output's lock comes first, so that a job that is refused
+// has touched nothing.
+func (s *sender) openTarget() (err error) {
+	if s.Output != "" {
+		if err := s.openOutput(); err != nil {
+			return UsageError{fmt.Errorf("--output %s: %w", s.Output, err)}
+		}
+	}
+	if s.Resume {
+		if s.keeper, err = newKeeper(s); err != nil {
+			return err
+		}
+	}
+	s.rejects, err = openRejects(s.Exchange, s.Console, s.keeper.earlier())
+	return err
+}
+
+func (s *sender) openOutput() (err error) {
+	info, absent := os.Stat(s.Output)
+	stdout, _ := stdio.File(s.Stdout).Stat()
+	if absent == nil && (!info.Mode().IsRegular() || os.SameFile(info, stdout)) {
+		if s.Resume {
+			return errors.New("--resume needs a regular file of its own")
+		}
+		s.stream, err = os.OpenFile(s.Output, os.O_WRONLY|os.O_APPEND, 0)
+		s.Stdout = s.stream
+		return err
+	}
+	file, err := outfile.Open(s.Output)
+	if err != nil {
+		return err
+	}
+	if _, absent := os.Stat(file.Beside(journalName)); absent == nil && !s.Resume {
+		file.Close()
+		return fmt.Errorf("an earlier job has not finished it: add --resume to go on, or remove %s to start again", file.Beside(journalName))
+	}
+	s.file, s.Stdout = file, file
+	if s.Resume {
+		return nil
+	}
+	return outfile.Cut(file.File, 0)
+}
+
+// closeTarget names the output if the job has not failed with err. It returns what the
+// job has come to, and whether the output is kept.
+func (s *sender) closeTarget(err error) (kept bool, _ error) {
+	if s.keeper != nil {
+		defer s.keeper.journal.Close()
+		// With nothing to go on from, a journal would only refuse the corrected command.
+		if err = cmp.Or(err, s.keeper.stop(err == nil)); err != nil && s.keeper.journal.Empty() {
+			_ = s.keeper.journal.Remove() // if it stays, so does the output
+		}
+	}
+	if s.rejects != nil {
+		err = cmp.Or(err, s.rejects.close())
+	}
+	if s.stream != nil {
+		return true, cmp.Or(err, s.stream.Close())
+	}
+	if s.file == nil {
+		return true, err
+	}
+	defer s.file.Close()
+	if err == nil && s.keeper != nil {
+		return true, s.keeper.finish()
+	}
+	if err == nil {
+		err = writeError(s.file.Commit())
+	}
+	if _, absent := os.Stat(s.file.Beside(journalName)); err == nil || absent == nil {
+		return true, err
+	}
+	s.file.Discard()
+	return false, err
+}
