@@ -51,19 +51,15 @@ func (f *fleet) configure(file, nodes, settings string) {
 	putFile(f.t, f.dir, file, text+settings+"\n")
 }
 
-// program runs another build of shuffled, or this one if path is empty.
-func (f *fleet) program(path string, args ...string) *child {
+// program runs shuffled in the fleet's folder.
+func (f *fleet) program(args ...string) *child {
 	f.t.Helper()
-	c := prepare(f.t, f.dir, args...)
-	if path != "" {
-		c.cmd.Path = path
-	}
-	return c.start()
+	return prepare(f.t, f.dir, args...).start()
 }
 
-func (f *fleet) start(program, file, node string) *child {
+func (f *fleet) start(file, node string) *child {
 	f.t.Helper()
-	c := f.program(program, "serve", file, "--node", node)
+	c := f.program("serve", file, "--node", node)
 	c.await(c.stderr, `"ready"`, 1)
 	f.running[node] = c
 	return c
@@ -72,7 +68,7 @@ func (f *fleet) start(program, file, node string) *child {
 func (f *fleet) up(nodes string) {
 	f.t.Helper()
 	for node := range strings.FieldsSeq(nodes) {
-		f.start("", "nodes.yaml", node)
+		f.start("nodes.yaml", node)
 	}
 }
 

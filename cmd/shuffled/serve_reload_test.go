@@ -110,7 +110,7 @@ func TestUnderRolesASenderCannotDrain(t *testing.T) {
 	f.reload("a", `"reloaded"`)
 
 	f.command("drain", "a").exits(2, "operator.crt")
-	f.program("", "drain", "before.yaml", "a").exits(1, "only the operator's certificate")
+	f.program("drain", "before.yaml", "a").exits(1, "only the operator's certificate")
 	f.send("e").feed("x\n").exits(0).balances(1, 0)
 	f.status(0)
 	f.command("certs", "").exits(0)

@@ -30,7 +30,7 @@ func TestAnUnfitNodeIsLeftOutUntilItIsMended(t *testing.T) {
 			f.configure("unfit.yaml", c.nodes, c.settings)
 			f.command("certs", "").exits(0)
 			if strings.HasPrefix(c.settings, "tls") {
-				f.program("", "certs", "unfit.yaml").exits(0)
+				f.program("certs", "unfit.yaml").exits(0)
 			}
 			f.up("a")
 			var jobs []*trickle
@@ -40,14 +40,14 @@ func TestAnUnfitNodeIsLeftOutUntilItIsMended(t *testing.T) {
 				}
 			}
 			begin(c.before)
-			f.start("", "unfit.yaml", c.node)
+			f.start("unfit.yaml", c.node)
 			begin(c.after)
 			for _, j := range jobs {
 				j.await(j.stderr, `node "b" is left out`, 1)
 				j.flows()
 			}
 			f.kill(c.node)
-			b := f.start("", "nodes.yaml", "b")
+			b := f.start("nodes.yaml", "b")
 			b.await(b.stderr, "job started", len(jobs))
 			f.drain("a")
 			for _, j := range jobs {
@@ -65,7 +65,7 @@ func TestAJobWaitsOutAStaleAddress(t *testing.T) {
 	f := newFleet(t, "a b", "exchanges: {e: {route: rebalance, exec: [cat], workers: {a: 1, b: 1}}}")
 	f.configure("stale.yaml", "x=b", "")
 	f.up("a")
-	f.start("", "stale.yaml", "x")
+	f.start("stale.yaml", "x")
 	job := newTrickle(f.send("e"), "%d")
 	job.await(job.stderr, `node "b" is needed`, 1)
 	f.kill("x")

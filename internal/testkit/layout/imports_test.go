@@ -55,7 +55,7 @@ const core = "internal/core/"
 
 // testSupport may reach into the stack, and only tests may import it.
 var testSupport = []string{
-	"internal/testkit/sim", "internal/testkit/faultfs", "internal/testkit/testnet", "internal/testkit/released", "internal/testkit/browser",
+	"internal/testkit/sim", "internal/testkit/faultfs", "internal/testkit/testnet", "internal/testkit/browser",
 	"internal/testkit/relay", "transport/transporttest",
 }
 

@@ -1,4 +1,4 @@
-package main
+package workload
 
 import (
 	"bytes"
@@ -51,13 +51,10 @@ type exchange struct {
 	Spill bool
 }
 
-// spill has an output spill. The tests set it.
-var spill = func(*transport.OutputConfig) {}
-
 func (x *exchange) output(producer int, to []transport.Endpoint) transport.OutputConfig {
 	c := transport.OutputConfig{Exchange: x.Name, Subtask: producer, To: to, Compression: x.Compression, Reroute: x.Reroute}
 	if x.Spill {
-		spill(&c)
+		c.Storage = transport.Spill
 	}
 	return c
 }

@@ -1,4 +1,4 @@
-package main
+package workload
 
 import (
 	"flag"
@@ -12,8 +12,6 @@ import (
 )
 
 var seeds = flag.Uint64("seeds", 4, "how many random plans each test tries")
-
-func init() { spill = func(c *transport.OutputConfig) { c.Storage = transport.Spill } }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 

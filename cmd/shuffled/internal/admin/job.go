@@ -60,22 +60,6 @@ func (j *Job) Admit(index int, node string, records uint64) {
 	j.senders[node] = &heard{report: report{SenderStatus: SenderStatus{Index: index, Records: records}}, reported: records > 0, at: time.Now()}
 }
 
-// Underway reports whether a sender says that it is sending records, or trying to,
-// which it does only once the job has started on some node.
-func (j *Job) Underway() bool {
-	if j == nil {
-		return false
-	}
-	j.monitor.mu.Lock()
-	defer j.monitor.mu.Unlock()
-	for _, h := range j.senders {
-		if h.Rate > 0 || h.Blocked > 0 {
-			return true
-		}
-	}
-	return false
-}
-
 // Worker adds a worker to the job.
 func (j *Job) Worker(subtask int) *Worker {
 	if j == nil {

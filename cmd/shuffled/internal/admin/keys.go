@@ -125,29 +125,21 @@ func byShare[K comparable](keys map[K]HotKey) []HotKey {
 	})
 }
 
-// sample fills in for a sender or a node of a release that samples the whole job.
-func (s SenderStatus) sample() Sample {
-	if s.Sample.Size > 0 {
-		return s.Sample
-	}
-	return Sample{Records: float64(s.Records), Size: float64(s.Records) / maxGap}
-}
-
 // hotKey returns the most frequent key if it surely fills half of a worker's fair
 // share alone, and either overfills it or stands out from the other frequent keys.
 func hotKey(j *JobStatus) *HotKey {
-	senders := slices.DeleteFunc(slices.Clone(j.Senders), func(s SenderStatus) bool { return len(s.Keys) == 0 || s.Records == 0 })
+	senders := slices.DeleteFunc(slices.Clone(j.Senders), func(s SenderStatus) bool { return len(s.Keys) == 0 || s.Sample.Size <= 0 })
 	age := most(senders, func(s SenderStatus) float64 { return -s.Sample.Age }).Sample.Age
 	var total, squares float64
 	byKey := map[string]HotKey{}
 	for _, s := range senders {
-		sample := s.sample()
+		sample := s.Sample
 		if sample.Age > age+keyWindow.Seconds() {
 			continue
 		}
 		total, squares = total+sample.Records, squares+sample.Records*sample.Records/sample.Size
 		for _, k := range s.Keys {
-			k.Share = byKey[k.Key].Share + cmp.Or(k.Share, float64(k.Records)/float64(s.Records))*sample.Records
+			k.Share = byKey[k.Key].Share + k.Share*sample.Records
 			byKey[k.Key] = k
 		}
 	}

@@ -109,8 +109,8 @@ func TestKeysAreWeighedOverAllSenders(t *testing.T) {
 	if k := hottest(workers, few, newStream().send(4, 10_000, among(1000))); k.Key != "" {
 		t.Errorf("a key of the lesser sender is %+v", k)
 	}
-	earlierRelease := &stream{status: SenderStatus{Records: 64_000, Keys: []HotKey{{Key: "whale", Records: 32_000}}}}
-	if k := hottest(workers, few, earlierRelease); k.Key != "whale" || math.Abs(k.Share-0.5) > 0.01 {
+	many := newStream().send(4, 16_000, mixed("whale", 0.5))
+	if k := hottest(workers, few, many); k.Key != "whale" || math.Abs(k.Share-0.5) > 0.1 {
 		t.Errorf("got %+v", k)
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // merge puts the nodes' parts of each job together, and judges it.
-func merge(cfg *config.Config, answers []snapshot) *Cluster {
+func merge(answers []snapshot) *Cluster {
 	c := &Cluster{Time: time.Now().UTC().Truncate(time.Millisecond), Jobs: []JobStatus{}}
 	index := map[[2]string]int{}
 	for _, s := range answers {
@@ -35,9 +35,6 @@ func merge(cfg *config.Config, answers []snapshot) *Cluster {
 	down := c.Down()
 	for i := range c.Jobs {
 		j := &c.Jobs[i]
-		if e := cfg.Exchanges[j.Exchange]; j.Nodes == nil && e != nil {
-			j.Nodes = nodesOf(e)
-		}
 		j.addUp()
 		j.Verdict = judge(j, slices.DeleteFunc(slices.Clone(down), func(node string) bool { return !slices.Contains(j.Nodes, node) }))
 		j.Notable = notableWorkers(j)
@@ -97,7 +94,7 @@ func (j *JobStatus) addUp() {
 	for _, s := range j.Senders {
 		j.Records, j.Age = j.Records+s.Records, max(j.Age, s.Age)
 	}
-	if j.SenderCount == 0 || len(j.Senders) < j.SenderCount {
+	if len(j.Senders) < j.SenderCount {
 		j.Records = max(j.Records, taken) // until each has reported
 	}
 }

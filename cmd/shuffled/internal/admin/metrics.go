@@ -35,9 +35,7 @@ var (
 	reloadsDesc = describe("reloads_total", "Times that the config was read again.", "outcome")
 	droppedDesc = describe("log_dropped_lines_total", "Lines of the log that were lost because nothing read them.")
 
-	runningDesc = describe("running_jobs", "Jobs that are running.", "exchange")
-	// OpenMetrics names a counter's family without _total, so this clashes with endedDesc.
-	jobsDesc     = describe("jobs", "The same as shuffled_running_jobs, which is the one to use.", "exchange")
+	runningDesc  = describe("running_jobs", "Jobs that are running.", "exchange")
 	endedDesc    = describe("jobs_total", "Jobs that have ended.", "exchange", "outcome")
 	workersDesc  = describe("workers", "Workers that are running.", "exchange")
 	recordsDesc  = describe("records_total", "Records given to workers.", "exchange")
@@ -94,7 +92,6 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	for name, l := range levels {
 		t := counts[name]
 		gauge(runningDesc, float64(l.jobs), name)
-		gauge(jobsDesc, float64(l.jobs), name)
 		gauge(workersDesc, float64(l.workers), name)
 		gauge(stuckDesc, l.stuck, name)
 		gauge(queuedDesc, float64(l.queued), name)

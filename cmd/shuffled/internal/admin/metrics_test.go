@@ -60,13 +60,13 @@ func TestCountersOutliveJobsAndAddNoSeries(t *testing.T) {
 			n := float64(i + 1)
 			counts := map[string]float64{"blocked_seconds_total/worker/users": 2 * n, "records_total/users": 10 * n, "worker_restarts_total/users": n}
 			want(counts)
-			want(map[string]float64{"jobs/users": 1, "running_jobs/users": 1, "workers/users": 1, "worker_stuck_seconds/users": 2})
+			want(map[string]float64{"running_jobs/users": 1, "workers/users": 1, "worker_stuck_seconds/users": 2})
 			j.End(outcome)
 			j.End(outcome)
 			pass(r.Ctx, time.Second)
 			want(counts)
 		}
-		want(map[string]float64{"jobs/users": 0, "jobs_total/users/succeeded": 2, "jobs_total/users/failed": 1, "records_total/enrich": 0})
+		want(map[string]float64{"running_jobs/users": 0, "jobs_total/users/succeeded": 2, "jobs_total/users/failed": 1, "records_total/enrich": 0})
 		if problems, err := testutil.CollectAndLint(collector{m}); err != nil || len(problems) > 0 {
 			t.Errorf("the metrics break conventions: %v, %v", problems, err)
 		}

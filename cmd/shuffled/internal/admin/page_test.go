@@ -32,7 +32,7 @@ func TestPageInChromium(t *testing.T) {
 	stuck.waitSince = stuck.waitSince.Add(-time.Hour)
 	stuck.mu.Unlock()
 	m.hear(transport.Endpoint{Node: "c"}, &report{Exchange: "users", Job: name, SenderStatus: SenderStatus{
-		Records: 100_000, Keys: []HotKey{{Key: markup + "\u202e", Subtask: 7, Records: 80_000}},
+		Records: 100_000, Keys: []HotKey{{Key: markup + "\u202e", Subtask: 7, Share: 0.8}}, Sample: Sample{Records: 1000, Size: 1000},
 	}})
 	failed := r.job(m, "enrich", "nightly")
 	w := failed.Worker(0)

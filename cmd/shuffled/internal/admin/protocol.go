@@ -15,8 +15,8 @@ const (
 	inboxExchange  = "/admin"
 	answerExchange = "/admin/answer"
 
-	// protocol rises only with a change that an older release would misread.
-	protocol = 1
+	// protocol is the version of these messages. Any other is refused.
+	protocol = 2
 
 	maxMessage  = 16 << 10
 	maxKeys     = 5 // of one sender

@@ -8,8 +8,8 @@ package admin
 
 import "time"
 
-// The types in this file travel between releases and are printed by status
-// --json, so a field may be added but never renamed or given a new meaning.
+// The types in this file are printed by status --json, so a field may be added
+// but never renamed or given a new meaning.
 // Rates and shares cover the last few seconds, and a share is from 0 to 1.
 
 // A State is what a node is doing.

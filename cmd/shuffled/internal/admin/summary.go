@@ -35,11 +35,7 @@ type Summary struct {
 func summarize(answers []snapshot, now time.Time) []Summary {
 	var traces []trace
 	for _, s := range answers {
-		own := s.Traces
-		if own == nil {
-			own = tracesOf(s.Jobs)
-		}
-		for _, t := range own {
+		for _, t := range s.Traces {
 			t.node = s.Node.Name
 			traces = append(traces, t)
 		}
@@ -50,18 +46,6 @@ func summarize(answers []snapshot, now time.Time) []Summary {
 	}
 	slices.SortStableFunc(jobs, func(a, b Summary) int { return a.Began.Compare(b.Began) })
 	return jobs
-}
-
-// tracesOf stands in for a node of a release that keeps no history.
-func tracesOf(jobs []JobStatus) (traces []trace) {
-	for _, j := range jobs {
-		t := trace{Exchange: j.Exchange, Name: j.Name, Route: j.Route, Began: j.Age, share: share{Outcome: Running, Started: true}}
-		for _, w := range j.Workers {
-			t.Records = countOnce(j.Route, t.Records, w.Records)
-		}
-		traces = append(traces, t)
-	}
-	return traces
 }
 
 // runsOf groups traces by job. A name can be used again, so two are of one job only if
@@ -115,7 +99,7 @@ func summarizeRun(run []trace, now time.Time) Summary {
 	}
 	j.Outcome, j.Reason = outcomeOf(run, senders, finished >= expected)
 	if finished < expected && (j.Outcome != Running || j.Records == 0) {
-		// A sender that was killed, or is of a release that gives no last report.
+		// A sender that was killed gives no last report.
 		j.Records, j.Rejected = max(j.Records, taken), max(j.Rejected, setAside)
 	}
 

@@ -86,7 +86,7 @@ func survey(cfg *config.Config, atOnce int, ask func(node string) (snapshot, err
 		})
 	}
 	_ = g.Wait() // errors are in the answers
-	return merge(cfg, answers)
+	return merge(answers)
 }
 
 func parseSnapshot(data []byte) (s snapshot, err error) {

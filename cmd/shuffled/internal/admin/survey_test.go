@@ -171,8 +171,8 @@ func TestBadMessagesLeaveTheInboxWorking(t *testing.T) {
 		out := r.Output(r.Node("c"), transport.OutputConfig{Exchange: inboxExchange, To: []transport.Endpoint{{Node: "a"}}})
 		r.Send(out, [][]byte{
 			nil, []byte("{"), []byte(`{"report": 7}`), make([]byte, 1<<20),
-			[]byte(`{"protocol": 2, "report": {"exchange": "users", "job": "daily"}}`),
-			[]byte(`{"protocol": 1, "report": {"exchange": "users", "job": "other"}}`),
+			[]byte(`{"protocol": 1, "report": {"exchange": "users", "job": "daily"}}`),
+			[]byte(`{"protocol": 2, "report": {"exchange": "users", "job": "other"}}`),
 		}).Wait()
 		if j := r.onlyJob(); len(j.Senders) != 0 {
 			t.Errorf("got %+v", j.Senders)
@@ -235,10 +235,10 @@ func TestTheLargestAnswerFitsInARecord(t *testing.T) {
 
 func TestParseSnapshot(t *testing.T) {
 	for answer, want := range map[string]string{
-		`{"protocol": 1, "node": {"state": "ready", "added_later": 1}}`: "<nil>",
-		`{"node": "changed", "protocol": 2}`:                            "speaks version 2",
-		`{"protocol": 1, "jobs": 5}`:                                    "unreadable",
-		`{}`:                                                            "no status",
+		`{"protocol": 2, "node": {"state": "ready"}}`: "<nil>",
+		`{"node": "changed", "protocol": 1}`:          "speaks version 1 of the status protocol, and this shuffled speaks 2",
+		`{"protocol": 2, "jobs": 5}`:                  "unreadable",
+		`{}`:                                          "no status",
 	} {
 		if _, err := parseSnapshot([]byte(answer)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %s", answer, err, want)

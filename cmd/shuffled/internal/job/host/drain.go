@@ -11,11 +11,6 @@ import (
 	"github.com/shuffled/shuffled/transport"
 )
 
-// lastCall is how long a drained node stays, so that senders are waiting for its answer
-// when it goes. One of the first release that is just asking then would not notice, and
-// would miss the node's return for as long as start-wait.
-const lastCall = 300 * time.Millisecond
-
 // Drain stops taking jobs, and leaves those that are routed by load once their
 // workers have finished what they hold. Other jobs run to their ends.
 func (h *Host) Drain() {
@@ -41,23 +36,12 @@ func (h *Host) isDraining() bool {
 	return h.draining
 }
 
-// holdIfDrained keeps a session that has its output from asking again before the node goes.
-func (h *Host) holdIfDrained(s *session) {
-	select {
-	case <-h.idle:
-		<-s.present.Done()
-	default:
-	}
-}
-
 // Wait returns nil once the host has been drained, and has said so to the other nodes
 // and then to those who asked. Call it once.
 func (h *Host) Wait(ctx context.Context) error {
 	select {
 	case <-h.idle:
-		settled := time.After(lastCall)
 		h.cfg.Monitor.SayDrained()
-		<-settled
 		close(h.drained)
 		h.drainers.Wait()
 		return nil

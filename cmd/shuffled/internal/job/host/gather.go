@@ -14,16 +14,13 @@ import (
 	"github.com/shuffled/shuffled/transport"
 )
 
-const (
-	// rejoinWait is how long a node that joins a running job waits for all of its senders.
-	// It is more than their longest pause between two dials.
-	rejoinWait = 2 * time.Second
-	// memoryPatience is how long a job waits for memory before its senders are told.
-	memoryPatience = 500 * time.Millisecond
-)
+// memoryPatience is how long a job waits for memory before its senders are told.
+const memoryPatience = 500 * time.Millisecond
 
-// admit gives a session its place in the job. Any goroutine may call it. Each refusal
-// that is no laterError must be a protocol.Notice.NameClash.
+// A clashError refuses a sender because of a running job with the same name.
+type clashError struct{ error }
+
+// admit gives a session its place in the job. Any goroutine may call it.
 func (j *hosted) admit(s *session) (*client, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -32,23 +29,20 @@ func (j *hosted) admit(s *session) (*client, error) {
 	case j.ctx.Err() != nil:
 		return nil, ending
 	case start.Shape != own:
-		return nil, fmt.Errorf("job %q is running with its exchange as {%s}, and this sender has {%.300s}", j.name, own, start.Shape)
+		return nil, clashError{fmt.Errorf("job %q is running with its exchange as {%s}, and this sender has {%.300s}", j.name, own, start.Shape)}
 	case start.Senders != len(j.clients):
-		return nil, fmt.Errorf("job %q has %d senders, and this one says %d", j.name, len(j.clients), start.Senders)
+		return nil, clashError{fmt.Errorf("job %q has %d senders, and this one says %d", j.name, len(j.clients), start.Senders)}
 	}
 	c := j.clients[start.Sender]
 	switch other := c.session.Load(); {
 	case other != nil && (other.from.Node == s.from.Node || other.present.Err() != nil):
 		return nil, ending
 	case other != nil:
-		return nil, fmt.Errorf("job %q is running, and already has sender %d/%d", j.name, start.Sender, start.Senders)
+		return nil, clashError{fmt.Errorf("job %q is running, and already has sender %d/%d", j.name, start.Sender, start.Senders)}
 	}
 	c.session.Store(s)
 	s.client.Store(c)
 	j.meter.Admit(c.index, s.from.Node, start.Records)
-	for _, t := range j.started() {
-		t.attachMeter()
-	}
 	j.signal()
 	return c, nil
 }
@@ -65,8 +59,7 @@ func (j *hosted) sessions() (sessions []*session) {
 
 // gather waits for the senders.
 func (j *hosted) gather() error {
-	began, late := time.Now(), time.After(j.host.cfg.StartWait)
-	for tick := time.Tick(rejoinWait / 8); ; {
+	for late := time.After(j.host.cfg.StartWait); ; {
 		if err := j.lost(); err != nil {
 			return err
 		}
@@ -79,14 +72,12 @@ func (j *hosted) gather() error {
 			return laterError{fmt.Errorf("job %q ended before all of its senders had come", j.name)}
 		case j.leaving():
 			return errDraining
-		case time.Since(began) >= rejoinWait && j.canStartShort():
-			return nil
 		}
 		select {
 		case <-j.changed:
-		case <-tick:
 		case <-late:
-			return j.clients[missing].absence(j.host.cfg.StartWait)
+			// The senders will say whether the job can do without this node.
+			return laterError{fmt.Errorf("sender %d/%d of job %q did not come within %v", missing, len(j.clients), j.name, j.host.cfg.StartWait)}
 		case <-j.ctx.Done():
 			return context.Cause(j.ctx)
 		}
@@ -103,7 +94,7 @@ func (j *hosted) agree() error {
 		if s.Format != j.spec.Format || s.Reroute != j.spec.Reroute {
 			return fmt.Errorf("sender %d reads %s and sender %d reads %s: give the exchange a format", s.Sender, s.Format, j.spec.Sender, j.spec.Format)
 		}
-		if (s.NeedsDialect() || j.spec.NeedsDialect()) && (s.Quoting != j.spec.Quoting || s.Spaced != j.spec.Spaced) {
+		if (unusual(s) || unusual(&j.spec)) && (s.Quoting != j.spec.Quoting || s.Spaced != j.spec.Spaced) {
 			return fmt.Errorf("senders %d and %d differ in --quoting, or in the space after --delimiter: set those on the exchange", s.Sender, j.spec.Sender)
 		}
 		j.spec.Quoting = min(j.spec.Quoting, s.Quoting) // one that has not settled it may send unquoted rows
@@ -126,13 +117,9 @@ func (j *hosted) agree() error {
 	return nil
 }
 
-// canStartShort reports whether the node may join a job without some of its senders.
-// They have agreed on another node by then, and one that has finished may have gone: a
-// draining node of the first release can tell it that the job is over. Without ack, it
-// takes sender 0 to have the output.
-func (j *hosted) canStartShort() bool {
-	return protocol.Elastic(j.exchange, j.host.cfg.Embedded) && j.meter.Underway() &&
-		(j.exchange.Ack != "" || j.clients[0].session.Load() != nil)
+// unusual reports whether a sender's records end elsewhere than they would by default.
+func unusual(s *protocol.Start) bool {
+	return s.Spaced || s.Quoting == format.Backslash || s.Quoting == format.None
 }
 
 // lost returns why the first of the senders that has failed did so.

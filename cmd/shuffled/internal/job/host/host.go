@@ -133,7 +133,7 @@ func noticeOf(err error, op string) protocol.Notice {
 	if errors.As(err, new(laterError)) {
 		op = protocol.OpLater
 	}
-	return protocol.Notice{Op: op, Text: protocol.Clip(err.Error()), Warn: errors.Is(err, errFull)}
+	return protocol.Notice{Op: op, Text: protocol.Clip(err.Error()), Warn: errors.Is(err, errFull), Clash: errors.As(err, new(clashError))}
 }
 
 // attend sees a session through, from its first request.
@@ -186,15 +186,7 @@ func (h *Host) attendSender(s *session, start *protocol.Start) error {
 	s.start = start
 	c, err := h.join(s)
 	if err != nil {
-		if errors.Is(err, errDraining) {
-			h.holdIfDrained(s)
-		}
 		return err
-	}
-	select {
-	case <-c.job.begun:
-		c.welcome()
-	case <-c.job.over:
 	}
 	<-c.job.over
 	return nil

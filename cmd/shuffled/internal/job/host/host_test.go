@@ -21,7 +21,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// A script speaks the protocol byte by byte, as a sender of another release would.
+// A script speaks the protocol byte by byte.
 type script struct {
 	t    *testing.T
 	node *transport.Node
@@ -72,12 +72,12 @@ func (s *script) expect(texts ...string) {
 	}
 }
 
-const startV1 = `{"version":1,"op":"start","start":{"exchange":"e","job":"j","sender":0,"senders":1,"producers":1,"format":"lines",` +
+const startOfOne = `{"version":2,"op":"start","start":{"exchange":"e","job":"j","sender":0,"senders":1,"producers":1,"format":"lines",` +
 	`"shape":"route=load key=\"\" ack=\"\" exec=false dir=true workers=1 placed=8e76d06032a9d101"}}`
 
-func TestVersion1WritesAPart(t *testing.T) {
+func TestAScriptedSenderHasAPartWritten(t *testing.T) {
 	dir := t.TempDir()
-	s := begin(t, hostFor(t, &config.Exchange{Dir: dir}), 1, startV1)
+	s := begin(t, hostFor(t, &config.Exchange{Dir: dir}), 1, startOfOne)
 	s.expect(`n{"op":"started"}`)
 	must(t, s.output("e/j", 0, "\x00\x00\x00\x02a\nb\n").Finish(t.Context()))
 	s.expect(`n{"op":"stepped","count":2,"step":1}`)
@@ -85,7 +85,7 @@ func TestVersion1WritesAPart(t *testing.T) {
 		if _, err := os.Stat(filepath.Join(dir, "j", "_SUCCESS")); err == nil {
 			t.Fatalf("the marker is there before step %s", step)
 		}
-		must(t, s.out.Write(0, []byte(`{"op":"step","step":`+step+`,"later":"fields"}`)))
+		must(t, s.out.Write(0, []byte(`{"op":"step","step":`+step+`}`)))
 		s.expect(`n{"op":"stepped","step":` + step + `}`)
 	}
 	if got, err := os.ReadFile(filepath.Join(dir, "j", "part-00000")); string(got) != "a\nb\n" {
@@ -96,12 +96,12 @@ func TestVersion1WritesAPart(t *testing.T) {
 func TestAHostRefusesBadRequestsAndGoesOn(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "parts")
 	node, number := hostFor(t, &config.Exchange{Dir: dir}), 0
-	edit := func(from, to string) string { return strings.Replace(startV1, from, to, 1) }
+	edit := func(from, to string) string { return strings.Replace(startOfOne, from, to, 1) }
 	for request, says := range map[string]string{
 		"not JSON": "malformed",
 		strings.Repeat(" ", protocol.MaxRequest+1): "limit",
-		`{"version":2,"op":"drain"}`:               "version 1 of the job protocol, and the sender version 2",
-		`{"version":1,"op":"start"}`:               "cannot begin",
+		`{"version":1,"op":"drain"}`:               "version 2 of the job protocol, and the sender version 1",
+		`{"version":2,"op":"start"}`:               "cannot begin",
 
 		edit(`"job":"j"`, `"job":"../j"`):             "cannot be a name",
 		edit(`"lines"`, `"/../x"`):                    "unknown format",
@@ -116,12 +116,12 @@ func TestAHostRefusesBadRequestsAndGoesOn(t *testing.T) {
 	if left, _ := os.ReadDir(filepath.Dir(dir)); len(left) > 0 {
 		t.Fatalf("refused requests made %v", left)
 	}
-	begin(t, node, 0, startV1).expect(`"started"`)
+	begin(t, node, 0, startOfOne).expect(`"started"`)
 }
 
 // startOfTwo is the request of one of two senders, whose output is not in parts.
 func startOfTwo(sender string) string {
-	return strings.NewReplacer(`"sender":0,"senders":1,"producers":1`, `"sender":`+sender+`,"senders":2,"producers":2`, "dir=true", "dir=false").Replace(startV1)
+	return strings.NewReplacer(`"sender":0,"senders":1,"producers":1`, `"sender":`+sender+`,"senders":2,"producers":2`, "dir=true", "dir=false").Replace(startOfOne)
 }
 
 func TestAJobFailsIfItsOutputHasNoSenderToGoTo(t *testing.T) {

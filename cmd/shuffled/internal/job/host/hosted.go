@@ -29,7 +29,6 @@ type hosted struct {
 	ctx     context.Context // ends when the job fails
 	fail    context.CancelCauseFunc
 	changed chan struct{} // a sender has come, gone or asked for a step, or the host drains
-	begun   chan struct{} // closed once it has its tasks
 	over    chan struct{}
 
 	mu      sync.Mutex // held while admitting a sender
@@ -45,11 +44,11 @@ func newHosted(h *Host, e *config.Exchange, s *protocol.Start) *hosted {
 	j := &hosted{
 		host: h, exchange: e, dataExchange: protocol.DataExchange(e.Name, s.Job), name: s.Job,
 		log:     h.cfg.Logger.With("exchange", e.Name, "job", s.Job),
-		changed: make(chan struct{}, 1), begun: make(chan struct{}), over: make(chan struct{}),
+		changed: make(chan struct{}, 1), over: make(chan struct{}),
 		meter: h.cfg.Monitor.StartJob(e, s.Job, s.Senders, s.Producers),
 	}
 	for sender := range s.Senders {
-		j.clients = append(j.clients, newClient(j, sender))
+		j.clients = append(j.clients, &client{job: j, index: sender})
 	}
 	j.ctx, j.fail = context.WithCancelCause(h.ctx)
 	return j
@@ -121,7 +120,9 @@ func (j *hosted) conduct() error {
 	}
 	j.log.Info("job started", "senders", len(j.clients), "workers", len(j.started()))
 	j.followSuspension()
-	close(j.begun)
+	if err := j.tellAll(protocol.Notice{Op: protocol.OpStarted}); err != nil {
+		return err
+	}
 	if err := j.work(); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package host
 
 import (
 	"bytes"
-	"errors"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
@@ -35,18 +34,12 @@ func (t *task) Binary(data []byte) error {
 	if len(t.job.exchange.Subtasks()) == 1 {
 		return t.sendOutput([]byte{protocol.KindOutput}, data, piece)
 	}
-	c, head := t.job.clients[0], protocol.AppendNumbers([]byte{protocol.KindBinary}, uint64(t.subtask))
-	start, err := c.start(t.job.ctx)
-	switch {
-	case err != nil:
-	case !start.Binary:
-		err = errors.New("its output is binary, and the sender's release cannot merge that: upgrade it, or give the exchange a dir")
-	case data == nil:
-		_, err = c.send(t.job.ctx, head, nil)
-	default:
-		err = t.sendOutput(head, data, piece)
+	head := protocol.AppendNumbers([]byte{protocol.KindBinary}, uint64(t.subtask))
+	if data == nil {
+		_, err := t.job.clients[0].send(t.job.ctx, head, nil)
+		return err
 	}
-	return err
+	return t.sendOutput(head, data, piece)
 }
 
 // sendOutput sends data in replies whose sizes measure gives.
@@ -92,7 +85,7 @@ func (t *task) Header(answer []byte) error {
 		clients = clients[:1]
 	}
 	for _, c := range clients {
-		if err := c.sendHeader(t.job.ctx, answer); err != nil {
+		if _, err := c.send(t.job.ctx, []byte{protocol.KindHeader}, answer); err != nil {
 			return err
 		}
 	}
@@ -103,7 +96,7 @@ func (t *task) Header(answer []byte) error {
 func (t *task) Answers(s worker.Span, data []byte) error {
 	if t.part != nil {
 		t.done[t.sender(s.Producer)] += uint64(s.Count)
-		if err := t.write(data); err != nil || !t.job.clients[t.sender(s.Producer)].session.Load().start.Recalls {
+		if err := t.write(data); err != nil || !protocol.Recalls(t.job.exchange) {
 			return err
 		}
 		data = nil
@@ -157,9 +150,7 @@ func (t *task) Redelivered(producer, count int) error {
 // other ways.
 func (t *task) Stderr(line []byte) {
 	t.meter.Stderr(line)
-	if c := t.job.clients[0]; c.session.Load() != nil {
-		_, _ = c.send(t.job.ctx, protocol.AppendNumbers([]byte{protocol.KindStderr}, uint64(t.subtask)), line)
-	}
+	_, _ = t.job.clients[0].send(t.job.ctx, protocol.AppendNumbers([]byte{protocol.KindStderr}, uint64(t.subtask)), line)
 }
 
 // Warn implements worker.Sink.

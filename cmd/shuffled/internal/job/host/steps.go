@@ -10,11 +10,10 @@ import (
 // A job ends in steps, which its senders ask for and every node takes: the end of
 // the records and then, if it writes parts, the three that commit those.
 
-// asked reports whether every sender is ready for a step. One that has not come has
-// no need of this node.
+// asked reports whether every sender is ready for a step.
 func (j *hosted) asked(s protocol.Step) bool {
 	return !slices.ContainsFunc(j.clients, func(c *client) bool {
-		return c.session.Load() != nil && protocol.Step(c.step.Load()) < s && (j.parts != nil || !c.hungUp())
+		return protocol.Step(c.step.Load()) < s && (j.parts != nil || !c.hungUp())
 	})
 }
 
@@ -23,22 +22,15 @@ func (j *hosted) endRecords() error {
 	// This is settled first: a sender that is told hangs up, and then counts as having
 	// ended its records. The others would take a drain for the end of the job.
 	left := !j.asked(protocol.StepEnd) && j.leaving()
-	counts := make([]uint64, len(j.clients))
-	for i, c := range j.clients {
-		for _, t := range j.started() {
-			counts[i] += t.done[i]
-		}
-		if counts[i] > 0 {
-			if err := c.await(j.ctx); err != nil {
-				return err
-			}
-		}
-	}
 	if j.parts == nil {
 		j.host.release(j) // before a sender can hear, and use the name again
 	}
 	for i, c := range j.clients {
-		if err := c.tell(j.ctx, protocol.Notice{Op: protocol.OpStepped, Step: protocol.StepEnd, Count: counts[i], Left: left}); err != nil {
+		var done uint64
+		for _, t := range j.started() {
+			done += t.done[i]
+		}
+		if err := c.tell(j.ctx, protocol.Notice{Op: protocol.OpStepped, Step: protocol.StepEnd, Count: done, Left: left}); err != nil {
 			return j.blame(err)
 		}
 	}

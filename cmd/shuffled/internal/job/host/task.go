@@ -93,7 +93,11 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 	if t.in, err = j.openInput(cfg); err != nil {
 		return nil, err
 	}
-	t.attachMeter()
+	var replies []*transport.Output
+	for _, s := range j.sessions() {
+		replies = append(replies, s.out)
+	}
+	t.meter.Attach(t.in, replies...)
 	settings := worker.Config{
 		Job: j.name, Node: j.host.node.Name(), Subtask: subtask, Subtasks: subtasks, Exec: e.Exec, WorkDir: e.WorkDir, OKExit: e.OKExit,
 		Dialect: spec.Dialect(), Header: spec.Header,
@@ -113,17 +117,6 @@ func (t *task) closeSorter() {
 	if t.sorter != nil {
 		t.sorter.Close()
 	}
-}
-
-// attachMeter shows the meter the senders that have come. Any goroutine may call it.
-func (t *task) attachMeter() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	var replies []*transport.Output
-	for _, s := range t.job.sessions() {
-		replies = append(replies, s.out)
-	}
-	t.meter.Attach(t.in, replies...)
 }
 
 func (t *task) run() error {

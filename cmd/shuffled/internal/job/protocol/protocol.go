@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -16,9 +15,8 @@ import (
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 )
 
-// Version covers all that is in this package. A field may be added without raising
-// it, if ignoring it is harmless.
-const Version = 1
+// Version covers all that is in this package. A node refuses a sender of any other.
+const Version = 2
 
 // Bounds on what the other end may ask for.
 const (
@@ -95,19 +93,12 @@ type Start struct {
 	Header    []byte         `json:"header,omitempty"`
 	Reroute   bool           `json:"reroute,omitempty"` // it keeps records until they are confirmed
 	Rejects   bool           `json:"rejects,omitempty"` // it goes on after a rejected record
-	Recalls   bool           `json:"recalls,omitempty"` // it may send OpRecall, and with parts wants KindAnswers without the answers
-	Binary    bool           `json:"binary,omitempty"`  // it knows KindBinary
 	Records   uint64         `json:"records,omitempty"` // how many it has read, if the node is joining late
 }
 
 // Dialect returns how the sender's records end.
 func (s *Start) Dialect() format.Dialect {
 	return format.Dialect{Format: s.Format, Delimiter: s.Delimiter, Spaced: s.Spaced, Quoting: s.Quoting}
-}
-
-// NeedsDialect reports whether a node that passes over Spaced and Quoting would find other records.
-func (s *Start) NeedsDialect() bool {
-	return s.Spaced || s.Quoting == format.Backslash || s.Quoting == format.None
 }
 
 // Check refuses what no sender may ask for.
@@ -141,7 +132,7 @@ func Shape(e *config.Exchange) string {
 	layout := xxhash.Sum64String(fmt.Sprintf("%q", e.Subtasks()))
 	shape := fmt.Sprintf("route=%s key=%.100q ack=%q exec=%t dir=%t workers=%d placed=%016x",
 		e.Route, e.Key, e.Ack, len(e.Exec) > 0, e.Dir != "", len(e.Subtasks()), layout)
-	if e.Sorted() { // its blocks hold a sorter's entries, so a node that knows of no sorting must refuse
+	if e.Sorted() {
 		shape += fmt.Sprintf(" sort=%.100q", e.SortBy)
 	}
 	return shape
@@ -149,6 +140,10 @@ func Shape(e *config.Exchange) string {
 
 // Elastic reports whether nodes may join and leave a job while it runs.
 func Elastic(e *config.Exchange, embedded bool) bool { return e.ByLoad() && e.Dir == "" && !embedded }
+
+// Recalls reports whether producers take back the records that silent workers have not
+// begun. They must then hear of every answer, even of those that go to parts.
+func Recalls(e *config.Exchange) bool { return e.Ack != "" && e.ByLoad() }
 
 // Pointwise reports whether each producer feeds only some of the workers.
 func Pointwise(e *config.Exchange) bool {
@@ -187,10 +182,8 @@ type Notice struct {
 	Step  Step   `json:"step,omitempty"`
 	// Left says that the node has ended its share to drain, and may be back.
 	Left bool `json:"left,omitempty"`
-	// Recalls says, with OpStarted, that the node knows Start.Recalls.
-	Recalls bool `json:"recalls,omitempty"`
-	// Dialect says, with OpStarted, that the node has heeded Start.Spaced and Start.Quoting.
-	Dialect bool `json:"dialect,omitempty"`
+	// Clash says that OpRefused is about another job of the same name, and not about the node.
+	Clash bool `json:"clash,omitempty"`
 	// Warn says that the reason for OpLater is worth telling the user at once.
 	Warn bool `json:"warn,omitempty"`
 }
@@ -206,10 +199,6 @@ const (
 	OpStepped     = "stepped" // for StepEnd, Count is the records done and not told as answers
 	OpDrained     = "drained"
 )
-
-// NameClash reports whether a refusal is about another job of the same name, and not
-// about the node. The first release has only the text to tell those apart by.
-func (n Notice) NameClash() bool { return strings.HasPrefix(n.Text, `job "`) }
 
 // ParseNotice reads the body of a reply of KindNotice.
 func ParseNotice(b []byte) (n Notice, err error) {

@@ -33,7 +33,6 @@ type member struct {
 	working bool          // it has started the job in this session, and not ended it
 	step    protocol.Step // the last that it took
 	left    bool          // it took the last to drain
-	recalls bool          // it knows protocol.Start.Recalls
 	excuse  error         // why it has not started
 	warned  trouble       // what the user has been told since it last worked
 }
@@ -178,7 +177,7 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 	case protocol.OpLater:
 		return true, laterError{errors.New(text), n.Warn}
 	case protocol.OpRefused:
-		if s.elastic() && !n.NameClash() {
+		if s.elastic() && !n.Clash {
 			return true, refusal{errors.New(text)}
 		}
 		return true, fatal{UsageError{errors.New(text)}}
@@ -189,11 +188,8 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 	case protocol.OpRedelivered:
 		s.redelivered.Add(n.Count)
 	case protocol.OpStarted:
-		if s.spec.NeedsDialect() && s.Exchange.Ack != "" && !n.Dialect {
-			return true, fatal{errors.New("its release knows no --quoting and no space after --delimiter, and would miscount answers: upgrade it")}
-		}
 		var asked protocol.Step
-		s.update(func() { m.working, m.recalls, m.warned, s.began, asked = true, n.Recalls, 0, true, s.asked })
+		s.update(func() { m.working, m.warned, s.began, asked = true, 0, true, s.asked })
 		if asked > 0 {
 			session.ask(protocol.Request{Op: protocol.OpStep, Step: asked})
 		}

@@ -95,13 +95,10 @@ func (p *producer) settle(count uint64) {
 }
 
 // startRecalling has the producer take records back from silent workers, if it can. It
-// must then stay until all are settled, which with parts only newer nodes tell it.
+// must then stay until all are settled.
 func (p *producer) startRecalling() (recalls bool, stop func()) {
 	s := p.sender
-	s.mu.Lock()
-	recalls = s.spec.Recalls && len(p.out.Consumers()) > 1 &&
-		(s.Exchange.Dir == "" || !slices.ContainsFunc(s.nodes, func(m *member) bool { return !m.recalls }))
-	s.mu.Unlock()
+	recalls = protocol.Recalls(s.Exchange) && len(p.out.Consumers()) > 1
 	ctx, cancel := context.WithCancel(s.ctx)
 	var recalling sync.WaitGroup
 	if recalls {

@@ -126,7 +126,7 @@ func (s *sender) prepare() (err error) {
 	s.spec = protocol.Start{
 		Exchange: e.Name, Shape: protocol.Shape(e), Job: s.Job, Sender: s.Sender, Senders: s.Senders, Producers: max(s.Senders, len(producers)),
 		Reroute: e.Ack != "" && protocol.Elastic(e, s.Embedded),
-		Rejects: e.Rejects != "", Recalls: e.Ack != "" && e.ByLoad(), Binary: true,
+		Rejects: e.Rejects != "",
 	}
 	dialect := head.Dialect()
 	s.spec.Header, s.spec.Format, s.spec.Delimiter = head.Header(), dialect.Format, dialect.Delimiter

@@ -5,8 +5,8 @@ import (
 	"testing"
 )
 
-// released lists the flags that scripts may depend on. Add to it, and never remove.
-var released = map[string]string{
+// documentedFlags lists the flags that scripts may depend on. Add to it, and never remove.
+var documentedFlags = map[string]string{
 	"run":    "-j --workers --nodes --route --format --delimiter --no-header --skip-rows --key --hash --key-groups --table --key-type --out-dir --force --ack --prefetch --retries --keep-order --rejects -q --quiet --memory --compress --timeout --retry-delay --max-rejects --ok-exit -o --output --resume --quoting --map --sort --sort-by --spill",
 	"send":   "--spill --spill-limit --delimiter --format --job --keep-order --no-header -q --quiet --rejects --sender --skip-rows --max-rejects -o --output --resume --quoting --map",
 	"serve":  " --log-level --node",
@@ -19,8 +19,8 @@ var released = map[string]string{
 	"plan":   "--from --hash --json --key-groups --save --table --to",
 }
 
-func TestReleasedFlagsStay(t *testing.T) {
-	for name, flags := range released {
+func TestDocumentedFlagsStay(t *testing.T) {
+	for name, flags := range documentedFlags {
 		cmd, _, err := newRootCommand().Find([]string{name})
 		if err != nil || cmd.Name() != name {
 			t.Fatalf("the command %s is gone: %v", name, err)
