@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 // widths has an exchange whose channels have frames of their own, and one that shares bundles.

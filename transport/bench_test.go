@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/shuffled/shuffled/internal/core/checked"
+	"github.com/shuffled/shuffled/internal/checked"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
 )

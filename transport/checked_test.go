@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shuffled/shuffled/internal/core/checked"
+	"github.com/shuffled/shuffled/internal/checked"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
 )

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/shuffled/shuffled/internal/core/checked"
+	"github.com/shuffled/shuffled/internal/checked"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
 )

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/node"
-	"github.com/shuffled/shuffled/internal/core/pool"
-	"github.com/shuffled/shuffled/internal/core/store"
-	"github.com/shuffled/shuffled/internal/core/stream"
-	"github.com/shuffled/shuffled/internal/core/wire"
+	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/transport/internal/node"
+	"github.com/shuffled/shuffled/transport/internal/store"
+	"github.com/shuffled/shuffled/transport/internal/stream"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 	"github.com/shuffled/shuffled/watermark"
 )
 
@@ -122,7 +122,7 @@ type Config struct {
 // protocol checks the settings and fills in the defaults.
 func (c *Config) protocol() (node.Config, error) {
 	memory := cmp.Or(c.Memory, DefaultMemory)
-	size := cmp.Or(c.BufferSize, pool.DefaultSize)
+	size := cmp.Or(c.BufferSize, buffer.DefaultSize)
 	lc := node.Config{
 		Config: stream.Config{
 			Name: c.Name, Version: wire.V2, BufferSize: size, Checksums: c.Checksums,
@@ -150,7 +150,7 @@ func (c *Config) protocol() (node.Config, error) {
 	case c.Listen != "" && c.Listener != nil:
 		return lc, invalid("Listen and Listener are both set")
 	}
-	lc.Gate, lc.Pool = *gate, pool.New(memory, size)
+	lc.Gate, lc.Pool = *gate, buffer.NewPool(memory, size)
 	return lc, nil
 }
 

@@ -13,10 +13,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/eventloop"
-	"github.com/shuffled/shuffled/internal/core/netconn"
-	"github.com/shuffled/shuffled/internal/core/stream"
-	"github.com/shuffled/shuffled/internal/core/wire"
+	"github.com/shuffled/shuffled/transport/internal/eventloop"
+	"github.com/shuffled/shuffled/transport/internal/netconn"
+	"github.com/shuffled/shuffled/transport/internal/stream"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 const (

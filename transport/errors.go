@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/internal/core/fault"
+	"github.com/shuffled/shuffled/transport/internal/fault"
 )
 
 // ErrWouldBlock is returned, unwrapped, by a subtask with a Ready channel when a

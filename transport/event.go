@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/shuffled/shuffled/internal/core/fault"
-	"github.com/shuffled/shuffled/internal/core/inbound"
-	"github.com/shuffled/shuffled/internal/core/wire"
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/inbound"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 // EventKind says what an [Event] is. Later releases may add kinds, so pass over

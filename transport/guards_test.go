@@ -15,10 +15,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/codec"
-	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
+	"github.com/shuffled/shuffled/transport/internal/codec"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 // stillServes checks that node b works for an honest peer.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/inbound"
-	"github.com/shuffled/shuffled/internal/core/node"
-	"github.com/shuffled/shuffled/internal/core/wire"
+	"github.com/shuffled/shuffled/transport/internal/inbound"
+	"github.com/shuffled/shuffled/transport/internal/node"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 // maxProducers bounds what an input keeps for producers that have yet to open.

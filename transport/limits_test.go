@@ -12,9 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 func TestACutIsDialledAgainAtOnceAndThenAtLeastEverySecond(t *testing.T) {

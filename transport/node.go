@@ -13,13 +13,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/eventloop"
-	"github.com/shuffled/shuffled/internal/core/fault"
-	"github.com/shuffled/shuffled/internal/core/node"
-	"github.com/shuffled/shuffled/internal/core/pool"
-	"github.com/shuffled/shuffled/internal/core/store"
-	"github.com/shuffled/shuffled/internal/core/stream"
-	"github.com/shuffled/shuffled/internal/core/wire"
+	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/transport/internal/eventloop"
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/node"
+	"github.com/shuffled/shuffled/transport/internal/store"
+	"github.com/shuffled/shuffled/transport/internal/stream"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 // An Endpoint is a subtask on a node. An empty Node stands for one's own.
@@ -33,7 +33,7 @@ type Endpoint struct {
 type Node struct {
 	name       string
 	core       *node.Node
-	pool       *pool.Pool
+	pool       *buffer.Pool
 	bufferSize int
 	maxRecord  int
 	linger     time.Duration

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/internal/core/codec"
-	"github.com/shuffled/shuffled/internal/core/fault"
-	"github.com/shuffled/shuffled/internal/core/node"
-	"github.com/shuffled/shuffled/internal/core/outbound"
-	"github.com/shuffled/shuffled/internal/core/wire"
+	"github.com/shuffled/shuffled/transport/internal/codec"
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/framing"
+	"github.com/shuffled/shuffled/transport/internal/node"
+	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 // Compression is how an output packs its frames for other nodes. A frame that it
@@ -84,7 +85,7 @@ func (c *OutputConfig) minBuffers(size int) int {
 // An Output is a producer's end of an exchange. It belongs to one goroutine at a
 // time, except where a method says otherwise.
 type Output struct {
-	table     outbound.Table
+	table     framing.Table
 	maxRecord int
 
 	node   *Node

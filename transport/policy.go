@@ -1,6 +1,6 @@
 package transport
 
-import "github.com/shuffled/shuffled/internal/core/outbound"
+import "github.com/shuffled/shuffled/transport/internal/outbound"
 
 // An Offer is a channel that has credit for unbound records now.
 type Offer struct {

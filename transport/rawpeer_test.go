@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/wire"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 // A rawPeer is node "d", played by the test frame by frame against node "b".

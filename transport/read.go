@@ -7,10 +7,10 @@ import (
 	"iter"
 	"sync/atomic"
 
-	"github.com/shuffled/shuffled/internal/core/fault"
-	"github.com/shuffled/shuffled/internal/core/framing"
-	"github.com/shuffled/shuffled/internal/core/inbound"
-	"github.com/shuffled/shuffled/internal/core/wire"
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/framing"
+	"github.com/shuffled/shuffled/transport/internal/inbound"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 var errFraming = errors.New("a frame does not hold the records that it claims")

@@ -9,12 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/dispatch"
-	"github.com/shuffled/shuffled/internal/core/fault"
-	"github.com/shuffled/shuffled/internal/core/inbound"
-	"github.com/shuffled/shuffled/internal/core/node"
-	"github.com/shuffled/shuffled/internal/core/wire"
-	"github.com/shuffled/shuffled/internal/core/work"
+	"github.com/shuffled/shuffled/transport/internal/dispatch"
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/inbound"
+	"github.com/shuffled/shuffled/transport/internal/node"
+	"github.com/shuffled/shuffled/transport/internal/wire"
+	"github.com/shuffled/shuffled/transport/internal/work"
 )
 
 // A Source says where one producer's output is kept, and where in it to begin.

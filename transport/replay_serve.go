@@ -10,11 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/codec"
-	"github.com/shuffled/shuffled/internal/core/fault"
-	"github.com/shuffled/shuffled/internal/core/outbound"
-	"github.com/shuffled/shuffled/internal/core/store"
-	"github.com/shuffled/shuffled/internal/core/wire"
+	"github.com/shuffled/shuffled/transport/internal/codec"
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/framing"
+	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/store"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 const (
@@ -132,7 +133,7 @@ func (n *Node) startReplay(key store.Key) (*replay, error) {
 	}
 	out, err := n.core.OpenOutput(outbound.Config{
 		Exchange: key.Exchange, Subtask: key.Subtask, Attempt: key.Attempt, Codec: codec.ID(m.Codec),
-		OpenTimeout: replayOpenTimeout, Table: new(outbound.Table), Use: outbound.Replay, Log: log,
+		OpenTimeout: replayOpenTimeout, Table: new(framing.Table), Use: outbound.Replay, Log: log,
 	}, nil, n.pool)
 	return &replay{out, m}, err
 }

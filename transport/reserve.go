@@ -3,7 +3,7 @@ package transport
 import (
 	"context"
 
-	"github.com/shuffled/shuffled/internal/core/pool"
+	"github.com/shuffled/shuffled/buffer"
 )
 
 // A Reservation is memory that a node has set aside for some subtasks. A subtask that is closed
@@ -12,7 +12,7 @@ import (
 // for concurrent use.
 type Reservation struct {
 	node    *Node
-	buffers *pool.Reservation
+	buffers *buffer.Reservation
 }
 
 // Reserve waits, in turn with other callers, until the pool can guarantee the minimums of all
@@ -64,7 +64,7 @@ type reserved struct {
 	ctx context.Context
 }
 
-func (r reserved) Open(minimum int) (*pool.Share, error) {
+func (r reserved) Open(minimum int) (*buffer.Share, error) {
 	ctx, done := r.node.untilClosed(r.ctx)
 	defer done()
 	return r.buffers.Open(ctx, minimum)

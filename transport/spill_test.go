@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/testkit/faultfs"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
+	"github.com/shuffled/shuffled/transport/internal/faultfs"
 )
 
 // onDisk gives a node a folder, and so little memory that it soon needs it.

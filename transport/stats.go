@@ -5,9 +5,9 @@ import (
 
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/credit"
-	"github.com/shuffled/shuffled/internal/core/inbound"
-	"github.com/shuffled/shuffled/internal/core/outbound"
-	"github.com/shuffled/shuffled/internal/core/stream"
+	"github.com/shuffled/shuffled/transport/internal/inbound"
+	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/stream"
 )
 
 // Stats is a snapshot of a node and its running subtasks.
@@ -94,7 +94,7 @@ func (n *Node) Summary() Stats { return n.stats(false) }
 func (n *Node) stats(channels bool) Stats {
 	s := n.core.Stats(channels)
 	return Stats{
-		Pool: buffer.Stats(n.pool.Stats()), LargeBytes: s.LargeBytes, OnDisk: n.onDisk(),
+		Pool: n.pool.Stats(), LargeBytes: s.LargeBytes, OnDisk: n.onDisk(),
 		Peers:   convert(s.Peers, func(p stream.Stats) PeerStats { return PeerStats(p) }),
 		Outputs: convert(s.Outputs, outputStats), Inputs: convert(s.Inputs, n.shown),
 	}

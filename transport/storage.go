@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/core/fault"
-	"github.com/shuffled/shuffled/internal/core/outbound"
-	"github.com/shuffled/shuffled/internal/core/store"
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/store"
 )
 
 // Storage says what an output puts in its node's [Config.SpillDir].

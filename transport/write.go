@@ -3,7 +3,7 @@ package transport
 import (
 	"fmt"
 
-	"github.com/shuffled/shuffled/internal/core/framing"
+	"github.com/shuffled/shuffled/transport/internal/framing"
 )
 
 // Destinations that can stand where a channel's index does.

@@ -14,48 +14,45 @@ import (
 const module = "github.com/shuffled/shuffled/"
 
 // stack lists what each package of the stack may import from this module, by their
-// names within internal/core. Every other package is a user of the stack.
+// names within transport/internal. Every other package is a user of the stack.
 var stack = map[string][]string{
-	"checked":   nil,
-	"fifo":      nil,
 	"codec":     nil,
 	"framing":   nil,
 	"watermark": nil,
 	"credit":    nil,
-	"pool":      {"checked"},
-	"buffer":    {"pool"},
+	"buffer":    {"internal/checked"},
 	"wire":      {"codec"},
 	"fault":     {"wire"},
-	"work":      {"fifo"},
-	"memory":    {"pool", "checked", "work"},
-	"flow":      {"credit", "fifo"},
-	"stream":    {"watermark", "codec", "fault", "fifo", "memory", "wire", "work"},
-	"dispatch":  {"credit", "codec", "fault", "fifo", "framing", "memory", "stream", "wire", "work"},
-	"outbound":  {"pool", "credit", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "store", "stream", "wire", "work"},
+	"work":      {"internal/fifo"},
+	"memory":    {"buffer", "internal/checked", "work"},
+	"flow":      {"credit", "internal/fifo"},
+	"stream":    {"watermark", "codec", "fault", "internal/fifo", "memory", "wire", "work"},
+	"dispatch":  {"credit", "codec", "fault", "internal/fifo", "framing", "memory", "stream", "wire", "work"},
+	"outbound":  {"buffer", "credit", "codec", "dispatch", "fault", "internal/fifo", "flow", "framing", "memory", "store", "stream", "wire", "work"},
 	"store":     {"fault", "framing"},
-	"inbound":   {"pool", "credit", "checked", "codec", "dispatch", "fault", "fifo", "flow", "framing", "memory", "wire", "work"},
-	"registry":  {"pool", "dispatch", "fault", "fifo", "inbound", "outbound", "work"},
-	"node":      {"pool", "dispatch", "fault", "inbound", "memory", "outbound", "registry", "stream", "wire", "work"},
+	"inbound":   {"buffer", "credit", "internal/checked", "codec", "dispatch", "fault", "internal/fifo", "flow", "framing", "memory", "wire", "work"},
+	"registry":  {"buffer", "dispatch", "fault", "internal/fifo", "inbound", "outbound", "work"},
+	"node":      {"buffer", "dispatch", "fault", "inbound", "memory", "outbound", "registry", "stream", "wire", "work"},
 	"eventloop": {"stream"},
 	"netconn":   {"stream"},
 	"transport": {
 		"buffer", "credit", "watermark", "codec", "eventloop", "fault", "framing", "inbound", "netconn", "node", "outbound", "stream", "wire",
-		"dispatch", "pool", "store", "work",
+		"dispatch", "store", "work",
 	},
 	"router": {"transport", "internal/hotkeys"},
 }
 
 // Only drivers and their users do I/O. The rest of the stack is handed bytes and time.
 var (
-	drivers = []string{"buffer", "pool", "eventloop", "netconn", "store", "transport", "router"}
+	drivers = []string{"buffer", "eventloop", "netconn", "store", "transport", "router"}
 	impure  = []string{"net", "os", "syscall", "context", "crypto/tls", "math/rand/v2", "github.com/panjf2000/gnet/v2"}
 )
 
-const core = "internal/core/"
+const core = "transport/internal/"
 
 // testSupport may reach into the stack, and only tests may import it.
 var testSupport = []string{
-	"internal/testkit/sim", "internal/testkit/faultfs", "internal/testkit/testnet", "internal/testkit/browser",
+	"transport/internal/sim", "transport/internal/faultfs", "internal/testkit/testnet", "internal/testkit/browser",
 	"internal/testkit/relay", "transport/transporttest",
 }
 
@@ -80,7 +77,7 @@ func TestRulesCatchWhatTheyShould(t *testing.T) {
 		{"transport", module + "router"},
 		{core + "stream", "net"},
 		{core + "inbound", module + core + "outbound"},
-		{"router", module + "internal/core/wire"},
+		{"router", module + "transport/internal/wire"},
 		{"loadtest", module + core + "stream"},
 		{"examples/wordcount", module + "internal/yamlfile"},
 	} {

@@ -1,0 +1,230 @@
+// Package node puts the parts of the core together: the links, their peers, the registry and
+// the clock. Like them it is handed bytes and time, starts no goroutine of its own and never
+// waits, so the same code runs under the event loop, under TLS and in the simulation.
+package node
+
+import (
+	"cmp"
+	"hash/fnv"
+	"time"
+
+	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/transport/internal/dispatch"
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/inbound"
+	"github.com/shuffled/shuffled/transport/internal/memory"
+	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/registry"
+	"github.com/shuffled/shuffled/transport/internal/stream"
+	"github.com/shuffled/shuffled/transport/internal/wire"
+	"github.com/shuffled/shuffled/transport/internal/work"
+)
+
+// A Host gives a node time, goroutines, chance and connections.
+type Host interface {
+	work.Host
+	stream.Host
+}
+
+// Config holds a node's settings. Nothing here has a default.
+type Config struct {
+	stream.Config
+	Pool        *buffer.Pool
+	MaxRecord   int
+	MaxChannels int // from one peer; half of them may be waiting for their inputs
+	MaxTrunks   int // the same, for the trunks that hold them
+	LargeBudget int // bytes of large records beyond each subtask's first
+	LocalLinks  int // that the node's own channels are spread over
+	// Latency and OpenTimeout are for subtasks that have none of their own.
+	Latency     time.Duration
+	OpenTimeout time.Duration
+	Encrypted   bool
+	// Notes hears what other nodes send by [Node.Note]. It must neither wait nor keep data.
+	Notes func(from string, data []byte)
+}
+
+// A Node is one endpoint of the protocol. Its methods are safe for concurrent use.
+type Node struct {
+	Clock    *work.Clock
+	Links    *stream.Table
+	Registry *registry.Registry
+
+	cfg    Config
+	large  memory.Budget
+	locals []*dispatch.Peer
+	inEnv  inbound.Env
+	outEnv outbound.Env
+}
+
+// New returns a node without peers or subtasks.
+func New(cfg Config, host Host) *Node {
+	n := &Node{cfg: cfg, Clock: work.NewClock(host), large: memory.Budget{Limit: cfg.LargeBudget}}
+	n.inEnv = inbound.Env{
+		Name: cfg.Name, Clock: n.Clock, BufferSize: cfg.BufferSize, MaxRecord: cfg.MaxRecord,
+		MaxChannels: cfg.MaxTrunks, Large: &n.large, Encrypted: cfg.Encrypted,
+	}
+	n.outEnv = outbound.Env{Name: cfg.Name, Clock: n.Clock, BufferSize: cfg.BufferSize, Large: &n.large, Logger: cfg.Logger, Sender: n.sender}
+	remember := max(cfg.OpenTimeout, cfg.Reconnect)
+	n.Registry = registry.New(&n.inEnv, &n.outEnv, remember)
+	env := &dispatch.Env{
+		Name: cfg.Name, BufferSize: cfg.BufferSize, MaxRecord: cfg.MaxRecord, MaxChannels: cfg.MaxChannels, MaxTrunks: cfg.MaxTrunks,
+		OrphanTime: remember, Directory: n.Registry, Notes: cfg.Notes,
+	}
+	n.Links = stream.NewTable(cfg.Config, n.Clock, host, func(l *stream.Link) stream.User { return dispatch.NewPeer(env, l) })
+	for range cfg.LocalLinks {
+		n.locals = append(n.locals, dispatch.NewLocal(env))
+	}
+	return n
+}
+
+func (n *Node) sender(w *work.List, name string, cfg *outbound.Config) *dispatch.Sender {
+	if name == n.cfg.Name {
+		h := fnv.New32a()
+		h.Write([]byte(cfg.Exchange))
+		return &n.locals[(uint(h.Sum32())+uint(cfg.Subtask))%uint(len(n.locals))].Sender
+	}
+	if l := n.Links.Link(w, name); l != nil {
+		return senderOf(l)
+	}
+	return nil
+}
+
+func senderOf(l *stream.Link) *dispatch.Sender { return &l.User().(*dispatch.Peer).Sender }
+
+// A Supply is where subtasks get their shares: the pool, or a part that is set aside.
+type Supply interface {
+	Open(minimum int) (*buffer.Share, error)
+}
+
+// open opens a share, if need be with memory that subtasks have kept only in case they want it.
+func (n *Node) open(from Supply, minimum int) (*buffer.Share, error) {
+	share, err := from.Open(minimum)
+	if err == nil || n.cfg.Pool.Stats().Borrowed == 0 {
+		return share, err
+	}
+	outputs, inputs := n.Registry.Subtasks()
+	for _, o := range outputs {
+		o.Shed()
+	}
+	for _, in := range inputs {
+		in.Shed()
+	}
+	return from.Open(minimum)
+}
+
+// OpenOutput opens an output, and starts to open its channels. It takes cfg.Log over.
+func (n *Node) OpenOutput(cfg outbound.Config, to []fault.Endpoint, from Supply) (*outbound.Output, error) {
+	var o *outbound.Output
+	defer func() {
+		if o == nil && cfg.Log != nil {
+			cfg.Log.Close() // it has no files yet
+		}
+	}()
+	cfg.Latency, cfg.OpenTimeout = cmp.Or(cfg.Latency, n.cfg.Latency), cmp.Or(cfg.OpenTimeout, n.cfg.OpenTimeout)
+	if _, unreserved := from.(*buffer.Pool); unreserved && cfg.Reroute { // asking for the whole first makes a refusal name all that is needed
+		whole, err := n.open(from, cfg.MinBuffers(len(to), n.cfg.BufferSize))
+		if err != nil {
+			return nil, err
+		}
+		whole.Close()
+	}
+	plain := cfg
+	plain.Reroute = false
+	share, err := n.open(from, plain.MinBuffers(len(to), n.cfg.BufferSize))
+	if err != nil {
+		return nil, err
+	}
+	w := n.Clock.Begin()
+	o, err = n.Registry.OpenOutput(w, cfg, share)
+	if w.Finish(); err != nil {
+		share.Close()
+		return nil, err
+	}
+	if err := o.SetConsumers(to, from.Open); err != nil {
+		o.Close()
+		return nil, err
+	}
+	return o, nil
+}
+
+// OpenInput opens an input, and accepts the channels that were waiting for it.
+func (n *Node) OpenInput(cfg inbound.Config, from Supply) (*inbound.Input, error) {
+	cfg.Latency, cfg.OpenTimeout = cmp.Or(cfg.Latency, n.cfg.Latency), cmp.Or(cfg.OpenTimeout, n.cfg.OpenTimeout)
+	share, err := n.open(from, inbound.MinBuffers)
+	if err != nil {
+		return nil, err
+	}
+	w := n.Clock.Begin()
+	defer w.Finish()
+	in, err := n.Registry.OpenInput(w, cfg, share)
+	if err != nil {
+		share.Close()
+	}
+	return in, err
+}
+
+// Abort gives up an exchange here, and on every node that this one has a link to.
+func (n *Node) Abort(exchange string, attempt uint64, cause error) {
+	w := n.Clock.Begin()
+	defer w.Finish()
+	n.Registry.Abort(w, exchange, attempt, cause)
+	m := wire.AbortExchange{Exchange: exchange, Attempt: attempt, Abort: fault.Message(cause)}
+	for _, l := range n.Links.Links() {
+		senderOf(l).Abort(w, m)
+	}
+}
+
+// Close fails every subtask and takes leave of the peers. The returned channel is closed once
+// they have heard all that was owed to them.
+func (n *Node) Close() <-chan struct{} {
+	n.Registry.Close()
+	closed := n.Links.Close()
+	w := n.Clock.Begin()
+	defer w.Finish()
+	for _, l := range n.Links.Links() {
+		senderOf(l).Close(w)
+	}
+	return closed
+}
+
+// Kill drops the peers that are left after Close.
+func (n *Node) Kill() {
+	w := n.Clock.Begin()
+	defer w.Finish()
+	for _, l := range n.Links.Links() {
+		l.End(w, fault.ErrNodeClosed)
+	}
+}
+
+// Leaks returns where the deliveries that are still held were taken. It finds none unless
+// the build is checked.
+func (n *Node) Leaks() []string { return n.inEnv.Leaks.Stacks() }
+
+// Stats is a snapshot of a node.
+type Stats struct {
+	LargeBytes int
+	Peers      []stream.Stats
+	Outputs    []outbound.Stats
+	Inputs     []inbound.Stats
+}
+
+// Stats returns a snapshot of the node, with or without the channels. It holds one subtask's
+// lock at a time.
+func (n *Node) Stats(channels bool) Stats {
+	s := Stats{LargeBytes: n.large.Used()}
+	for _, l := range n.Links.Links() {
+		s.Peers = append(s.Peers, l.Stats())
+	}
+	outputs, inputs := n.Registry.Subtasks()
+	for _, o := range outputs {
+		if !o.Over() {
+			s.Outputs = append(s.Outputs, o.Stats(channels))
+		}
+	}
+	for _, in := range inputs {
+		if !in.Lingers() {
+			s.Inputs = append(s.Inputs, in.Stats(channels))
+		}
+	}
+	return s
+}

@@ -1,0 +1,335 @@
+// Package registry knows who meets whom on a node: which subtasks are open, which attempt
+// of each exchange is the present one, and which have been aborted. It also has every
+// subtask look at its deadlines. It never sees a record.
+//
+// Its one lock is off the path of frames, and is not held while a subtask is called.
+package registry
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/transport/internal/dispatch"
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/inbound"
+	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/work"
+)
+
+// A Registry is a node's subtasks. Its methods are safe for concurrent use.
+type Registry struct {
+	inEnv  *inbound.Env
+	outEnv *outbound.Env
+	alarm  work.Alarm
+
+	mu        sync.Mutex
+	exchanges map[string]*exchange
+	subtasks  map[uint64]subtask // by the order of their opening
+	serial    uint64
+	aborted   memory[string, abort]
+	unmet     memory[key, struct{}] // inputs that failed before they had met every producer
+	closing   bool
+}
+
+type key struct {
+	exchange string
+	subtask  int
+}
+
+type abort struct {
+	attempt uint64
+	cause   error
+}
+
+// A subtask is an output or an input.
+type subtask struct {
+	out *outbound.Output
+	in  *inbound.Input
+}
+
+// An exchange is the ends that the node has of one attempt, and the links on which channels
+// may be waiting for more.
+type exchange struct {
+	attempt   uint64
+	outputs   map[int]*outbound.Output
+	inputs    map[int]*inbound.Input
+	crowd     *inbound.Crowd
+	receivers []*dispatch.Receiver
+}
+
+// New returns a registry that remembers what has failed for the given time.
+func New(in *inbound.Env, out *outbound.Env, remember time.Duration) *Registry {
+	r := &Registry{inEnv: in, outEnv: out, exchanges: map[string]*exchange{}, subtasks: map[uint64]subtask{}}
+	r.aborted.span, r.unmet.span, r.alarm.Task = remember, remember, work.Func(r.chores)
+	return r
+}
+
+// join returns the entry for an attempt, which ends any lower one.
+func (r *Registry) join(w *work.List, name string, attempt uint64) (*exchange, error) {
+	if a, ok := r.aborted.get(name, w.Now); ok && attempt <= a.attempt {
+		return nil, a.cause
+	}
+	superseded := func(by uint64) error {
+		return fault.Whole{Err: fault.Errorf(fault.ErrAborted, "attempt %d of exchange %q has taken the place of the earlier ones", by, name)}
+	}
+	x := r.exchanges[name]
+	switch {
+	case r.closing:
+		return nil, fault.ErrNodeClosed
+	case x != nil && x.attempt == attempt:
+		return x, nil
+	case x != nil && x.attempt > attempt:
+		return nil, superseded(x.attempt)
+	case x != nil || attempt > 1:
+		r.abort(w, name, attempt-1, superseded(attempt))
+	}
+	next := &exchange{attempt: attempt, outputs: map[int]*outbound.Output{}, inputs: map[int]*inbound.Input{}, crowd: new(inbound.Crowd)}
+	r.exchanges[name] = next
+	return next, nil
+}
+
+func (r *Registry) tidy(name string, x *exchange) {
+	if len(x.outputs)+len(x.inputs)+len(x.receivers) == 0 && r.exchanges[name] == x {
+		delete(r.exchanges, name)
+	}
+}
+
+// enter lists a subtask, and returns the task that strikes it off.
+func (r *Registry) enter(w *work.List, name string, x *exchange, forget func(*work.List)) (serial uint64, gone work.Task) {
+	r.serial++
+	serial = r.serial
+	r.alarm.Set(w, w.Now+work.ChorePeriod)
+	return serial, work.Func(func(w *work.List) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.subtasks, serial)
+		forget(w)
+		r.tidy(name, x)
+	})
+}
+
+// OpenOutput opens an output without consumers, which takes the share over.
+func (r *Registry) OpenOutput(w *work.List, cfg outbound.Config, share *buffer.Share) (*outbound.Output, error) {
+	share.Join(cfg.Exchange)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	x, err := r.join(w, cfg.Exchange, cfg.Attempt)
+	if err != nil {
+		return nil, err
+	}
+	if old := x.outputs[cfg.Subtask]; old != nil {
+		if !old.Over() {
+			return nil, fault.Errorf(fault.ErrInvalid, "this output is already open")
+		}
+		w.Do(work.Func(func(*work.List) { old.Dismiss(fault.Errorf(fault.ErrClosed, "the output was opened anew")) }))
+	}
+	var o *outbound.Output
+	serial, gone := r.enter(w, cfg.Exchange, x, func(*work.List) {
+		if x.outputs[cfg.Subtask] == o {
+			delete(x.outputs, cfg.Subtask)
+		}
+	})
+	o = outbound.New(r.outEnv, cfg, share, gone, w.Now)
+	x.outputs[cfg.Subtask], r.subtasks[serial] = o, subtask{out: o}
+	return o, nil
+}
+
+// OpenInput opens an input, which takes the share over, and has it meet the channels that
+// were waiting for it.
+func (r *Registry) OpenInput(w *work.List, cfg inbound.Config, share *buffer.Share) (*inbound.Input, error) {
+	share.Join(cfg.Exchange)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	x, err := r.join(w, cfg.Exchange, cfg.Attempt)
+	if err != nil {
+		return nil, err
+	}
+	k, place := key{cfg.Exchange, cfg.Subtask}, inbound.Place{Crowd: x.crowd}
+	_, place.Doubtful = r.unmet.get(k, w.Now)
+	if old := x.inputs[cfg.Subtask]; old != nil {
+		retired, unmet := old.Retired()
+		if !retired && !old.Lingers() {
+			return nil, fault.Errorf(fault.ErrInvalid, "this input is already open")
+		}
+		if place.Doubtful = place.Doubtful || unmet; !retired {
+			w.Do(work.Func(func(*work.List) { old.Abort(fault.ErrClosed) }))
+		}
+	}
+	var in *inbound.Input
+	serial, gone := r.enter(w, cfg.Exchange, x, func(w *work.List) {
+		if x.crowd.Size.Add(-1); x.inputs[cfg.Subtask] == in {
+			delete(x.inputs, cfg.Subtask)
+		}
+		if _, unmet := in.Retired(); unmet && cfg.Attempt == 0 {
+			r.unmet.put(k, struct{}{}, w.Now)
+		}
+	})
+	place.Gone, place.Meet = gone, work.Func(func(w *work.List) { r.meet(w, x, &cfg, in) })
+	x.crowd.Size.Add(1)
+	in = inbound.New(r.inEnv, cfg, share, place, w.Now)
+	x.inputs[cfg.Subtask], r.subtasks[serial] = in, subtask{in: in}
+	w.Do(place.Meet)
+	return in, nil
+}
+
+func (r *Registry) meet(w *work.List, x *exchange, cfg *inbound.Config, in *inbound.Input) {
+	r.mu.Lock()
+	receivers := slices.Clone(x.receivers)
+	r.mu.Unlock()
+	// What a departed peer left behind counts only if its producer has not come back.
+	for _, over := range []bool{false, true} {
+		for _, receiver := range receivers {
+			if receiver.Over() == over {
+				receiver.Meet(w, cfg.Exchange, cfg.Attempt, cfg.Subtask, in)
+			}
+		}
+	}
+	in.Opened()
+}
+
+// Find implements [dispatch.Directory].
+func (r *Registry) Find(w *work.List, receiver *dispatch.Receiver, o *dispatch.Origin, consumers []int32, to []dispatch.Input) ([]dispatch.Input, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	x, err := r.join(w, o.Exchange, o.Attempt)
+	if err == fault.ErrNodeClosed { //nolint:errorlint // never wrapped
+		return to, nil // the goodbye says all, and the producer may find this node's successor
+	} else if err != nil {
+		return to, err
+	}
+	if !slices.Contains(x.receivers, receiver) {
+		x.receivers = append(x.receivers, receiver)
+	}
+	for _, c := range consumers {
+		if in := x.inputs[int(c)]; in != nil {
+			to = append(to, in)
+		} else {
+			to = append(to, nil)
+		}
+	}
+	return to, nil
+}
+
+// Forget implements [dispatch.Directory].
+func (r *Registry) Forget(receiver *dispatch.Receiver, name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if x := r.exchanges[name]; x != nil {
+		x.receivers = slices.DeleteFunc(x.receivers, func(other *dispatch.Receiver) bool { return other == receiver })
+		r.tidy(name, x)
+	}
+}
+
+// Abort fails every end of an exchange on this node up to the given attempt, and for a while
+// those that open later.
+func (r *Registry) Abort(w *work.List, name string, attempt uint64, cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.abort(w, name, attempt, fault.Whole{Err: cause})
+}
+
+func (r *Registry) abort(w *work.List, name string, attempt uint64, cause error) {
+	if old, ok := r.aborted.get(name, w.Now); !ok || old.attempt < attempt {
+		r.aborted.put(name, abort{attempt, cause}, w.Now)
+	}
+	x := r.exchanges[name]
+	if x == nil || x.attempt > attempt {
+		return
+	}
+	delete(r.exchanges, name)
+	outputs, inputs, receivers := inOrder(x.outputs), inOrder(x.inputs), slices.Clone(x.receivers)
+	w.Do(work.Func(func(w *work.List) {
+		for _, o := range outputs {
+			o.Dismiss(cause)
+		}
+		for _, in := range inputs {
+			in.Abort(cause)
+		}
+		for _, receiver := range receivers {
+			receiver.Expel(w, name, attempt, cause)
+		}
+	}))
+}
+
+// inOrder keeps every run repeatable.
+func inOrder[K cmp.Ordered, V any](m map[K]V) []V {
+	values := make([]V, 0, len(m))
+	for _, k := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[k])
+	}
+	return values
+}
+
+// Subtasks returns those that are open, oldest first.
+func (r *Registry) Subtasks() (outputs []*outbound.Output, inputs []*inbound.Input) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range inOrder(r.subtasks) {
+		if s.out != nil {
+			outputs = append(outputs, s.out)
+		} else {
+			inputs = append(inputs, s.in)
+		}
+	}
+	return outputs, inputs
+}
+
+// Close fails every subtask, and lets no more open. What a finished output has left for
+// latecomers stays with its peers.
+func (r *Registry) Close() {
+	r.mu.Lock()
+	r.closing = true
+	r.mu.Unlock()
+	outputs, inputs := r.Subtasks()
+	for _, o := range outputs {
+		o.Abort(fault.ErrNodeClosed)
+	}
+	for _, in := range inputs {
+		in.Abort(fault.ErrNodeClosed)
+	}
+}
+
+// SetChores replaces what is done for the subtasks every [work.ChorePeriod]. A simulation
+// leaves most of it out, since trying everything again would hide a lost wake-up.
+func (r *Registry) SetChores(chores func(w *work.List, usual func())) {
+	r.alarm.Task = work.Func(func(w *work.List) {
+		r.alarm.Set(w, w.Now+work.ChorePeriod)
+		chores(w, func() { r.chores(w) })
+	})
+}
+
+func (r *Registry) chores(w *work.List) {
+	outputs, inputs := r.Subtasks()
+	for _, o := range outputs {
+		o.Chores(w)
+	}
+	for _, in := range inputs {
+		in.Chores(w, r.strays)
+	}
+	if len(outputs)+len(inputs) > 0 {
+		r.alarm.Set(w, w.Now+work.ChorePeriod)
+	}
+}
+
+// strays names exchanges that have producers and no input here, since one of them is likely
+// the name that was meant.
+func (r *Registry) strays() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var names []string
+	for name, x := range r.exchanges {
+		if len(x.receivers) > 0 {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	slices.Sort(names)
+	return fmt.Sprintf("; producers are waiting for %q", names[:min(len(names), 4)])
+}

@@ -1,0 +1,237 @@
+package store
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shuffled/shuffled/transport/internal/fault"
+)
+
+// A Log is one output's records. One goroutine may write it while another reads it, and each
+// has one file open. After an error from Append or Seal it is good only for Close.
+type Log struct {
+	dir  *Dir
+	path string
+	salt uint32
+	used atomic.Int64 // of the quota
+
+	// The writer's.
+	made  bool // its folder
+	next  int  // segment
+	keeps *kept
+
+	// The reader's.
+	in       File
+	inNumber int
+	manifest *Manifest // if it is a kept output, opened to be read
+	crowded  bool      // most of that is being read
+
+	mu       sync.Mutex
+	segments []*segment // by number
+	out      File       // the last segment, unless the writer has taken it
+}
+
+// A segment is a file of whole regions.
+type segment struct {
+	number int
+	size   int64
+	// ends has where each channel's last part ends, until that has been read. It is nil in
+	// a kept output.
+	ends    map[int]int64
+	busy    bool  // it is being appended to
+	fetched int64 // the disk has been asked for what lies before; the reader's
+}
+
+func (l *Log) file(segment int) string { return segmentPath(l.path, segment) }
+
+func segmentPath(folder string, n int) string {
+	return filepath.Join(folder, fmt.Sprintf("%06d.seg", n))
+}
+
+// Used returns the bytes in the log's files, and those that are about to be. It does not wait.
+func (l *Log) Used() int64 { return l.used.Load() }
+
+// Reserve takes quota for a region, and reports whether there was enough. It does not wait.
+func (l *Log) Reserve(size int64) bool {
+	ok := l.dir.reserve(size)
+	if ok {
+		l.used.Add(size)
+	}
+	return ok
+}
+
+// OverQuota returns the error for a log that cannot have the quota that it needs.
+func (l *Log) OverQuota() error {
+	return fault.Errorf(ErrQuota, "%s cannot grow, with %d of the node's %d bytes in use", l.path, l.dir.Used(), l.dir.limit)
+}
+
+// Stride returns the size at which a segment is ended. Quota comes back a segment at a time,
+// so regions should be no larger.
+func (l *Log) Stride() int64 {
+	if l.dir.limit > 0 {
+		return min(l.dir.limit/8+1, maxSegment)
+	}
+	return maxSegment
+}
+
+func (l *Log) makeFolder() error {
+	if l.made {
+		return nil
+	}
+	l.made = true
+	return l.dir.fs.Mkdir(l.path)
+}
+
+// Append writes a region that has been reserved. Its parts are in order of channel.
+func (l *Log) Append(parts []Part) error {
+	s, f, err := l.lastSegment()
+	if err != nil {
+		return failed(err)
+	}
+	if err = l.write(f, place{s.number, s.size}, parts); l.keeps != nil {
+		startWriteback(f)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.out, s.busy = f, false; err != nil {
+		return failed(err)
+	}
+	s.size += int64(regionHeader + indexEntry*span(parts))
+	for i := range parts {
+		size, records := parts[i].size()
+		if s.size += size; l.keeps != nil {
+			l.keeps.manifest.Channels[parts[i].Channel].Records += uint64(records)
+		} else {
+			s.ends[parts[i].Channel] = s.size
+		}
+	}
+	return nil
+}
+
+// lastSegment takes the segment to append to.
+func (l *Log) lastSegment() (s *segment, f File, err error) {
+	l.mu.Lock()
+	if f, l.out = l.out, nil; f != nil {
+		s = l.segments[len(l.segments)-1]
+		s.busy = s.size < l.Stride()
+	}
+	room := s != nil && s.busy
+	l.mu.Unlock()
+	switch {
+	case room:
+		return s, f, nil
+	case f != nil:
+		err = f.Close()
+	default:
+		err = l.makeFolder()
+	}
+	if err == nil {
+		f, err = l.dir.fs.Create(l.file(l.next))
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if s = (&segment{number: l.next, busy: true}); l.keeps == nil {
+		s.ends = map[int]int64{}
+	}
+	l.next++
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.segments = append(l.segments, s)
+	return s, f, nil
+}
+
+var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 256<<10) }}
+
+func (l *Log) write(f File, at place, parts []Part) error {
+	w := writers.Get().(*bufio.Writer)
+	defer writers.Put(w)
+	w.Reset(f)
+	head := make([]byte, 0, indexEntry)
+	put := func(head, data []byte) { // the writer remembers an error
+		_, _ = w.Write(le.AppendUint32(head, checksum(l.salt, at, head, data)))
+		_, _ = w.Write(data)
+		at.offset += int64(len(head) + 4 + len(data))
+	}
+	first, channels := parts[0].Channel, span(parts)
+	put(le.AppendUint32(le.AppendUint32(le.AppendUint64(head, uint64(Size(parts))), uint32(first)), uint32(channels)), nil)
+	start := int64(regionHeader + indexEntry*channels)
+	for channel, rest := first, parts; len(rest) > 0; channel++ {
+		var size, records int64
+		if rest[0].Channel == channel {
+			size, records = rest[0].size()
+			rest = rest[1:]
+		}
+		put(le.AppendUint64(le.AppendUint64(le.AppendUint64(head, uint64(start)), uint64(size)), uint64(records)), nil)
+		start += size
+	}
+	for _, p := range parts {
+		for i := range p.Blocks {
+			put(p.Blocks[i].appendHeader(head), p.Blocks[i].Data)
+		}
+	}
+	return w.Flush()
+}
+
+// Free says that what lies before the cursor will not be read again, and deletes the segments
+// that no channel needs. It belongs to the reader, and does nothing to a kept output.
+func (l *Log) Free(c Cursor) (err error) {
+	var spent []*segment
+	var out File
+	l.mu.Lock()
+	for i := 0; i < len(l.segments) && l.segments[i].ends != nil && l.segments[i].number <= c.at.segment; i++ {
+		s := l.segments[i]
+		if s.number < c.at.segment || s.ends[c.channel] <= c.at.offset {
+			delete(s.ends, c.channel)
+		}
+		if len(s.ends) == 0 && !s.busy {
+			if spent = append(spent, s); i == len(l.segments)-1 {
+				out, l.out = l.out, nil
+			}
+			l.segments = slices.Delete(l.segments, i, i+1)
+			i--
+		}
+	}
+	l.mu.Unlock()
+	if out != nil {
+		err = out.Close()
+	}
+	for _, s := range spent {
+		if l.inNumber == s.number {
+			l.closeIn()
+		}
+		err = cmp.Or(err, l.dir.fs.RemoveAll(l.file(s.number)))
+		l.used.Add(-s.size)
+		l.dir.used.Add(-s.size)
+	}
+	return failed(err)
+}
+
+func (l *Log) closeIn() {
+	if l.in != nil {
+		l.in.Close()
+		l.in = nil
+	}
+}
+
+// Close removes the files of a log that was being written, unless it has been published.
+func (l *Log) Close() (err error) {
+	defer l.dir.logs.Done()
+	if l.closeIn(); l.out != nil {
+		err = l.out.Close()
+	}
+	if l.made {
+		err = errors.Join(err, l.dir.discard(l.path))
+	}
+	l.dir.used.Add(-l.used.Swap(0))
+	if l.keeps != nil {
+		l.dir.abandon(l.keeps)
+	}
+	return failed(err)
+}
