@@ -31,6 +31,15 @@ func (s script) keep(t *testing.T, n *testnet.Net, node *transport.Node, cfg tra
 	check(t, out.Close())
 }
 
+// toKeep describes the only producer of an exchange that is kept.
+func toKeep(consumers int) transport.OutputConfig {
+	cfg := transport.OutputConfig{Exchange: "x", Storage: transport.Keep}
+	for i := range consumers {
+		cfg.To = append(cfg.To, transport.Endpoint{Subtask: i})
+	}
+	return cfg
+}
+
 var fromA = transport.Source{Node: "a"}
 
 func TestKeptOutputIsReadAfterARestartFromAnyPosition(t *testing.T) {

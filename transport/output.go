@@ -89,14 +89,38 @@ type Output struct {
 	maxRecord int
 
 	node   *Node
-	core   *outbound.Output
+	core   outputCore
 	supply node.Supply
 	id     Error
 	waiter
-	unbind   func() bool      // from the context
-	kept     []fault.Endpoint // the consumers as they were given, under Keep
+	unbind   func() bool // from the context
 	balanced bool
 	reserved space
+}
+
+// An outputCore is all of an output but the fast path of its writes. It sends, or else it keeps.
+// A call that has to wait returns ErrWouldBlock.
+type outputCore interface {
+	Prepare(channel, size int) ([]byte, error)
+	Commit(channel, size int) error
+	Discard()
+	Give(channel int, record []byte, back func()) error
+	Flush(channel int) error
+	Emit(channel int, e *wire.Event) error
+	End(channel int) error
+
+	Declare(routing string) error
+	SetPolicy(func([]outbound.Offer) int) error
+	SetConsumers(to []fault.Endpoint, take func(int) (*buffer.Share, error)) error
+	Consumers() []fault.Endpoint
+	Wanted(channel int) bool
+	Stats(channels bool) outbound.Stats
+
+	Sync() error
+	Finish() error
+	Err() error
+	Abort(error)
+	Close()
 }
 
 // OpenOutput opens an output. It does not wait for the consumers: they have
@@ -135,7 +159,7 @@ func (o *Output) open(ctx context.Context, cfg OutputConfig) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	err = o.openCore(&cfg, outbound.Config{
+	o.core, err = o.openCore(&cfg, outbound.Config{
 		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Codec: codec.ID(cfg.Compression), Reroute: cfg.Reroute,
 		RunAhead: cfg.RunAhead, Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready, Table: &o.table,
 	}, to)
@@ -184,20 +208,13 @@ func (o *Output) Subtask() int { return o.id.Subtask }
 
 // Consumers returns the consumer of each channel. Any goroutine may call it.
 func (o *Output) Consumers() []Endpoint {
-	to := o.kept
-	if to == nil {
-		to = o.core.Consumers()
-	}
-	return convert(to, func(e fault.Endpoint) Endpoint { return Endpoint(e) })
+	return convert(o.core.Consumers(), func(e fault.Endpoint) Endpoint { return Endpoint(e) })
 }
 
 // SetConsumers makes channel i lead to to[i]. A consumer that stays keeps its
 // queue and its order. One that goes gets what was written for it, and then the
 // end of the stream. If the output is load-routed, any goroutine may call it.
 func (o *Output) SetConsumers(to []Endpoint) error {
-	if err := o.notKept("SetConsumers"); err != nil {
-		return err
-	}
 	resolved, err := o.resolve(to)
 	if err == nil && !o.balanced {
 		err = o.reserved.none()
@@ -240,9 +257,6 @@ func (o *Output) Declare(routing string) error {
 // source does before it commits its offsets. If ctx ends first, it returns that
 // cause and the output carries on.
 func (o *Output) Sync(ctx context.Context) error {
-	if err := o.notKept("Sync"); err != nil {
-		return err
-	}
 	for {
 		err := o.core.Sync()
 		if err != ErrWouldBlock || o.ready == nil { //nolint:errorlint // never wrapped

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shuffled/shuffled/transport/internal/disk"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/outbound"
 	"github.com/shuffled/shuffled/transport/internal/store"
@@ -56,9 +57,9 @@ func (c *Config) openDir(name string) (*store.Dir, error) {
 }
 
 // openCore opens the output, with a log if it is to have one.
-func (o *Output) openCore(cfg *OutputConfig, core outbound.Config, to []fault.Endpoint) (err error) {
+func (o *Output) openCore(cfg *OutputConfig, live outbound.Config, to []fault.Endpoint) (_ outputCore, err error) {
 	n := o.node
-	core.Use, core.SpillTimeout = outbound.Use(cfg.Storage), cmp.Or(cfg.SpillTimeout, defaultSpillTimeout)
+	live.Use, live.SpillTimeout = outbound.Use(cfg.Storage), cmp.Or(cfg.SpillTimeout, defaultSpillTimeout)
 	switch {
 	case cfg.Storage == NoStorage:
 	case cfg.Storage > Keep:
@@ -66,40 +67,49 @@ func (o *Output) openCore(cfg *OutputConfig, core outbound.Config, to []fault.En
 	case n.dir == nil:
 		err = invalid("Storage is set, and the node has no SpillDir")
 	case cfg.Storage == Spill:
-		core.Log, err = n.dir.Spill()
-	case cfg.Reroute:
-		err = invalid("an output that is kept cannot be load-routed, and so cannot reroute")
+		live.Log, err = n.dir.Spill()
 	default:
-		o.kept, core.OpenTimeout = slices.Clone(to), -1
-		core.Log, err = n.keep(cfg, to)
+		return o.openKeep(cfg, to)
 	}
-	if err == nil {
-		o.core, err = n.core.OpenOutput(core, to, o.supply)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	return n.core.OpenOutput(live, to, o.supply)
 }
 
-// keep begins a kept output. Its consumers may turn up anywhere, so it has them all on its own node.
-func (n *Node) keep(cfg *OutputConfig, to []fault.Endpoint) (*store.Log, error) {
+func (o *Output) openKeep(cfg *OutputConfig, to []fault.Endpoint) (*disk.Keep, error) {
+	if cfg.Reroute {
+		return nil, invalid("an output that is kept cannot be load-routed, and so cannot reroute")
+	}
+	n := o.node
 	m := store.Manifest{
 		Key:   store.Key{Exchange: cfg.Exchange, Attempt: cfg.Attempt, Subtask: cfg.Subtask},
 		Codec: uint8(cfg.Compression), BufferSize: n.bufferSize,
 	}
 	listed := make(map[int]bool, len(to))
-	for i, e := range to {
+	for _, e := range to {
 		if listed[e.Subtask] {
 			return nil, invalid("consumer %d is listed twice, and those of a kept output are told apart by subtask alone", e.Subtask)
 		}
-		listed[e.Subtask], to[i].Node = true, n.name
+		listed[e.Subtask] = true
 		m.Channels = append(m.Channels, store.Channel{Consumer: e.Subtask})
 	}
-	return n.dir.Keep(m)
+	log, err := n.dir.Keep(m)
+	if err != nil {
+		return nil, err
+	}
+	kept := disk.KeepConfig{Key: m.Key, To: to, BufferSize: n.bufferSize, Log: log, Table: &o.table, Ready: cfg.Ready, Logger: n.logger}
+	k, err := n.core.OpenKeep(kept, o.supply, cfg.minBuffers(n.bufferSize))
+	if err != nil {
+		log.Close() // it has no files yet
+	}
+	return k, err
 }
 
 // notKept refuses a call that makes no sense for an output that is kept.
 func (o *Output) notKept(call string) error {
-	if o.kept != nil {
-		return o.id.wrap(invalid("%s needs consumers, and an output that is kept has none until it has finished", call))
+	if _, kept := o.core.(*disk.Keep); kept {
+		return o.id.wrap(disk.NeedsConsumers(call))
 	}
 	return nil
 }

@@ -37,8 +37,8 @@ func (o *Output) Write(channel int, record []byte) error {
 }
 
 // Give is Write without the copy, for a record that is larger than a buffer. It is sent from
-// the caller's memory, and a consumer on this node reads it there, unless the output spills
-// or the node's budget for large records is spent. The caller must not change
+// the caller's memory, and a consumer on this node reads it there, unless the output has
+// a [Storage] or the node's budget for large records is spent. The caller must not change
 // it until free has been called, on a goroutine of its own; that happens once, unless Give
 // returns an error. A smaller record is copied, and free is called at once.
 func (o *Output) Give(channel int, record []byte, free func()) error {

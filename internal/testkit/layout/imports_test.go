@@ -30,14 +30,15 @@ var stack = map[string][]string{
 	"dispatch":  {"credit", "codec", "fault", "internal/fifo", "framing", "memory", "stream", "wire", "work"},
 	"outbound":  {"buffer", "credit", "codec", "dispatch", "fault", "internal/fifo", "flow", "framing", "memory", "store", "stream", "wire", "work"},
 	"store":     {"fault", "framing"},
+	"disk":      {"buffer", "fault", "framing", "memory", "outbound", "store", "wire", "work"},
 	"inbound":   {"buffer", "credit", "internal/checked", "codec", "dispatch", "fault", "internal/fifo", "flow", "framing", "memory", "wire", "work"},
 	"registry":  {"buffer", "dispatch", "fault", "internal/fifo", "inbound", "outbound", "work"},
-	"node":      {"buffer", "dispatch", "fault", "inbound", "memory", "outbound", "registry", "stream", "wire", "work"},
+	"node":      {"buffer", "disk", "dispatch", "fault", "inbound", "memory", "outbound", "registry", "stream", "wire", "work"},
 	"eventloop": {"stream"},
 	"netconn":   {"stream"},
 	"transport": {
 		"buffer", "credit", "watermark", "codec", "eventloop", "fault", "framing", "inbound", "netconn", "node", "outbound", "stream", "wire",
-		"dispatch", "store", "work",
+		"disk", "dispatch", "store", "work",
 	},
 	"router": {"transport", "internal/hotkeys"},
 }

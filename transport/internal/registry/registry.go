@@ -46,9 +46,20 @@ type abort struct {
 	cause   error
 }
 
+// An Output is a producer's end of an exchange, whether it sends or is kept. Any goroutine may
+// call these methods.
+type Output interface {
+	Over() bool // takes no lock
+	Abort(error)
+	Dismiss(error)
+	Chores(*work.List)
+	Shed()
+	Stats(channels bool) outbound.Stats
+}
+
 // A subtask is an output or an input.
 type subtask struct {
-	out *outbound.Output
+	out Output
 	in  *inbound.Input
 }
 
@@ -56,7 +67,7 @@ type subtask struct {
 // may be waiting for more.
 type exchange struct {
 	attempt   uint64
-	outputs   map[int]*outbound.Output
+	outputs   map[int]Output
 	inputs    map[int]*inbound.Input
 	crowd     *inbound.Crowd
 	receivers []*dispatch.Receiver
@@ -88,7 +99,7 @@ func (r *Registry) join(w *work.List, name string, attempt uint64) (*exchange, e
 	case x != nil || attempt > 1:
 		r.abort(w, name, attempt-1, superseded(attempt))
 	}
-	next := &exchange{attempt: attempt, outputs: map[int]*outbound.Output{}, inputs: map[int]*inbound.Input{}, crowd: new(inbound.Crowd)}
+	next := &exchange{attempt: attempt, outputs: map[int]Output{}, inputs: map[int]*inbound.Input{}, crowd: new(inbound.Crowd)}
 	r.exchanges[name] = next
 	return next, nil
 }
@@ -114,29 +125,39 @@ func (r *Registry) enter(w *work.List, name string, x *exchange, forget func(*wo
 }
 
 // OpenOutput opens an output without consumers, which takes the share over.
-func (r *Registry) OpenOutput(w *work.List, cfg outbound.Config, share *buffer.Share) (*outbound.Output, error) {
-	share.Join(cfg.Exchange)
+func (r *Registry) OpenOutput(w *work.List, cfg outbound.Config, share *buffer.Share) (o *outbound.Output, err error) {
+	err = r.AddOutput(w, cfg.Exchange, cfg.Attempt, cfg.Subtask, share, func(gone work.Task) Output {
+		o = outbound.New(r.outEnv, cfg, share, gone, w.Now)
+		return o
+	})
+	return o, err
+}
+
+// AddOutput lists the output that create returns, unless its place is taken or its attempt is
+// over. The output takes the share over, and runs gone once it needs nothing more of the node.
+func (r *Registry) AddOutput(w *work.List, name string, attempt uint64, producer int, share *buffer.Share, create func(gone work.Task) Output) error {
+	share.Join(name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	x, err := r.join(w, cfg.Exchange, cfg.Attempt)
+	x, err := r.join(w, name, attempt)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if old := x.outputs[cfg.Subtask]; old != nil {
+	if old := x.outputs[producer]; old != nil {
 		if !old.Over() {
-			return nil, fault.Errorf(fault.ErrInvalid, "this output is already open")
+			return fault.Errorf(fault.ErrInvalid, "this output is already open")
 		}
 		w.Do(work.Func(func(*work.List) { old.Dismiss(fault.Errorf(fault.ErrClosed, "the output was opened anew")) }))
 	}
-	var o *outbound.Output
-	serial, gone := r.enter(w, cfg.Exchange, x, func(*work.List) {
-		if x.outputs[cfg.Subtask] == o {
-			delete(x.outputs, cfg.Subtask)
+	var o Output
+	serial, gone := r.enter(w, name, x, func(*work.List) {
+		if x.outputs[producer] == o {
+			delete(x.outputs, producer)
 		}
 	})
-	o = outbound.New(r.outEnv, cfg, share, gone, w.Now)
-	x.outputs[cfg.Subtask], r.subtasks[serial] = o, subtask{out: o}
-	return o, nil
+	o = create(gone)
+	x.outputs[producer], r.subtasks[serial] = o, subtask{out: o}
+	return nil
 }
 
 // OpenInput opens an input, which takes the share over, and has it meet the channels that
@@ -266,7 +287,7 @@ func inOrder[K cmp.Ordered, V any](m map[K]V) []V {
 }
 
 // Subtasks returns those that are open, oldest first.
-func (r *Registry) Subtasks() (outputs []*outbound.Output, inputs []*inbound.Input) {
+func (r *Registry) Subtasks() (outputs []Output, inputs []*inbound.Input) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range inOrder(r.subtasks) {

@@ -29,7 +29,9 @@ const (
 
 // A Block is the unit that is checked, and so the least that is read.
 type Block struct {
-	Kind          Kind
+	Kind Kind
+	// Joined makes a run be written as the rest of the run before it, and not as a block of its own.
+	Joined        bool
 	Records       int // that begin in it
 	Offset, Total int // a piece's place in its record, and the record's length
 	Data          []byte
@@ -43,7 +45,11 @@ type Part struct {
 
 func (p *Part) size() (size, records int64) {
 	for i := range p.Blocks {
-		size, records = size+blockHeader+int64(len(p.Blocks[i].Data)), records+int64(p.Blocks[i].Records)
+		b := &p.Blocks[i]
+		size, records = size+int64(len(b.Data)), records+int64(b.Records)
+		if !b.Joined {
+			size += blockHeader
+		}
 	}
 	return size, records
 }
@@ -77,12 +83,26 @@ func checksum(salt uint32, at place, head, data []byte) uint32 {
 	return crc32.Update(crc32.Update(seed, castagnoli, head), castagnoli, data)
 }
 
-func (b *Block) appendHeader(to []byte) []byte {
-	first := b.Records
+// firstBlock returns those that are written as one block, at the start of a list.
+func firstBlock(blocks []Block) []Block {
+	n := 1
+	for n < len(blocks) && blocks[n].Joined {
+		n++
+	}
+	return blocks[:n]
+}
+
+// appendHeader appends all but the checksum, for what firstBlock has returned.
+func appendHeader(to []byte, joined []Block) []byte {
+	var size, first int
+	for i := range joined {
+		size, first = size+len(joined[i].Data), first+joined[i].Records
+	}
+	b := &joined[0]
 	if b.Kind == Piece {
 		first = b.Offset
 	}
-	to = le.AppendUint32(to, uint32(b.Kind)<<24|uint32(len(b.Data)))
+	to = le.AppendUint32(to, uint32(b.Kind)<<24|uint32(size))
 	return le.AppendUint32(le.AppendUint32(to, uint32(first)), uint32(b.Total))
 }
 

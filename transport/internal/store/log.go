@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -154,10 +155,17 @@ func (l *Log) write(f File, at place, parts []Part) error {
 	defer writers.Put(w)
 	w.Reset(f)
 	head := make([]byte, 0, indexEntry)
-	put := func(head, data []byte) { // the writer remembers an error
-		_, _ = w.Write(le.AppendUint32(head, checksum(l.salt, at, head, data)))
-		_, _ = w.Write(data)
-		at.offset += int64(len(head) + 4 + len(data))
+	put := func(head []byte, blocks []Block) { // the writer remembers an error
+		sum := checksum(l.salt, at, head, nil)
+		for i := range blocks {
+			sum = crc32.Update(sum, castagnoli, blocks[i].Data)
+		}
+		_, _ = w.Write(le.AppendUint32(head, sum))
+		at.offset += int64(len(head) + 4)
+		for i := range blocks {
+			_, _ = w.Write(blocks[i].Data)
+			at.offset += int64(len(blocks[i].Data))
+		}
 	}
 	first, channels := parts[0].Channel, span(parts)
 	put(le.AppendUint32(le.AppendUint32(le.AppendUint64(head, uint64(Size(parts))), uint32(first)), uint32(channels)), nil)
@@ -172,8 +180,10 @@ func (l *Log) write(f File, at place, parts []Part) error {
 		start += size
 	}
 	for _, p := range parts {
-		for i := range p.Blocks {
-			put(p.Blocks[i].appendHeader(head), p.Blocks[i].Data)
+		for rest := p.Blocks; len(rest) > 0; {
+			joined := firstBlock(rest)
+			put(appendHeader(head, joined), joined)
+			rest = rest[len(joined):]
 		}
 	}
 	return w.Flush()
