@@ -78,7 +78,7 @@ func (c *Config) checkAddresses(n *Node, taken map[string]string) error {
 		return c.Errorf("nodes."+n.Name, `addr is missing, as in {addr: "127.0.0.1:7401"}`)
 	}
 	var machine string
-	for _, s := range []struct{ key, text string }{{"addr", n.Addr}, {"listen", n.Listen}, {"admin", n.Admin}} {
+	for _, s := range []struct{ key, text string }{{"addr", n.Addr}, {"listen", n.Listen}, {"admin", n.Admin}, {"api", n.API}} {
 		if s.text == "" || s.key == "listen" && s.text == n.Addr {
 			continue
 		}
@@ -143,6 +143,9 @@ func (c *Config) checkExchange(e *Exchange) error {
 	path := "exchanges." + e.Name
 	if err := CheckName(e.Name); err != nil {
 		return c.Errorf(path, "%w", err)
+	}
+	if err := c.checkStanding(e); err != nil {
+		return err
 	}
 	if fault, found := errors.AsType[settingError](e.Validate()); found {
 		return c.Errorf(path+"."+fault.setting, "%s", flagDashes.ReplaceAllString(fault.Error(), "$1"))

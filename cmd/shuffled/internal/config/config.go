@@ -58,6 +58,7 @@ type Node struct {
 	Addr   string `yaml:"addr"`   // where others reach it
 	Listen string `yaml:"listen"` // where it listens; Addr by default
 	Admin  string `yaml:"admin"`  // where it serves HTTP; empty for nowhere
+	API    string `yaml:"api"`    // where it serves the clients of standing exchanges; empty for nowhere
 }
 
 // TLS is the tls section.

@@ -11,6 +11,7 @@ import (
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/keying"
 	"github.com/shuffled/shuffled/internal/yamlfile"
+	"github.com/shuffled/shuffled/transport"
 )
 
 // The routes, spelt as in flags and files.
@@ -74,6 +75,9 @@ type Exchange struct {
 	// The rest is set only by Load.
 
 	Name string
+	// Standing says that the exchange runs for as long as its nodes do, and that Workers
+	// counts the places for its consumers.
+	Standing bool `yaml:"standing"`
 	// Workers is the number of workers on each node.
 	Workers map[string]int `yaml:"workers"`
 	// WorkDir is where workers start, so that paths in Exec are relative to the config too.
@@ -174,7 +178,7 @@ func (e *Exchange) checkKey() error {
 
 func (e *Exchange) checkAck() error {
 	name, found := firstGiven(given{"prefetch", e.Prefetch != 0}, given{"keep-order", e.KeepOrder}, given{"retries", e.Retries != nil},
-		given{"timeout", e.Timeout != 0}, given{"retry-delay", e.RetryDelay != 0})
+		given{"timeout", e.Timeout != 0 && !e.Standing}, given{"retry-delay", e.RetryDelay != 0})
 	switch {
 	case e.Ack == "" && found:
 		return blame(name, "--%s needs --ack line, which tells when a record is done", name)
@@ -212,6 +216,11 @@ func (e *Exchange) MaxRetries() int {
 		return DefaultRetries
 	}
 	return 0
+}
+
+// Compression returns how records are packed on their way between nodes.
+func (e *Exchange) Compression() transport.Compression {
+	return map[string]transport.Compression{"s2": transport.S2, "zstd": transport.Zstd}[e.Compress]
 }
 
 // FormatOptions returns how to read the input of a valid exchange.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/gateway"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/host"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/reserve"
@@ -73,6 +74,7 @@ type server struct {
 	identity *certs.Identity
 	node     *transport.Node
 	monitor  *admin.Monitor
+	gateway  *gateway.Gateway
 }
 
 // Serve runs a node until it has been drained, by request or because drain has
@@ -94,6 +96,11 @@ func Serve(ctx, drain context.Context, o Options) error {
 		return err
 	}
 	defer kept.Close()
+	s.gateway, err = gateway.Start(gateway.Options{Config: cfg, Node: s.node, TLS: tc.TLS, Logger: s.log})
+	if err != nil {
+		return err
+	}
+	defer s.gateway.Close()
 	if s.monitor, err = admin.Start(admin.Options{
 		Config: cfg, Node: s.node, Version: o.Version, Logger: s.log, Reserve: kept, Identity: s.identity, DroppedLines: o.DroppedLines,
 	}); err != nil {
@@ -104,14 +111,14 @@ func Serve(ctx, drain context.Context, o Options) error {
 	s.monitor.SetState(admin.Ready)
 	jobs, err := host.New(s.node, host.Config{
 		Exchange:  func(name string) (*config.Exchange, error) { return s.cfg.Load().Exchange(name) },
-		StartWait: cfg.StartWait, Logger: s.log, Monitor: s.monitor, Reserve: kept, MayDrain: s.mayDrain,
+		StartWait: cfg.StartWait, Logger: s.log, Monitor: s.monitor, Reserve: kept, MayDrain: s.mayDrain, DrainClients: s.gateway.Drain,
 	})
 	if err != nil {
 		return err
 	}
 	defer jobs.Close()
 	s.monitor.SayStarted()
-	s.log.Info("ready", "listen", s.node.Addr(), "admin", s.monitor.Addr(), "tls", tc.TLS != nil, "version", o.Version)
+	s.log.Info("ready", "listen", s.node.Addr(), "admin", s.monitor.Addr(), "api", s.gateway.Addr(), "tls", tc.TLS != nil, "version", o.Version)
 
 	var upkeep sync.WaitGroup
 	defer upkeep.Wait()

@@ -50,9 +50,17 @@ func NodeNeed(cfg *config.Config, node string) Need {
 	need := Need{Worst: cfg.Memory + cfg.Memory/2}
 	// Requests come in on one input, and questions on another.
 	buffers := reserveBuffers(cfg, node) + 2*inputBuffers()
-	sorts := false
+	sorts, serves := false, false
 	for _, e := range cfg.Exchanges {
-		if workers := e.Workers[node]; workers > 0 {
+		switch workers := e.Workers[node]; {
+		case e.Standing && cfg.Nodes[node].API != "":
+			need.Workers += workers
+			// It has an input, and an output each way for each node.
+			outputs := 2 * len(cfg.APINodes())
+			buffers += inputBuffers() + outputs*outputBuffers(1, false)
+			need.Worst += yamlfile.Size(1+outputs) * protocol.MaxMessage
+			serves = true
+		case workers > 0:
 			need.Workers += workers
 			// Each worker has an input, and they share an output to the sender.
 			buffers += workers*inputBuffers() + outputBuffers(1, false)
@@ -62,6 +70,9 @@ func NodeNeed(cfg *config.Config, node string) Need {
 	}
 	if sorts {
 		need.Worst += cfg.Memory // which all of the node's sorters share
+	}
+	if serves {
+		need.Worst += cfg.Memory // which all of the node's producing clients share
 	}
 	need.Minimum = yamlfile.Size(buffers) * buffer.DefaultSize
 	return need
@@ -87,6 +98,9 @@ func worstOfWorker(e *config.Exchange) yamlfile.Size {
 func SenderNeed(cfg *config.Config) yamlfile.Size {
 	most := 0
 	for _, e := range cfg.Exchanges {
+		if e.Standing {
+			continue
+		}
 		subtasks := e.Subtasks()
 		workers, reroute := len(subtasks), e.Ack != "" && e.ByLoad() && e.Dir == ""
 		data := outputBuffers(workers, reroute)

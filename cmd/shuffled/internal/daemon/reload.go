@@ -55,6 +55,10 @@ func (s *server) reload() error {
 		return err
 	}
 
+	if err := s.gateway.Reload(cfg); err != nil {
+		return err
+	}
+
 	s.identity.Become(id)
 	for name, addr := range peersOf(cfg, s.Node) {
 		s.node.SetPeer(name, addr)
@@ -76,6 +80,7 @@ func keepFixed(cfg, old *config.Config, node string) (undone []string) {
 	keep(&undone, "reconnect-wait", &cfg.ReconnectWait, old.ReconnectWait)
 	keep(&undone, "listen", &cfg.Nodes[node].Listen, old.Nodes[node].Listen)
 	keep(&undone, "admin", &cfg.Nodes[node].Admin, old.Nodes[node].Admin)
+	keep(&undone, "api", &cfg.Nodes[node].API, old.Nodes[node].API)
 	return undone
 }
 

@@ -25,9 +25,13 @@ func (h *Host) Drain() {
 	for _, j := range h.jobs {
 		j.signal()
 	}
-	if h.running == 0 {
-		close(h.idle)
-	}
+	h.running++ // the clients count as one more job
+	go func() {
+		if h.cfg.DrainClients != nil {
+			h.cfg.DrainClients(h.ctx)
+		}
+		h.retire()
+	}()
 }
 
 func (h *Host) isDraining() bool {

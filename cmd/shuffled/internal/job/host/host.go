@@ -43,6 +43,8 @@ type Config struct {
 	Reserve *reserve.Reserve
 	// MayDrain returns why the named peer may not drain the node, or nil if it may.
 	MayDrain func(peer string) error
+	// DrainClients moves on whomever else the node serves. It runs while the jobs end.
+	DrainClients func(context.Context)
 }
 
 // A Host runs one node's workers for whichever senders come. Its methods are safe
@@ -215,6 +217,9 @@ func (h *Host) join(s *session) (*client, error) {
 // exchangeFor returns the exchange of a new job, if the node can take that.
 func (h *Host) exchangeFor(s *protocol.Start) (*config.Exchange, error) {
 	e, err := h.cfg.Exchange(s.Exchange)
+	if err == nil && e.Standing {
+		err = fmt.Errorf("in its config, exchange %q is standing and takes no jobs", e.Name)
+	}
 	if err != nil {
 		return nil, err
 	}

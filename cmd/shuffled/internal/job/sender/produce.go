@@ -19,8 +19,6 @@ import (
 // far. Blocks grow with the input, so that a short one is still spread evenly.
 const blocksPerWorker = 8
 
-var compressions = map[string]transport.Compression{"s2": transport.S2, "zstd": transport.Zstd}
-
 // A producer reads records and routes them. It belongs to the goroutine of run,
 // but for its atomics and what mu guards.
 type producer struct {
@@ -50,7 +48,7 @@ func (p *producer) open() (err error) {
 	s, e := p.sender, p.sender.Exchange
 	cfg := transport.OutputConfig{
 		Exchange: protocol.DataExchange(e.Name, s.Job), Subtask: s.Sender + p.index,
-		Compression: compressions[e.Compress], Reroute: s.spec.Reroute,
+		Compression: e.Compression(), Reroute: s.spec.Reroute,
 		Storage: Storage(e), SpillTimeout: -1, // at the limit a job waits for its workers, as it does without --spill
 	}
 	first, end := 0, len(s.workers)
