@@ -70,9 +70,12 @@ type Config struct {
 	// TLS turns on TLS 1.3 with mutual authentication. It needs a certificate,
 	// valid for Name and for both ends of a connection, and the authority in
 	// RootCAs, which also verifies clients unless ClientCAs is set. A peer's
-	// certificate must be valid for the name that it claims. Without TLS, anyone
-	// who can connect is believed.
+	// certificate must be valid for the name that it claims.
 	TLS *tls.Config
+	// Insecure lets a node without TLS listen and dial beyond loopback, where anyone who can
+	// connect is then believed. Set it on a network that you trust, or if Listener and Dial
+	// bring a security of their own.
+	Insecure bool
 	// Checksums guards each frame with CRC32C. It is on for a link if either
 	// node asks. A mismatch drops the connection, which then resumes.
 	Checksums bool
@@ -109,7 +112,8 @@ type Config struct {
 
 	// Listener is used in place of Listen, and closed with the node.
 	Listener net.Listener
-	// Dial is used in place of TCP to reach an address in Peers.
+	// Dial is used in place of TCP to reach an address in Peers. Its context allows 5 s, and
+	// 30 s more for an address that has a host name to look up.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
 	// Logger is told what happens to links, and which peers are refused. It is called on
 	// a goroutine of its own, and if it falls behind, lines are dropped and counted. By

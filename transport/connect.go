@@ -8,8 +8,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"reflect"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 )
 
 const (
-	// handshakeTimeout bounds a dial or an accept, TLS included.
+	// handshakeTimeout bounds the greetings on a new connection, TLS included.
 	handshakeTimeout = 5 * time.Second
 	// maxStrangers bounds the accepted connections that have yet to say who they
 	// are. A new one pushes out the oldest, so that idlers cannot lock peers out.
@@ -30,9 +31,7 @@ const (
 	maxAcceptPause = 500 * time.Millisecond
 )
 
-func dialTCP(ctx context.Context, addr string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", addr)
-}
+var errNoAnswer = fmt.Errorf("no answer within %v: %w", handshakeTimeout, os.ErrDeadlineExceeded)
 
 // A handshake is a new connection on its way to a driver.
 type handshake struct {
@@ -90,13 +89,13 @@ func (n *Node) connect(d *stream.Dial) {
 		d.Fail(errors.New("its address is not known, and it has not connected"))
 		return
 	}
-	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
-	defer cancel()
-	raw, err := n.dial(ctx, addr)
+	raw, err := n.reach(addr)
 	if err != nil {
-		d.Fail(classify(ctx, err))
+		d.Fail(classify(err))
 		return
 	}
+	ctx, cancel := context.WithTimeoutCause(n.ctx, handshakeTimeout, errNoAnswer)
+	defer cancel()
 	h := n.begin(ctx, raw, func(c net.Conn) *tls.Conn {
 		cfg := n.tls.Clone()
 		cfg.ServerName = d.Peer()
@@ -104,10 +103,13 @@ func (n *Node) connect(d *stream.Dial) {
 	})
 	reply, err := h.greet(d)
 	if err != nil {
+		if ctx.Err() != nil { // which has closed the connection
+			err = context.Cause(ctx)
+		}
 		if aboutCertificate(err) {
 			n.logger.Warn("certificate refused", "peer", d.Peer(), "address", addr, "cause", err)
 		}
-		d.Fail(classify(ctx, fmt.Errorf("handshake with %s: %w", addr, err)))
+		d.Fail(classify(fmt.Errorf("handshake with %s: %w", addr, err)))
 		h.finish(nil, err)
 		return
 	}
@@ -130,7 +132,7 @@ func (h *handshake) greet(d *stream.Dial) (wire.Hello, error) {
 	return wire.ReadHello(h.conn)
 }
 
-// A dialError is a failed attempt, marked with what it means for the next.
+// A dialError is a failed attempt at a connection, marked with what it means.
 type dialError struct {
 	error
 	kind error
@@ -138,22 +140,37 @@ type dialError struct {
 
 func (e dialError) Unwrap() []error { return []error{e.error, e.kind} }
 
-// aboutCertificate reports whether either end has refused the other's certificate. The alerts
-// that say so have no exported type.
+// errCertificate marks a refusal for which package tls has no type, such as that of a client
+// without a certificate.
+var errCertificate = errors.New("the certificate was refused")
+
+// certificateAlerts are those of RFC 8446, section 6.2: bad, unsupported, revoked, expired and
+// unknown certificate, unknown authority, bad status response, and certificate required.
+var certificateAlerts = []uint64{42, 43, 44, 45, 46, 48, 113, 116}
+
+// aboutCertificate reports whether either end has refused the other's certificate.
 func aboutCertificate(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+		alert := reflect.ValueOf(op.Err) // its type is not exported
+		return alert.CanUint() && slices.Contains(certificateAlerts, alert.Uint())
+	}
 	_, ours := errors.AsType[*tls.CertificateVerificationError](err)
 	_, name := errors.AsType[x509.HostnameError](err)
-	return ours || name || strings.Contains(err.Error(), "tls: ") && strings.Contains(err.Error(), "certificate")
+	return ours || name || errors.Is(err, errCertificate)
 }
 
-func classify(ctx context.Context, err error) error {
+// fromNetwork reports whether a handshake was ended by the connection or the peer.
+func fromNetwork(err error) bool {
+	_, ok := errors.AsType[net.Error](err)
+	return ok || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+func classify(err error) error {
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return dialError{err, stream.ErrRefused}
-	case aboutCertificate(err):
+	case aboutCertificate(err), errors.Is(err, errExposed):
 		return dialError{err, ErrMismatch}
-	case ctx.Err() != nil:
-		return fmt.Errorf("no answer within %v", handshakeTimeout)
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
 		return fmt.Errorf("%w (it hung up, as it does if only one side uses TLS)", err)
 	}
@@ -222,9 +239,19 @@ func (n *Node) accept(raw *net.Conn) {
 
 // identify reads the peer's hello, and holds its name against its certificate.
 func (h *handshake) identify() (wire.Hello, error) {
-	hello, err := wire.ReadHello(h.conn)
 	t, secure := h.conn.(*tls.Conn)
-	if err != nil || !secure {
+	if !secure {
+		return wire.ReadHello(h.conn)
+	}
+	if err := t.Handshake(); err != nil {
+		// Once a cipher is agreed, all that the client has left to show is its certificate.
+		if t.ConnectionState().CipherSuite != 0 && !fromNetwork(err) {
+			err = dialError{err, errCertificate}
+		}
+		return wire.Hello{}, err
+	}
+	hello, err := wire.ReadHello(t)
+	if err != nil {
 		return hello, err
 	}
 	chains := t.ConnectionState().VerifiedChains

@@ -23,8 +23,6 @@
 // memory is filled with 0xDB, and [Node.Close] reports any [Batch] that was
 // never released.
 //
-// Plain TCP runs on gnet, which has two effects on the process. Importing it
-// closes the default pool of the ants library and leaves two goroutines running.
-// A node's first connection without TLS replaces gnet's process-wide logger with a
-// silent one.
+// Plain TCP runs on gnet. Importing that closes the default pool of the ants
+// library, and leaves two goroutines running.
 package transport

@@ -45,9 +45,11 @@ type Node struct {
 	askers  askers
 
 	listener net.Listener
-	dial     func(ctx context.Context, addr string) (net.Conn, error)
+	dial     func(ctx context.Context, addr string) (net.Conn, error) // nil for TCP
 	tls      *tls.Config
 	loops    *eventloop.Loops
+	// loopbackOnly is set unless the node has TLS, or has been told to do without.
+	loopbackOnly bool
 
 	started time.Time
 	timer   *time.Timer
@@ -72,25 +74,21 @@ func NewNode(cfg Config) (*Node, error) {
 	lc.Logger = log.logger()
 	n := &Node{
 		name: lc.Name, pool: lc.Pool, bufferSize: lc.Pool.Stats().Size, maxRecord: lc.MaxRecord,
-		linger: lc.Liveness, log: log, logger: lc.Logger, listener: cfg.Listener, dial: cfg.Dial,
+		linger: lc.Liveness, log: log, logger: lc.Logger, dial: cfg.Dial,
 		loops: eventloop.New(cfg.eventLoops(), lc.Logger), started: time.Now(), addrs: map[string]string{}, kept: map[string]bool{},
 	}
 	maps.Copy(n.addrs, cfg.Peers)
 	if n.tls, err = cfg.mutualTLS(); err != nil {
 		return nil, err
 	}
-	if n.dial == nil {
-		n.dial = dialTCP
-	}
+	n.loopbackOnly = n.tls == nil && !cfg.Insecure
 	if n.dir, err = cfg.openDir(n.name); err != nil {
 		return nil, err
 	}
 	n.replays.notes, n.replays.all, n.askers.all = make(chan note, maxNotes), map[store.Key]*replay{}, map[int]*asker{}
 	lc.Notes = n.replays.hear
-	if cfg.Listen != "" {
-		if n.listener, err = net.Listen("tcp", cfg.Listen); err != nil {
-			return nil, errors.Join(fmt.Errorf("node %q: %w", n.name, err), n.closeDir())
-		}
+	if n.listener, err = n.listen(&cfg); err != nil {
+		return nil, errors.Join(fmt.Errorf("node %q: %w", n.name, err), n.closeDir())
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.timer = time.NewTimer(time.Hour)

@@ -92,6 +92,8 @@ func newNode(cfg transport.Config, log *zap.Logger) (*transport.Node, error) {
 	// that has a deadline.
 	cfg.OpenTimeout = -1
 	cfg.ReconnectTimeout = 10 * time.Second
+	// The Collector's settings say whether there is TLS, and that lies under the transport.
+	cfg.Insecure = true
 	cfg.Logger = slog.New(zapslog.NewHandler(log.Core()))
 	return transport.NewNode(cfg)
 }

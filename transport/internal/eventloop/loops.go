@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/panjf2000/gnet/v2"
+	"github.com/panjf2000/gnet/v2/pkg/logging"
 )
 
 // readBuffer is the most that one read takes. It stays in a core's cache until
@@ -52,11 +53,7 @@ func (l *Loops) admit() (*gnet.Client, error) {
 		return nil, net.ErrClosed
 	}
 	if l.client == nil {
-		client, err := gnet.NewClient(&handler{}, gnet.WithNumEventLoop(l.count), gnet.WithReadBufferCap(readBuffer),
-			gnet.WithTCPNoDelay(gnet.TCPNoDelay), gnet.WithLogger(gnetLogger{}))
-		if err == nil {
-			err = client.Start()
-		}
+		client, err := startClient(gnet.WithNumEventLoop(l.count), gnet.WithReadBufferCap(readBuffer), gnet.WithTCPNoDelay(gnet.TCPNoDelay))
 		if err != nil {
 			return nil, fmt.Errorf("starting the event loops: %w", err)
 		}
@@ -64,6 +61,27 @@ func (l *Loops) admit() (*gnet.Client, error) {
 	}
 	l.sockets.Add(1)
 	return l.client, nil
+}
+
+// starting keeps one node from taking another's silent logger for the program's.
+var starting sync.Mutex
+
+// startClient starts a silent client. gnet makes a new client's logger the whole process's, and
+// announces the start through that, so the program's own is put back only afterwards.
+func startClient(options ...gnet.Option) (*gnet.Client, error) {
+	starting.Lock()
+	defer starting.Unlock()
+	logger, flusher := logging.GetDefaultLogger(), logging.GetDefaultFlusher()
+	defer func() {
+		if logging.GetDefaultLogger() == (gnetLogger{}) { // or else the program has just set another
+			logging.SetDefaultLoggerAndFlusher(logger, flusher)
+		}
+	}()
+	client, err := gnet.NewClient(&handler{}, append(options, gnet.WithLogger(gnetLogger{}))...)
+	if err != nil {
+		return nil, err
+	}
+	return client, client.Start()
 }
 
 // whileRunning calls f unless the loops have stopped.
@@ -117,7 +135,7 @@ func (*handler) OnClose(c gnet.Conn, err error) gnet.Action {
 	return gnet.None
 }
 
-// gnetLogger silences gnet, whose logger is process-wide and by default writes to
+// gnetLogger silences our loops, since gnet's own logger writes to
 // standard output. Every error that matters also reaches OnClose.
 type gnetLogger struct{}
 

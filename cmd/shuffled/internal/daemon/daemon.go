@@ -35,6 +35,7 @@ func settings(cfg *config.Config, name string, id *certs.Identity, log *slog.Log
 	return transport.Config{
 		Name: name, Peers: peersOf(cfg, name), Memory: int64(cfg.Memory), MaxRecord: protocol.MaxMessage, Logger: log,
 		TLS: id.TLS(log), Checksums: id == nil,
+		Insecure:    true, // the config's own check refuses plain addresses beyond loopback, at each reload too
 		OpenTimeout: cfg.StartWait + openSlack, ReconnectTimeout: cfg.ReconnectWait,
 	}
 }
