@@ -30,9 +30,10 @@ func through(hook faultfs.FS) func(*transport.Config) {
 	return func(c *transport.Config) { c.SetFiles(hook) }
 }
 
+// filesIn leaves out the nodes' locks.
 func filesIn(dir string) (paths []string) {
 	_ = filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
-		if err == nil && !e.IsDir() {
+		if err == nil && !e.IsDir() && filepath.Ext(path) != ".lock" {
 			paths = append(paths, path)
 		}
 		return nil

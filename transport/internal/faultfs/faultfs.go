@@ -3,7 +3,6 @@
 package faultfs
 
 import (
-	"io"
 	"io/fs"
 
 	"github.com/shuffled/shuffled/transport/internal/store"
@@ -30,11 +29,6 @@ func (f FS) MkdirAll(path string) error {
 	return f.try("mkdir", path, func() error { return store.OS.MkdirAll(path) })
 }
 
-// Mkdir implements [store.FS].
-func (f FS) Mkdir(path string) error {
-	return f.try("mkdir", path, func() error { return store.OS.Mkdir(path) })
-}
-
 // Rename implements [store.FS].
 func (f FS) Rename(from, to string) error {
 	return f.try("rename", from, func() error { return store.OS.Rename(from, to) })
@@ -50,9 +44,12 @@ func (f FS) ReadDir(path string) ([]fs.DirEntry, error) {
 	return get(f, "readdir", path, store.OS.ReadDir)
 }
 
-// Lock implements [store.FS].
-func (f FS) Lock(path string, wait bool) (io.Closer, error) {
-	return get(f, "lock", path, func(path string) (io.Closer, error) { return store.OS.Lock(path, wait) })
+// LockFile implements [store.FS].
+func (f FS) LockFile(path string) (store.Lock, error) { return get(f, "lock", path, store.OS.LockFile) }
+
+// LockFolder implements [store.FS].
+func (f FS) LockFolder(path string) (store.Lock, error) {
+	return get(f, "lock", path, store.OS.LockFolder)
 }
 
 // Create implements [store.FS].

@@ -14,7 +14,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -39,22 +39,21 @@ func failed(err error) error {
 
 const (
 	prefix     = "shuffled-"
-	workSuffix = ".work"
 	keptSuffix = ".kept"
 	maxSegment = 64 << 20
 )
 
 // A Dir is one node's use of a folder, which others may share. All that is not finished lies
-// in a work folder of its own, which it holds a lock on. Its methods are safe for concurrent use.
+// in a work folder of its own. Its methods are safe for concurrent use.
 type Dir struct {
-	fs         FS
-	root, work string
-	node       string
-	limit      int64
-	lock       io.Closer
-	used       atomic.Int64
-	serial     atomic.Int64
-	logs       sync.WaitGroup
+	fs     FS
+	root   string
+	work   *workFolder
+	node   string
+	limit  int64
+	used   atomic.Int64
+	serial atomic.Int64
+	logs   sync.WaitGroup
 
 	mu     sync.Mutex
 	closed bool
@@ -70,10 +69,11 @@ func Open(fsys FS, root, node string, limit int64) (*Dir, error) {
 		return nil, failed(err)
 	}
 	d := &Dir{
-		fs: fsys, root: root, work: filepath.Join(root, prefix+strings.ToLower(rand.Text())+workSuffix),
+		fs: fsys, root: root, work: newWorkFolder(fsys, root),
 		node: node, limit: limit, kept: map[string]*kept{}, lost: map[string]string{},
 	}
 	if err := d.start(); err != nil {
+		_ = d.work.remove() // as far as it was made
 		return nil, failed(err)
 	}
 	return d, nil
@@ -83,51 +83,33 @@ func (d *Dir) start() error {
 	if err := d.fs.MkdirAll(d.root); err != nil {
 		return err
 	}
-	// Nodes start one at a time, or one could sweep a work folder that is yet to be locked.
-	turn, err := d.fs.Lock(d.root, true)
-	if err != nil {
-		return err
-	}
-	defer turn.Close()
 	entries, err := d.fs.ReadDir(d.root)
 	if err != nil {
 		return err
 	}
 	for _, e := range entries {
-		switch name := e.Name(); {
-		case !e.IsDir():
-		case strings.HasPrefix(name, prefix) && strings.HasSuffix(name, workSuffix):
-			d.sweep(filepath.Join(d.root, name))
-		case d.owns(name):
-			d.adopt(name)
+		switch work := workName.FindStringSubmatch(e.Name()); {
+		case work != nil:
+			d.noteLost(sweep(d.fs, filepath.Join(d.root, work[1])))
+		case e.IsDir() && d.owns(e.Name()):
+			d.adopt(e.Name())
 		}
 	}
-	if err := d.fs.Mkdir(d.work); err != nil {
-		return err
-	}
-	d.lock, err = d.fs.Lock(d.work, true)
-	return err
+	return d.work.ensure()
 }
 
-// sweep removes a work folder unless it is in use. One that cannot be is another user's.
-func (d *Dir) sweep(work string) {
-	lock, _ := d.fs.Lock(work, false)
-	if lock == nil {
-		return
-	}
-	defer lock.Close()
-	entries, _ := d.fs.ReadDir(work)
-	for _, e := range entries {
+// noteLost notes which of the node's outputs were in a work folder that has been swept.
+func (d *Dir) noteLost(swept []fs.DirEntry) {
+	for _, e := range swept {
 		if _, name, _ := strings.Cut(e.Name(), "."); d.owns(name) {
 			d.lose(name, "its process ended before it was finished")
 		}
 	}
-	_ = d.fs.RemoveAll(work)
 }
 
 // scratch returns a new path in the work folder.
 func (d *Dir) scratch(name string) string {
-	return filepath.Join(d.work, fmt.Sprint(d.serial.Add(1), ".", name))
+	return filepath.Join(d.work.path, fmt.Sprint(d.serial.Add(1), ".", name))
 }
 
 // Used returns the bytes in the node's files, and those that are about to be.
@@ -168,5 +150,5 @@ func (d *Dir) Close() error {
 	d.closed = true
 	d.mu.Unlock()
 	d.logs.Wait()
-	return failed(errors.Join(d.fs.RemoveAll(d.work), d.lock.Close()))
+	return failed(d.work.remove())
 }

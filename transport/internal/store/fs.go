@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -10,16 +11,25 @@ import (
 // Its errors name their paths.
 type FS interface {
 	MkdirAll(path string) error
-	Mkdir(path string) error
 	Create(path string) (File, error) // that does not exist yet
 	Open(path string) (File, error)   // a file or a folder
 	ReadDir(path string) ([]fs.DirEntry, error)
 	Rename(from, to string) error
 	RemoveAll(path string) error
-	// Lock takes a folder until the result is closed or the process ends. Without wait it
-	// returns nil if another has it.
-	Lock(path string, wait bool) (io.Closer, error)
+	// LockFile takes a file, which it creates if need be, and LockFolder takes a folder. Both
+	// fail if another has it.
+	LockFile(path string) (Lock, error)
+	LockFolder(path string) (Lock, error)
 }
+
+// A Lock is held until it is closed, or the process ends.
+type Lock interface {
+	io.Closer
+	// Current reports whether its path still leads to what was locked.
+	Current() bool
+}
+
+var errLocked = errors.New("another process has locked it")
 
 // A File is an open file of an [FS].
 type File interface {
@@ -35,7 +45,6 @@ var OS FS = system{}
 type system struct{}
 
 func (system) MkdirAll(path string) error                 { return os.MkdirAll(path, 0o700) }
-func (system) Mkdir(path string) error                    { return os.Mkdir(path, 0o700) }
 func (system) Open(path string) (File, error)             { return os.Open(path) }
 func (system) ReadDir(path string) ([]fs.DirEntry, error) { return os.ReadDir(path) }
 func (system) Rename(from, to string) error               { return os.Rename(from, to) }

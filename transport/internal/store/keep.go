@@ -162,7 +162,7 @@ func (l *Log) Publish() {
 // discard removes a log's folder. One that is kept first leaves its name, so that a crash
 // cannot leave half of it there.
 func (d *Dir) discard(path string) error {
-	if filepath.Dir(path) == d.root {
+	if filepath.Dir(path) == d.root && d.work.ensure() == nil {
 		if moved := d.scratch("released"); d.fs.Rename(path, moved) == nil {
 			path = moved
 		}

@@ -4,10 +4,11 @@ package store
 
 import (
 	"errors"
-	"io"
 	"os"
 )
 
-func (system) Lock(path string, _ bool) (io.Closer, error) {
+func (system) LockFile(path string) (Lock, error) {
 	return nil, &os.PathError{Op: "flock", Path: path, Err: errors.ErrUnsupported}
 }
+
+func (s system) LockFolder(path string) (Lock, error) { return s.LockFile(path) }

@@ -81,12 +81,13 @@ func (l *Log) Stride() int64 {
 	return maxSegment
 }
 
+// makeFolder comes before each new file, since a cleaner may have removed folders that were empty.
 func (l *Log) makeFolder() error {
-	if l.made {
-		return nil
-	}
 	l.made = true
-	return l.dir.fs.Mkdir(l.path)
+	if err := l.dir.work.ensure(); err != nil {
+		return err
+	}
+	return l.dir.fs.MkdirAll(l.path)
 }
 
 // Append writes a region that has been reserved. Its parts are in order of channel.
@@ -129,7 +130,8 @@ func (l *Log) lastSegment() (s *segment, f File, err error) {
 		return s, f, nil
 	case f != nil:
 		err = f.Close()
-	default:
+	}
+	if err == nil {
 		err = l.makeFolder()
 	}
 	if err == nil {

@@ -190,7 +190,8 @@ func TestASegmentGoesWhenEveryChannelHasPassedIt(t *testing.T) {
 
 func TestOpenSweepsOnlyWhatNobodyHolds(t *testing.T) {
 	root := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(root, "notes.work"), nil, 0o600))
+	notes := filepath.Join(root, "shuffled-notes.work.lock")
+	check(t, os.WriteFile(notes, nil, 0o600))
 	first := open(t, root, 0)
 	l, err := first.Keep(Manifest{Key: key, Channels: make([]Channel, 3)})
 	check(t, err)
@@ -202,14 +203,15 @@ func TestOpenSweepsOnlyWhatNobodyHolds(t *testing.T) {
 	_, err = os.Stat(l.file(0))
 	check(t, err)
 
-	first.lock.Close() // as the end of its process would
+	release(&first.work.file) // as the end of its process would
+	release(&first.work.folder)
 	if _, _, err := open(t, root, 0).Replay(key); !errors.Is(err, ErrNotKept) {
 		t.Error(err)
 	}
-	if _, err := os.Stat(first.work); err == nil {
-		t.Error("the work folder is still there")
+	if left, _ := filepath.Glob(first.work.path + "*"); len(left) > 0 {
+		t.Errorf("%q are still there", left)
 	}
-	_, err = os.Stat(filepath.Join(root, "notes.work"))
+	_, err = os.Stat(notes)
 	check(t, err)
 }
 
