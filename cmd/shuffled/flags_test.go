@@ -1,13 +1,18 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/spf13/pflag"
+
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 )
 
 // documentedFlags lists the flags that scripts may depend on. Add to it, and never remove.
 var documentedFlags = map[string]string{
-	"run":    "-j --workers --nodes --route --format --delimiter --no-header --skip-rows --key --hash --key-groups --table --key-type --out-dir --force --ack --prefetch --retries --keep-order --rejects -q --quiet --memory --compress --timeout --retry-delay --max-rejects --ok-exit -o --output --resume --quoting --map --sort --sort-by --spill",
+	"run":    "-j --workers --nodes --route --format --delimiter --no-header --skip-rows --key --hash --key-groups --table --key-type --out-dir --force --ack --batch --prefetch --retries --keep-order --rejects -q --quiet --memory --compress --timeout --retry-delay --max-rejects --ok-exit -o --output --resume --quoting --map --sort --sort-by --spill",
 	"send":   "--spill --spill-limit --delimiter --format --job --keep-order --no-header -q --quiet --rejects --sender --skip-rows --max-rejects -o --output --resume --quoting --map",
 	"serve":  " --log-level --node",
 	"drain":  "",
@@ -17,6 +22,22 @@ var documentedFlags = map[string]string{
 	"jobs":   " --json --timeout",
 	"where":  "--hash --key-groups --key-type --table -j --workers --columns",
 	"plan":   "--from --hash --json --key-groups --save --table --to",
+}
+
+func TestAdviceUnderSendNamesOnlyItsOwnFlags(t *testing.T) {
+	send := newSendCommand()
+	newRunCommand().Flags().VisitAll(func(f *pflag.Flag) {
+		advice := "give --" + f.Name
+		kept := config.InSettings(advice) == advice
+		// The layout of run has no counterpart, and no advice that send prints names it.
+		if want := send.Flag(f.Name) != nil; kept != want && !slices.Contains([]string{"workers", "nodes", "memory"}, f.Name) {
+			t.Errorf("send would say %q", config.InSettings(advice))
+		}
+	})
+	sameAs := `--resume needs ack: line, and the exchange's dir is not "a \" --timeout"`
+	if got := config.InSettings(`--resume needs --ack line, and --out-dir is not "a \" --timeout"`); got != sameAs {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestDocumentedFlagsStay(t *testing.T) {

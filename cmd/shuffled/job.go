@@ -75,6 +75,9 @@ func runJob(cmd *cobra.Command, f outputFlags, o sender.Options, run func(contex
 
 	o.Output, o.Resume, o.Stderr, o.Suspender = f.path, f.resume, stdio.Writer(cmd.ErrOrStderr()), suspendable(ctx)
 	c := console.New(o.Stderr, cmd.CommandPath(), f.quiet)
+	if o.Exchange.Name != "" { // so it is from a config
+		c.Reword = config.InSettings
+	}
 	o.Stdout, o.Console = c.Share(stdio.Writer(cmd.OutOrStdout())), c
 	counts, err := run(ctx, o)
 	summary, status := &counts, exitStatus(0)

@@ -64,8 +64,12 @@ func TestAChildsLateOutputArrivesOrFailsTheJob(t *testing.T) {
 		late := runIn(t, "", "-j 1 "+flags, `all=$(cat); (sleep 2.5; echo "$all") &`).feed("a\n")
 		defer func() { sameText(t, late.exits(0).stdout.String(), "a\n") }()
 	}
-	sameText(t, runIn(t, "", "-j 1 --ack line", "sleep 600 & cat").feed("a\n").exits(0, "were killed").stdout.String(), "a\n")
-	never.exits(1, "output may be missing")
+	saving := runIn(t, dir, "-j 1", "cat; (sleep 2.5; echo saved) >file &").feed("a\n")
+	stuck := runIn(t, "", "-j 1 --ack line", "sleep 600 >/dev/null & cat").feed("a\n")
+	saving.exits(0)
+	sameText(t, fileText(t, dir, "file"), "saved\n")
+	stuck.exits(1, "The child was killed")
+	never.exits(1, "The child was killed")
 	wantFiles(t, filepath.Join(dir, "parts"))
 }
 
@@ -132,7 +136,7 @@ func TestOKExitAndTheWorkersEnvironment(t *testing.T) {
 		w.put("status", "1")
 		sameText(t, w.start(args).feed("a\nb\n").exits(0).stdout.String(), want)
 		w.put("status", "2")
-		w.start("").feed("a\nb\n").exits(1, "exit status 2, which --ok-exit does not list")
+		w.start("").feed("a\nb\n").exits(1, "exit status 2, which ", "ok-exit does not list")
 	})
 }
 

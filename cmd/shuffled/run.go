@@ -86,6 +86,7 @@ func (f *runFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&e.Dir, "out-dir", "", "write each worker's output to `DIR`/part-00000 and so on")
 	flags.BoolVar(&e.Force, "force", false, "replace earlier parts in --out-dir")
 	flags.StringVar(&e.Ack, "ack", "", "with `line`, the worker answers each record with exactly one line")
+	flags.IntVar(&e.Batch, "batch", 0, "let a worker read `N` records before it answers any")
 	flags.IntVar(&e.Prefetch, "prefetch", 0, "give a worker at most `N` unanswered records (default: follows its rate)")
 	flags.IntVar(&f.retries, "retries", config.DefaultRetries, "redeliver a record `N` times after it crashes a worker")
 	flags.DurationVar(&e.RetryDelay, "retry-delay", 0, "wait `D`, such as 2s, before a record's first retry, and twice as long before each further one")
@@ -107,7 +108,7 @@ func (f *runFlags) add(cmd *cobra.Command) {
 // settle checks the flags and fills in their defaults. It returns the files.
 func (f *runFlags) settle(cmd *cobra.Command, args []string) ([]string, error) {
 	e, l := &f.exchange, &f.layout
-	if err := requirePositive(cmd, "workers", "nodes", "key-groups", "prefetch"); err != nil {
+	if err := requirePositive(cmd, "workers", "nodes", "key-groups", "batch", "prefetch"); err != nil {
 		return nil, err
 	}
 	for _, name := range []string{"key", "sort-by", "spill", "out-dir", "rejects", "table"} {

@@ -249,12 +249,6 @@ func TestRunIsInterruptedWhileItOpensAFIFO(t *testing.T) {
 	c.exits(130, "interrupted")
 }
 
-func TestRunOutlastsAChildThatHoldsAWorkersStandardError(t *testing.T) {
-	t.Parallel()
-	c := runIn(t, "", "-j 1", "sleep 600 >/dev/null & cat").feed("a\n").exits(0, "were killed")
-	sameText(t, c.stdout.String(), "a\n")
-}
-
 func TestQuietVersionAndCompletion(t *testing.T) {
 	t.Parallel()
 	sameText(t, runIn(t, "", "--quiet", "").feed("a\n").exits(0).stderr.String(), "")

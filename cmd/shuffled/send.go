@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -98,7 +99,7 @@ func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange str
 	override(cmd, "spill-limit", &e.SpillLimit, f.own.SpillLimit)
 	override(cmd, "rejects", &e.Rejects, f.own.Rejects)
 	if err := cmp.Or(f.output.settle(cmd, &e), e.Validate()); err != nil {
-		return sender.Options{}, err
+		return sender.Options{}, errors.New(config.InSettings(err.Error()))
 	}
 	o := sender.Options{Exchange: &e, Job: f.job, StartWait: cfg.StartWait}
 	if o.Sender, o.Senders, err = parseSender(f.sender); err != nil {

@@ -43,9 +43,11 @@ exchanges: {e: {exec: [echo, "$HOME; id"], workers: {a: 1}}, far: {route: key, w
 
 	own := strings.Replace(fileText(t, s.dir, "nodes.yaml"), "start-wait: 2s", "", 1) // from here on, nothing is to time out
 	putFile(t, s.dir, "nodes.yaml", strings.Replace(own, "[echo,", "[touch,", 1))
+	s.send("e").feed("").exits(2, `exec is ["echo" "$HOME; id"] here, and ["touch" "$HOME; id"] at the sender`)
+	putFile(t, s.dir, "nodes.yaml", own)
 	sameText(t, s.send("e").feed("").exits(0).stdout.String(), "$HOME; id\n")
 	putFile(t, s.dir, "nodes.yaml", strings.Replace(own, "{a: 1}}, far", "{a: 2}}, other", 1))
-	s.send("e").feed("").exits(2, "workers=1", "workers=2")
+	s.send("e").feed("").exits(2, "workers is [a:1] here, and [a:2] at the sender")
 	s.send("other").feed("").exits(2, `"other"`)
 
 	for line := range strings.Lines(a.stderr.String()) {

@@ -19,7 +19,7 @@ func TestAnUnfitNodeIsLeftOutUntilItIsMended(t *testing.T) {
 		nodes, settings, node, says string
 		before, after               string // the exchanges of the jobs that begin before and after it comes up
 	}{
-		"another config": {"a b", own + strings.ReplaceAll(twoWays, "b: 1", "b: 2"), "b", "workers=3", "acked plain", "acked plain"},
+		"another config": {"a b", own + strings.ReplaceAll(twoWays, "b: 1", "b: 2"), "b", "workers is [a:1 b:2] here", "acked plain", "acked plain"},
 		"no TLS":         {"a b", twoWays, "b", "TLS", "acked", "plain"},
 		"another name":   {"a x=b", own, "x", "not b", "plain", "acked"},
 		"another CA":     {"a b", other + twoWays, "b", "unknown authority", "plain", "acked"},
@@ -81,7 +81,7 @@ func TestASenderThatTakesARunningJobsNameIsNotLetOntoAnotherNode(t *testing.T) {
 	first := newTrickle(f.send("acked --job j"), "%d").flows()
 	f.send("acked --job j").feed("stray\n").exits(2, "already has sender")
 	f.configure("nodes.yaml", "a b", strings.ReplaceAll(twoWays, "b: 1", "b: 2"))
-	f.send("acked --job j").feed("stray\n").exits(2, "is running with")
+	f.send("acked --job j").feed("stray\n").exits(2, "is running under another config")
 	first.finish()
 }
 

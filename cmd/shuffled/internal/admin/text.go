@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 )
 
 // Printable returns s with Go escapes in place of whatever a terminal or a
@@ -38,7 +40,9 @@ func shorten(s string, limit int) string {
 func tidy(s string, limit int) string { return shorten(Printable(s[:min(len(s), limit+1)]), limit) }
 
 // reasonOf returns an error as one line.
-func reasonOf(err error) string { return tidy(strings.ReplaceAll(err.Error(), "\n", "; "), maxReason) }
+func reasonOf(err error) string {
+	return tidy(strings.ReplaceAll(config.InSettings(err.Error()), "\n", "; "), maxReason)
+}
 
 func span(seconds float64) string {
 	d := time.Duration(seconds * float64(time.Second))

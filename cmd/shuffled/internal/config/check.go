@@ -154,6 +154,8 @@ func (c *Config) checkExchange(e *Exchange) error {
 	switch {
 	case e.Prefetch == 0 && c.file.Has(path+".prefetch"):
 		return c.Errorf(path+".prefetch", "must be at least 1")
+	case e.Batch == 0 && c.file.Has(path+".batch"):
+		return c.Errorf(path+".batch", "must be at least 1")
 	case e.KeyGroups == 0 && c.file.Has(path+".key-groups"):
 		return c.Errorf(path+".key-groups", "must be at least 1")
 	case len(e.Exec) == 0 && c.file.Has(path+".exec"):

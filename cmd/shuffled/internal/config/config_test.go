@@ -137,6 +137,7 @@ func TestFaultsGiveLineAndCause(t *testing.T) {
 		exchange("keep_order: true"):                     `did you mean "keep-order"?`,
 		exchange("keep-order: true"):                     "c.yaml:6: exchanges.e.keep-order: keep-order needs ack line",
 		exchange("force: true"):                          "force replaces the parts in dir",
+		exchange("batch: 0"):                             "must be at least 1",
 		exchange("prefetch: 0"):                          "must be at least 1",
 		exchange("exec: []"):                             "the list is empty",
 		exchange("exec: cat"):                            "expected a list",
@@ -182,6 +183,8 @@ func TestValidateSpeaksOfFlags(t *testing.T) {
 	for want, e := range map[string]Exchange{
 		"--key is for --route key":        {Key: "id", Route: RouteLoad},
 		"--hash is for --route key":       {Hash: "flink"},
+		"--batch needs --ack line":        {Batch: 2, Exec: cat},
+		"its --batch of 8":                {Batch: 8, Prefetch: 4, Ack: AckLine, Exec: cat},
 		"--prefetch needs --ack line":     {Prefetch: 1, Exec: cat},
 		"--retries needs --ack line":      {Retries: new(0), Exec: cat},
 		"--retries cannot be negative":    {Retries: new(-1)},

@@ -34,6 +34,9 @@ const DefaultRetries = 2
 // MaxWorkers bounds the workers of one exchange, so that a slip of the finger starts no fork bomb.
 const MaxWorkers = 4096
 
+// MaxBatch bounds the records that a worker may read before it answers any.
+const MaxBatch = 1 << 16
+
 // An Exchange holds the settings of a job, from a config file or from the
 // flags of shuffled run. A zero field was not given.
 type Exchange struct {
@@ -58,6 +61,7 @@ type Exchange struct {
 
 	Exec      []string `yaml:"exec"`
 	Ack       string   `yaml:"ack"`
+	Batch     int      `yaml:"batch"`
 	Prefetch  int      `yaml:"prefetch"` // 0 follows the worker's rate
 	KeepOrder bool     `yaml:"keep-order"`
 	Retries   *int     `yaml:"retries"` // see MaxRetries
@@ -125,7 +129,7 @@ func (e *Exchange) checkValues() error {
 	for _, s := range []struct {
 		name  string
 		value int
-	}{{"skip-rows", e.SkipRows}, {"key-groups", e.KeyGroups}, {"prefetch", e.Prefetch}, {"retries", e.MaxRetries()}} {
+	}{{"skip-rows", e.SkipRows}, {"key-groups", e.KeyGroups}, {"batch", e.Batch}, {"prefetch", e.Prefetch}, {"retries", e.MaxRetries()}} {
 		if s.value < 0 {
 			return blame(s.name, "--%s cannot be negative", s.name)
 		}
@@ -177,13 +181,17 @@ func (e *Exchange) checkKey() error {
 }
 
 func (e *Exchange) checkAck() error {
-	name, found := firstGiven(given{"prefetch", e.Prefetch != 0}, given{"keep-order", e.KeepOrder}, given{"retries", e.Retries != nil},
-		given{"timeout", e.Timeout != 0 && !e.Standing}, given{"retry-delay", e.RetryDelay != 0})
+	name, found := firstGiven(given{"batch", e.Batch != 0}, given{"prefetch", e.Prefetch != 0}, given{"keep-order", e.KeepOrder},
+		given{"retries", e.Retries != nil}, given{"timeout", e.Timeout != 0 && !e.Standing}, given{"retry-delay", e.RetryDelay != 0})
 	switch {
 	case e.Ack == "" && found:
 		return blame(name, "--%s needs --ack line, which tells when a record is done", name)
 	case e.Ack != "" && len(e.Exec) == 0:
 		return blame("ack", "--ack line needs a command to answer the records")
+	case e.Batch > MaxBatch:
+		return blame("batch", "--batch %d is too large: the limit is %d", e.Batch, MaxBatch)
+	case e.Prefetch > 0 && e.Prefetch < e.Batch:
+		return blame("prefetch", "--prefetch %d would never let a worker have its --batch of %d", e.Prefetch, e.Batch)
 	case e.MaxRetries() > 0 && !e.ByLoad():
 		return blame("retries", "--retries is for --route load or load-rescale: on route %s no other worker takes a record over", e.Route)
 	case e.KeepOrder && e.Route == RouteBroadcast:

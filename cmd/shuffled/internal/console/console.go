@@ -21,6 +21,9 @@ const refresh = 200 * time.Millisecond
 // A Console keeps the lines of one job whole, and clear of its progress bar. Its
 // methods are safe for concurrent use.
 type Console struct {
+	// Reword changes the console's own messages, and not those of workers. Set it before any.
+	Reword func(string) string
+
 	command string
 	quiet   bool
 	began   time.Time
@@ -36,7 +39,7 @@ type Console struct {
 // New returns a console whose own messages start with the command's name. If it
 // is quiet, it shows neither progress nor summary.
 func New(w io.Writer, command string, quiet bool) *Console {
-	return &Console{w: w, command: command, quiet: quiet, began: time.Now(), stop: make(chan struct{})}
+	return &Console{Reword: func(text string) string { return text }, w: w, command: command, quiet: quiet, began: time.Now(), stop: make(chan struct{})}
 }
 
 func isTerminal(w io.Writer) bool {
@@ -45,7 +48,7 @@ func isTerminal(w io.Writer) bool {
 }
 
 // Warn implements sender.Console.
-func (c *Console) Warn(text string) { c.printf("%s: %s\n", c.command, text) }
+func (c *Console) Warn(text string) { c.printf("%s: %s\n", c.command, c.Reword(text)) }
 
 // Stderr implements sender.Console.
 func (c *Console) Stderr(subtask int, line []byte) { c.printf("[worker %d] %s\n", subtask, line) }
@@ -147,7 +150,7 @@ func (c *Console) Close(counts *sender.Counts, err error) {
 		fmt.Fprintln(c.w, c.render(err == nil))
 	}
 	if err != nil {
-		fmt.Fprintf(c.w, "%s: %v\n", c.command, err)
+		fmt.Fprintf(c.w, "%s: %s\n", c.command, c.Reword(err.Error()))
 	}
 	if counts != nil && !c.quiet {
 		if counts.Skew != "" {

@@ -88,7 +88,7 @@ func worstOfWorker(e *config.Exchange) yamlfile.Size {
 		size += 2 * protocol.MaxMessage // records larger than its share, from two runs
 	}
 	if e.Ack != "" {
-		size += worker.MaxUnanswered + protocol.MaxMessage // what it has yet to answer
+		size += worker.MaxUnanswered + yamlfile.Size(max(e.Batch, 1))*protocol.MaxMessage // what it has yet to answer
 	}
 	return size
 }

@@ -112,6 +112,7 @@ func (s *Set) start(ctx context.Context, name string, file *os.File) (p *process
 	s.alive.Go(func() {
 		<-ctx.Done()
 		p.stop()
+		p.group.Release()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.running, p)

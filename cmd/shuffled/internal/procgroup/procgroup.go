@@ -1,7 +1,17 @@
-// Package procgroup starts a command so that its children can be signalled with it,
-// and so that, on Linux, it dies with this process. Waiting for it is left to the caller.
+// Package procgroup starts a command so that all that it starts in turn can be ended
+// with it, and ends with this process even if that is killed.
+//
+// A command's processes are known by their process group. On Linux they are also known
+// by a mark in their environment and by their parents, so that those which leave the
+// group are found too. Pipes and exit statuses mean nothing here.
 package procgroup
 
-// A Group is a process and its children, known by that process's ID. Signalling a
-// group that has no member left does nothing.
-type Group int
+// A Group is a command and its descendants. Any goroutine may call its methods, and
+// signalling a group that has no member left does nothing. It must be released.
+type Group struct {
+	id   int    // of the command's process, and of its process group
+	mark string // its family, owner and number, with colons between
+}
+
+// PID returns the ID of the command's own process.
+func (g Group) PID() int { return g.id }

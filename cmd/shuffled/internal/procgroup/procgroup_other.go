@@ -9,9 +9,11 @@ import (
 
 var errNotUnix = errors.New("commands need the pipes and process groups of Unix")
 
-func Start(*exec.Cmd) (Group, error)        { return 0, errNotUnix }
-func StartSession(*exec.Cmd) (Group, error) { return 0, errNotUnix }
+func Start(*exec.Cmd, string) (Group, error) { return Group{}, errNotUnix }
+func StartSession(*exec.Cmd) (Group, error)  { return Group{}, errNotUnix }
+func KillStrays(string)                      {}
 
 func (Group) Terminate()   {}
 func (Group) Kill()        {}
 func (Group) Suspend(bool) {}
+func (Group) Release()     {}

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/shuffled/shuffled/transport"
 )
 
 var errTooFew = errors.New("it printed fewer lines than it was given records; --ack line needs exactly one for each")
+
+const headerAdvice = "the header needs a line in answer too, which a csv.DictReader does not print by itself"
 
 // An acker is a worker whose process answers each record. Its own fields belong
 // to the feeder, which is the goroutine of run.
@@ -22,7 +23,7 @@ type acker struct {
 	fresh          []entry
 	arena, scratch []byte
 	delivered      uint64               // records from the input so far
-	exhausted      map[int]bool         // producers that have no more records for now
+	saidLast       map[int]bool         // producers that have; false once a record has followed, as one that was moved
 	held           []transport.Endpoint // producers that are paused, since their records were given back
 	ended          bool                 // the input has
 	warnAfter      time.Duration
@@ -34,10 +35,9 @@ type acker struct {
 // An attempt is one process of an acker. It belongs to the feeder.
 type attempt struct {
 	*process
-	quota   int    // how many more records it may be given
-	rest    []byte // of the header, or of a record that the pipe took only part of
-	wroteAt time.Time
-	quit    bool // it exited before its input was closed
+	quota int    // how many more records it may be given
+	rest  []byte // of the header, or of a record that the pipe took only part of
+	quit  bool   // it exited before its input was closed
 
 	lookedAt time.Time
 	behind   bool      // at the last look, it had not read its oldest record
@@ -47,8 +47,8 @@ type attempt struct {
 }
 
 func newAcker(w *Worker) *acker {
-	a := &acker{Worker: w, scratch: make([]byte, 0, pipeSize), exhausted: map[int]bool{}, warnAfter: firstWarning, timer: time.NewTimer(0)}
-	a.answered, a.prefetch = make(chan struct{}, 1), newPrefetch(w.cfg.Prefetch)
+	a := &acker{Worker: w, scratch: make([]byte, 0, pipeSize), saidLast: map[int]bool{}, warnAfter: firstWarning, timer: time.NewTimer(0)}
+	a.answered, a.prefetch = make(chan struct{}, 1), newPrefetch(w.cfg.Prefetch, w.cfg.Batch, w.cfg.Timeout)
 	return a
 }
 
@@ -59,10 +59,12 @@ func (a *acker) run(ctx context.Context) error {
 		t, unread, err := a.try(ctx)
 		switch {
 		case err != nil:
+		case t.status == nil && a.given == 1 && len(a.cfg.Header) > 0:
+			err = fmt.Errorf("%w, and one was missing when it exited: %s", errTooFew, headerAdvice)
 		case t.status == nil && a.given > 0:
 			err = fmt.Errorf("%w, and %d had none when it exited", errTooFew, a.given)
 		case t.status == nil:
-			a.succeeded()
+			a.unexplained, a.falseStarts = nil, 0
 		default:
 			err = a.survive(t, unread)
 		}
@@ -73,7 +75,7 @@ func (a *acker) run(ctx context.Context) error {
 		case err != nil:
 			return err
 		case len(a.queue) == 0:
-			return a.falseStart
+			return a.unexplained
 		case t.quit && t.status == nil:
 			return errTooFew
 		}
@@ -86,15 +88,14 @@ func (a *acker) run(ctx context.Context) error {
 func (a *acker) try(ctx context.Context) (t *attempt, unread int, err error) {
 	alive, stop := context.WithCancel(ctx)
 	defer stop()
-	t = &attempt{quota: math.MaxInt, rest: a.cfg.Header, behind: true}
-	if len(a.queue) > 0 && a.queue[0].suspect {
-		t.quota = min(a.batch, len(a.queue))
-	}
-	a.given, a.headerDue, a.productive, a.heardAt = 0, len(a.cfg.Header) > 0, false, time.Now()
-	if t.process, err = a.start(alive, a.readAnswers, a.owes); err != nil {
+	t = &attempt{quota: a.quota(), rest: a.cfg.Header, behind: true}
+	a.given, a.headerDue, a.productive, a.open, a.heardAt = 0, len(a.cfg.Header) > 0, false, true, time.Now()
+	t.process, err = a.start(alive, a.readAnswers)
+	if err != nil {
 		return nil, 0, err
 	}
-	if err = a.feed(ctx, t); err == nil {
+	err = a.feed(ctx, t)
+	if err == nil {
 		t.quit = t.gone()
 		err = a.awaitEnd(t)
 	}
@@ -116,7 +117,14 @@ func (a *acker) try(ctx context.Context) (t *attempt, unread int, err error) {
 
 // awaitEnd closes a process's input, and watches it until it has ended.
 func (a *acker) awaitEnd(t *attempt) error {
-	t.closeInput()
+	a.mu.Lock()
+	if a.awaitsBatch() {
+		a.heardAt = time.Now()
+	}
+	a.open = false
+	a.meter.Owes(a.owed())
+	a.mu.Unlock()
+	t.stdin.Close()
 	a.meter.Wait()
 	defer a.meter.Resume()
 	for closedAt := time.Now(); ; {

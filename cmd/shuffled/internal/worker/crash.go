@@ -17,28 +17,25 @@ const forever time.Duration = math.MaxInt64
 
 // crashes is what an acker remembers of the processes that have failed.
 //
-// The oldest unanswered record is the likely cause of a crash, but not a sure one:
-// a process that buffers takes earlier answers down with it. So a record is rejected
-// only when it has crashed a process that had read no other, and it has its last try
-// alone. When crashes go on, the records that were with the process are suspects. They
-// go to short-lived processes in batches that start at one and double, until one is
-// singled out or all are answered.
+// The oldest unanswered record is charged with a crash. It is the likely cause, but not a
+// sure one: a process that batches or buffers takes earlier answers down with it. So all
+// that the process had read are suspects, and a record is rejected only when it has crashed
+// a process that had read no other. If the suspects crash a second process, they are
+// searched by halves, each in a process of its own. So one record among n causes at most
+// Retries + 2 + log₂ n crashes.
 type crashes struct {
-	crashed     bool // the last process did
-	batch       int
+	searching   bool
 	delayed     []retry // soonest first
-	falseStart  error
 	falseStarts int
+	// unexplained is a failure for which no record was charged. It fails the job
+	// unless another process follows.
+	unexplained error
 }
 
 // A retry is a record that waits out its delay, outside the queue.
 type retry struct {
 	entry
 	due time.Time
-}
-
-func (c *crashes) succeeded() {
-	c.crashed, c.batch, c.falseStart, c.falseStarts = false, min(2*c.batch, maxPrefetch), nil, 0
 }
 
 func (c *crashes) untilRetry() time.Duration {
@@ -48,39 +45,45 @@ func (c *crashes) untilRetry() time.Duration {
 	return time.Until(c.delayed[0].due)
 }
 
-func (a *acker) onLastTry(e *entry) bool { return e.crashes > 0 && int(e.crashes) >= a.cfg.Retries }
+// quota returns how many records the next process may have in its life.
+func (a *acker) quota() int {
+	if a.searching && a.suspects > 0 {
+		return (a.suspects + 1) / 2
+	}
+	return math.MaxInt
+}
 
 // survive deals with a process that has failed, and leaves its records for the next.
 func (a *acker) survive(t *attempt, unread int) error {
 	if !a.cfg.Restart {
 		return t.status
 	}
-	again, begun := a.crashed && !a.productive, a.begun(unread)
-	a.crashed, a.batch = true, 1
+	begun := a.begun(unread)
 	a.prefetch.crashed()
 	if begun == 0 && !a.productive {
-		a.falseStart = fmt.Errorf("%w, before it read a record", t.status)
-		if a.falseStarts++; a.falseStarts >= maxFalseStarts {
-			return fmt.Errorf("%w, %d times in a row", a.falseStart, a.falseStarts)
+		a.unexplained = fmt.Errorf("%w, before it read a record", t.status)
+		a.falseStarts++
+		if a.falseStarts >= maxFalseStarts {
+			return fmt.Errorf("%w, %d times in a row", a.unexplained, a.falseStarts)
 		}
 		return a.redeliver()
 	}
-	a.falseStart, a.falseStarts = nil, 0
-	if a.given == 0 || !a.queue[0].suspect {
+	a.unexplained, a.falseStarts = nil, 0
+	if a.given == 0 && t.overdue == nil {
+		a.unexplained = fmt.Errorf("%w, after its last answer", t.status)
+		if !t.quit {
+			return a.unexplained // it could not finish, and no other process can do that for it
+		}
+	}
+	if !a.searching || a.suspects == 0 {
 		a.sink.Warn(fmt.Sprintf("%v, with %s unanswered", t.status, english.Plural(a.given, "record", "")))
 	}
 	// An answer may have slipped out just as its time was up.
 	if begun == 0 || t.overdue != nil && t.charged != a.queue[0].at {
 		return a.redeliver()
 	}
-	oldest := &a.queue[0]
-	if oldest.crashes++; begun == 1 && int(oldest.crashes) > a.cfg.Retries {
+	if a.charge(begun) {
 		return a.reject(t.status)
-	}
-	if again || a.onLastTry(oldest) {
-		for i := range a.given {
-			a.queue[i].suspect = true
-		}
 	}
 	err := a.redeliver()
 	if a.cfg.RetryDelay > 0 {
@@ -89,12 +92,20 @@ func (a *acker) survive(t *attempt, unread int) error {
 	return err
 }
 
+// charge notes a crash of a process that had read so many of its unanswered records, and
+// reports whether the oldest is to be rejected.
+func (a *acker) charge(begun int) (guilty bool) {
+	oldest := &a.queue[0]
+	oldest.crashes++
+	oldest.alone = int(oldest.crashes) >= min(a.cfg.Retries, 2)
+	a.searching, a.suspects = a.suspects > 0 || oldest.alone, begun
+	return begun == 1 && int(oldest.crashes) > a.cfg.Retries
+}
+
 func (a *acker) reject(status error) error {
 	oldest := a.take(1)
-	a.meter.Owes(len(a.queue))
-	for i := range a.queue {
-		a.queue[i].suspect = false
-	}
+	a.meter.Add(1)
+	a.meter.Owes(a.owed())
 	times := "once"
 	if n := oldest[0].crashes; n > 1 {
 		times = fmt.Sprint(n, " times")
@@ -109,11 +120,11 @@ func (a *acker) reject(status error) error {
 // still counts toward MaxUnanswered.
 func (a *acker) delayOldest() {
 	r := retry{entry: a.take(1)[0]}
-	r.Data, r.suspect = slices.Clone(r.Data), false // or it would keep its whole arena
+	r.Data = slices.Clone(r.Data) // or it would keep its whole arena
 	r.due = time.Now().Add(retryDelay(a.cfg.RetryDelay, int(r.crashes)))
 	i, _ := slices.BinarySearchFunc(a.delayed, r.due, func(r retry, due time.Time) int { return r.due.Compare(due) })
 	a.delayed, a.size = slices.Insert(a.delayed, i, r), a.size+r.cost()
-	a.meter.Owes(len(a.queue))
+	a.meter.Owes(a.owed())
 }
 
 // retryDelay returns the wait after so many crashes.

@@ -31,7 +31,7 @@ func (a *acker) feed(ctx context.Context, t *attempt) error {
 			continue
 		case short != noPipe && (t.quota == 0 || a.over()):
 			return nil
-		case short == noInput && a.noneRemain() && a.owes():
+		case short == noInput && a.owes() && a.allProducers(func(p int) bool { return a.saidLast[p] }):
 			return nil
 		}
 		next, err := a.watch(t, short)
@@ -53,7 +53,8 @@ func (a *acker) supply(t *attempt) (short shortage, err error) {
 	a.mu.Unlock()
 	switch {
 	case len(t.rest) > 0:
-		if t.rest = t.rest[t.write(t.rest, a.tick()):]; len(t.rest) > 0 {
+		t.rest = t.rest[t.write(t.rest, a.tick()):]
+		if len(t.rest) > 0 {
 			return noPipe, nil
 		}
 		return none, nil
@@ -69,7 +70,7 @@ func (a *acker) supply(t *attempt) (short shortage, err error) {
 		return short, nil
 	}
 	left := len(data) - t.write(data, a.tick())
-	if t.wroteAt = time.Now(); left > 0 {
+	if left > 0 {
 		a.retract(t, left)
 		return noPipe, nil
 	}
@@ -85,13 +86,17 @@ func (a *acker) give(t *attempt) (data []byte, all bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	data = a.scratch
+	if a.given < len(a.queue) {
+		a.givenAt = time.Now()
+	}
 	for a.given < len(a.queue) && t.quota > 0 && len(data) < pipeSize {
 		e := &a.queue[a.given]
-		if a.onLastTry(e) {
-			if t.quota = 1; a.given > 0 {
-				t.quota = 0
-				break
-			}
+		if e.alone && a.given > 0 {
+			t.quota = 0
+			break
+		}
+		if e.alone {
+			t.quota = 1
 		}
 		switch {
 		case len(data)+len(e.Data) <= pipeSize:
@@ -150,6 +155,9 @@ func (a *acker) pause(ctx context.Context, t *attempt, short shortage, limit tim
 func (a *acker) fill() (short shortage, err error) {
 	a.mu.Lock()
 	room, memory := a.prefetch.room(len(a.queue)), MaxUnanswered-a.size
+	if memory <= 0 && a.awaitsBatch() {
+		memory = 1 // which lets in one more record
+	}
 	a.mu.Unlock()
 
 	a.fresh = a.fresh[:0]
@@ -159,13 +167,17 @@ func (a *acker) fill() (short shortage, err error) {
 	if room > len(a.fresh) && memory > 0 {
 		a.release()
 	}
-	return a.read(room, memory, pipeSize)
+	short, err = a.read(room, memory, pipeSize)
+	if short == noMemory && memory > 0 {
+		short = none // the next look tells whether a batch is complete
+	}
+	return short, err
 }
 
 // read moves the input's records to fresh, until that has room records or they cost
 // memory or most, and appends it to the queue.
 func (a *acker) read(room, memory, most int) (short shortage, err error) {
-	fresh, size, before := a.fresh, 0, a.delivered
+	fresh, size := a.fresh, 0
 	for size < most && short == none && err == nil {
 		switch {
 		case len(fresh) >= room:
@@ -173,7 +185,8 @@ func (a *acker) read(room, memory, most int) (short shortage, err error) {
 		case size >= memory:
 			short = noMemory
 		case a.ended || !a.in.Next():
-			if short = noInput; !a.dry() {
+			short = noInput
+			if !a.dry() {
 				a.ended, err = true, a.in.Err()
 			}
 		case a.in.Event() != nil:
@@ -184,21 +197,23 @@ func (a *acker) read(room, memory, most int) (short shortage, err error) {
 				e.Data = a.keep(e.Data)
 				fresh, size = append(fresh, e), size+e.cost()
 				a.delivered++
-				delete(a.exhausted, e.producer)
+				if a.saidLast[e.producer] {
+					a.saidLast[e.producer] = false
+				}
 			}
 		}
 	}
-	if a.fresh = fresh[:0]; len(fresh) == 0 {
+	a.fresh = fresh[:0]
+	if len(fresh) == 0 {
 		return short, err
 	}
-	a.meter.Add(int(a.delivered - before))
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if len(a.queue) == 0 {
+	if a.owed() == 0 {
 		a.heardAt = time.Now()
 	}
 	a.queue, a.size = append(a.queue, fresh...), a.size+size
-	a.meter.Owes(len(a.queue))
+	a.meter.Owes(a.owed())
 	return short, err
 }
 
@@ -216,23 +231,30 @@ func (a *acker) note(e *transport.Event, producer int) {
 	case e.Kind == transport.EventWindowFull:
 		a.Stalled()
 	case e.Kind == transport.EventDrained, e.Kind == transport.EventCustom && e.Value == protocol.Last:
-		a.exhausted[producer] = true
+		a.saidLast[producer] = true
 	}
 }
 
-func (a *acker) noneRemain() bool {
+func (a *acker) allProducers(holds func(producer int) bool) bool {
 	for i := range a.cfg.Producers {
-		producer := a.cfg.FirstProducer + i
-		if _, finished := a.finished.Load(producer); !finished && !a.exhausted[producer] && !a.ended {
+		if !holds(a.cfg.FirstProducer + i) {
 			return false
 		}
 	}
 	return true
 }
 
+// hasFinished reports whether a producer has no more records but those that it takes
+// from other workers.
+func (a *acker) hasFinished(producer int) bool {
+	_, said := a.saidLast[producer]
+	_, told := a.finished.Load(producer)
+	return said || told
+}
+
 // awaited reports whether a sender can do nothing but wait for answers that are
 // owed here. Other senders may be idle for good, and so never fill a buffer. It
 // needs mu.
 func (a *acker) awaited() bool {
-	return a.stalled.Load() || len(a.exhausted) > 0 && slices.ContainsFunc(a.queue, func(e entry) bool { return a.exhausted[e.producer] })
+	return a.stalled.Load() || slices.ContainsFunc(a.queue, func(e entry) bool { return a.hasFinished(e.producer) })
 }

@@ -24,7 +24,7 @@ func (w *Worker) passOn(ctx context.Context) error {
 func (w *Worker) runPlain(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	p, err := w.start(ctx, w.copyOutput, func() bool { return true })
+	p, err := w.start(ctx, w.copyOutput)
 	if err != nil {
 		return err
 	}
@@ -92,6 +92,7 @@ func (w *Worker) pump(ctx context.Context, write func([]byte) error, p *process)
 		for w.in.Next() {
 			data, count, err := protocol.ParseBlock(w.in.Record())
 			if err == nil {
+				w.meter.Add(count)
 				err = b.add(data)
 			}
 			if err == nil && w.cfg.Unbound && p != nil {
@@ -101,7 +102,6 @@ func (w *Worker) pump(ctx context.Context, write func([]byte) error, p *process)
 				return err
 			}
 			w.taken[w.in.Producer().Subtask] += uint64(count)
-			w.meter.Add(count)
 		}
 		if !w.dry() && w.in.Err() != nil {
 			return w.in.Err()

@@ -43,7 +43,6 @@ type process struct {
 	meter   Meter
 
 	unwritten   atomic.Int64 // bytes of a write that waits for room
-	closed      atomic.Bool  // its input is
 	lingered    atomic.Bool
 	wantsTTY    atomic.Bool
 	stderrSince atomic.Pointer[time.Time] // while the sink has a line of it
@@ -55,9 +54,11 @@ type process struct {
 }
 
 // start starts a process, and has consume read its output to the end. If that
-// fails, or ctx ends, the process is stopped. Owes reports whether more output may
-// matter. The caller must call finish.
-func (w *Worker) start(ctx context.Context, consume func(*process, io.Reader) error, owes func() bool) (*process, error) {
+// fails, or ctx ends, the process is stopped. The caller must call finish.
+func (w *Worker) start(ctx context.Context, consume func(*process, io.Reader) error) (*process, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	p := &process{meter: w.meter, exited: make(chan struct{}), done: make(chan struct{})}
 	if err := w.adopt(p); err != nil {
 		p.closePipes()
@@ -76,25 +77,13 @@ func (w *Worker) start(ctx context.Context, consume func(*process, io.Reader) er
 	)
 	readers.Go(func() {
 		defer consumed.Store(true)
-		if p.fault = consume(p, lingering{w, p, p.stdout, func(silent time.Duration) error {
-			switch {
-			case p.status != nil || !owes():
-				return io.EOF
-			case silent >= lingerLimit:
-				return errLingered
-			}
-			return nil
-		}}); p.fault != nil {
+		p.fault = consume(p, lingering{w, p, p.stdout, nil})
+		if p.fault != nil {
 			refuse()
 		}
 	})
 	readers.Go(func() {
-		p.passLines(lingering{w, p, p.stderr, func(time.Duration) error {
-			if consumed.Load() {
-				return io.EOF
-			}
-			return nil
-		}}, w.sink.Stderr)
+		p.passLines(lingering{w, p, p.stderr, func() bool { return !consumed.Load() }}, w.sink.Stderr)
 	})
 	go p.guardTerminal()
 	go func() {
@@ -103,13 +92,17 @@ func (w *Worker) start(ctx context.Context, consume func(*process, io.Reader) er
 		readers.Wait()
 		if !disarm() {
 			<-stopped
-		} else if p.lingered.Load() {
-			p.group.Kill()
-			w.sink.Warn("it exited, and the processes that it left holding its pipes were killed")
 		}
-		if p.wantsTTY.Load() {
+		switch {
+		case p.wantsTTY.Load():
 			p.fault = errTerminal
+		case p.lingered.Load() && p.status != nil:
+			p.fault = nil // it has crashed, and what holds its pipes could not be found
+		case p.lingered.Load():
+			p.group.Kill()
+			p.fault = errLingered
 		}
+		p.group.Release()
 		w.disown()
 		close(p.done)
 	}()
@@ -137,24 +130,25 @@ func (p *process) spawn(cfg *Config) (err error) {
 	cmd.Env = append(cmd.Environ(), fmt.Sprint("SHUFFLED_SUBTASK=", cfg.Subtask), fmt.Sprint("SHUFFLED_SUBTASKS=", cfg.Subtasks),
 		"SHUFFLED_JOB="+cfg.Job, "SHUFFLED_NODE="+cfg.Node)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = p.leftIn, stdout, stderr
-	if p.group, err = procgroup.Start(cmd); err != nil {
+	if p.group, err = procgroup.Start(cmd, cfg.Family); err != nil {
 		return err
 	}
-	// Cmd.Wait would not tell of a process that the terminal has stopped.
+	// Cmd.Wait would hold a thread, and not tell of a process that the terminal has stopped.
 	return cmd.Process.Release()
 }
 
 // reap waits for the process, and then ends every wait on its pipes. A deadline
 // cannot be set on a pipe that is closed, where nothing waits.
 func (p *process) reap(okExit []int) {
-	if p.status = awaitExit(int(p.group), okExit, p.refuseTerminal); p.status != nil {
+	p.status = awaitExit(p.group.PID(), okExit, p.refuseTerminal)
+	if p.status != nil {
 		p.group.Kill()
 	}
 	now := time.Now()
 	_ = p.stdin.SetWriteDeadline(now)
 	close(p.exited)
-	_ = p.stdout.SetReadDeadline(now.Add(lingerGrace))
-	_ = p.stderr.SetReadDeadline(now.Add(lingerGrace))
+	_ = p.stdout.SetReadDeadline(now.Add(lingerLimit))
+	_ = p.stderr.SetReadDeadline(now.Add(lingerLimit))
 }
 
 // refuseTerminal ends a process that has been stopped for using the terminal from
@@ -207,15 +201,10 @@ func (p *process) write(b []byte, limit time.Duration) (written int) {
 // unread returns the bytes that lie in the input pipe.
 func (p *process) unread() int { return pipeBytes(p.leftIn) }
 
-func (p *process) closeInput() {
-	p.closed.Store(true)
-	p.stdin.Close()
-}
-
 // finish ends the input, and waits until the process and its output have ended.
 // It returns the bytes that were left in the pipe.
 func (p *process) finish() (unread int) {
-	p.closeInput()
+	p.stdin.Close()
 	p.meter.Wait()
 	defer p.meter.Resume()
 	<-p.done

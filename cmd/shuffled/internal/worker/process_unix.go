@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"slices"
 	"syscall"
 
@@ -17,13 +18,19 @@ func fromTerminal(stop syscall.Signal) bool { return stop == unix.SIGTTIN || sto
 // awaitExit reaps a child, and returns nil if its exit status is among ok, or else is 0
 // with none listed. It calls wantsTerminal if the terminal stops the child.
 func awaitExit(pid int, ok []int, wantsTerminal func()) error {
+	// Waiting in the system call would take a thread for each worker.
+	changed := make(chan os.Signal, 1)
+	signal.Notify(changed, syscall.SIGCHLD)
+	defer signal.Stop(changed)
 	for {
 		var s syscall.WaitStatus
-		_, err := syscall.Wait4(pid, &s, syscall.WUNTRACED, nil)
+		reaped, err := syscall.Wait4(pid, &s, syscall.WUNTRACED|syscall.WNOHANG, nil)
 		switch {
 		case errors.Is(err, syscall.EINTR):
 		case err != nil:
 			return fmt.Errorf("waiting for it: %w", err)
+		case reaped == 0:
+			<-changed
 		case s.Signaled():
 			return fmt.Errorf("signal: %v", s.Signal())
 		case !s.Exited():

@@ -13,8 +13,9 @@ import (
 const (
 	// maxTick is the longest time between two looks at a silent process.
 	maxTick = 250 * time.Millisecond
-	// giveBackAfter is the silence after which a worker lets others have its records.
-	giveBackAfter = time.Second
+	// lull is the silence after which a worker lets others have its records, and after
+	// which it expects none of theirs.
+	lull = time.Second
 	// firstWarning is the least silence that the user is told of. Each further
 	// warning takes one four times as long.
 	firstWarning = 5 * time.Second
@@ -65,7 +66,7 @@ func (a *acker) watch(t *attempt, short shortage) (plan, error) {
 	if warning != "" {
 		a.sink.Warn(warning)
 	}
-	if silent >= giveBackAfter && short != noInput {
+	if silent >= lull && short != noInput {
 		return next, a.giveBack()
 	}
 	return next, nil
@@ -73,29 +74,29 @@ func (a *acker) watch(t *attempt, short shortage) (plan, error) {
 
 // judge needs mu.
 func (a *acker) judge(t *attempt, short shortage, silent time.Duration, now time.Time) plan {
-	f, timeout := &a.prefetch, a.cfg.Timeout
-	quiet, patience := min(silent, now.Sub(t.wroteAt)), f.patience
-	if timeout > 0 && !f.prompt {
-		patience = min(patience, timeout/8)
-	}
-	next := plan{look: min(max(patience-quiet, quiet/4, time.Millisecond), a.tick())}
-	if silent < min(patience, a.tick()) {
+	f, quiet := &a.prefetch, min(silent, now.Sub(a.givenAt))
+	next := plan{look: min(max(f.waits.more-quiet, quiet/4, time.Millisecond), a.tick())}
+	if silent < min(f.waits.more, a.tick()) {
 		return next
 	}
-	unread, mayGrow := t.unread()+len(t.rest), short == noRoom && f.fixed == 0
-	if timeout > 0 {
-		// One that may only be buffering gets the chance to show it.
-		if on := a.clock(t, unread, silent, now); on >= timeout/2 && !f.prompt && (f.hoards() || unread == 0 && !mayGrow) {
-			next.flush = a.cfg.Unbound && short != noPipe
-		}
+	unread, late := t.unread()+len(t.rest), false
+	if a.cfg.Timeout > 0 && !a.awaitsBatch() {
+		late = a.clock(t, unread, silent, now) >= a.cfg.Timeout/2
 	}
 	switch {
-	case next.flush || unread > 0 || quiet < patience || t.closed.Load():
-	case mayGrow:
-		f.grow(len(a.queue))
-		next.look = 0
+	case !a.open || short == noPipe:
+	case short == noInput && quiet >= lull && a.allProducers(a.hasFinished):
+		next.flush = true
+	case late && !f.prompt && a.cfg.Unbound && (unread == 0 || f.nudges > 1):
+		next.flush = true // it may only be buffering, and gets the chance to show that
+	case unread > 0:
+	case short == noRoom && f.fixed == 0:
+		if quiet >= f.waits.more {
+			f.nudge(len(a.queue))
+			next.look = 0
+		}
 	case short != noInput || a.awaited():
-		next.flush = a.cfg.Unbound && quiet >= f.flushAfter()
+		next.flush = a.cfg.Unbound && (quiet >= f.waits.flush || quiet >= lull && a.awaitsBatch())
 	}
 	return next
 }
@@ -109,7 +110,8 @@ func (a *acker) clock(t *attempt, unread int, silent time.Duration, now time.Tim
 	if t.behind && !behind && !a.productive {
 		t.beganAt = now
 	}
-	if t.behind = behind; !behind {
+	t.behind = behind
+	if !behind {
 		on = min(silent, now.Sub(t.beganAt))
 	}
 	switch {
@@ -126,21 +128,20 @@ func (a *acker) clock(t *attempt, unread int, silent time.Duration, now time.Tim
 		return on
 	}
 	t.group.Kill()
-	a.prefetch.limit = 1
 	return 0
 }
 
 // warning returns what the user should know of a silence, if anything. It needs mu.
 func (a *acker) warning(t *attempt, silent time.Duration) string {
-	if silent < a.warnAfter || silent/4 < a.usual || a.given == 0 {
+	if silent < a.warnAfter || silent/4 < a.usual || a.given == 0 || a.awaitsBatch() {
 		return ""
 	}
 	a.warnAfter = 4 * silent
 	text := fmt.Sprintf("it has been silent for %v, with %s waiting on it, from line %d",
 		silent.Round(time.Second), english.Plural(a.given, "unanswered record", ""), a.queue[0].Line)
 	switch {
-	case !a.prefetch.prompt && t.unread() == 0 && !t.closed.Load():
-		return text + ". Unless it is that slow, it is buffering its output: " + flushAdvice
+	case !a.prefetch.prompt && t.unread() == 0 && a.open:
+		return text + ". Unless it is that slow, it is buffering its output: " + flushAdvice + ", or give --batch if it answers several at a time"
 	case a.cfg.Timeout == 0:
 		return text + ". If it hangs, --timeout ends the wait"
 	}
@@ -149,7 +150,7 @@ func (a *acker) warning(t *attempt, silent time.Duration) string {
 
 // giveBack returns the records that are not in the pipe to the producers that have
 // asked for them, and takes no more until release. Those that are in the pipe stay,
-// since the process may be at work on them.
+// since the process may be at work on them. So do suspects, or the search would start again.
 func (a *acker) giveBack() error {
 	asked := a.takeRecalls()
 	if len(asked) == 0 {
@@ -157,7 +158,8 @@ func (a *acker) giveBack() error {
 	}
 	a.held = a.held[:0]
 	for _, c := range a.in.Stats().Channels {
-		if a.held = append(a.held, c.Other); asked[c.Other.Subtask] {
+		a.held = append(a.held, c.Other)
+		if asked[c.Other.Subtask] {
 			a.in.Resume(c.Other)
 		} else {
 			a.in.Pause(c.Other)
@@ -172,8 +174,8 @@ func (a *acker) giveBack() error {
 
 	var spare []entry
 	a.mu.Lock()
-	kept := a.queue[:a.given]
-	for _, e := range a.queue[a.given:] {
+	kept := a.queue[:max(a.given, a.suspects)]
+	for _, e := range a.queue[len(kept):] {
 		if asked[e.producer] && e.crashes == 0 {
 			spare, a.size = append(spare, e), a.size-e.cost()
 		} else {
@@ -181,7 +183,7 @@ func (a *acker) giveBack() error {
 		}
 	}
 	a.queue = kept
-	a.meter.Owes(len(a.queue))
+	a.meter.Owes(a.owed())
 	a.mu.Unlock()
 	for len(spare) > 0 {
 		span := firstSpan(spare)

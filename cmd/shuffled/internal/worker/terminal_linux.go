@@ -29,22 +29,21 @@ func (p *process) guardTerminal() {
 		case <-p.exited:
 			return
 		case <-tick:
-			if pid := stoppedByTerminal(int(p.group)); pid > 0 {
+			if stoppedByTerminal(p.group.PID()) {
 				p.refuseTerminal()
-				_ = syscall.Kill(pid, syscall.SIGKILL) // it may be in a group of its own
 			}
 		}
 	}
 }
 
-// stoppedByTerminal returns such a process among pid and its descendants, or 0.
-func stoppedByTerminal(pid int) int {
+// stoppedByTerminal reports whether there is such a process among pid and its descendants.
+func stoppedByTerminal(pid int) bool {
 	// After the name in brackets, the first field is the state, and the fiftieth has
 	// the signal that stopped the process. One that has gone has neither.
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if f := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(f) >= 50 && f[0] == "T" {
 		if signal, _ := strconv.Atoi(f[49]); fromTerminal(syscall.Signal(signal)) {
-			return pid
+			return true
 		}
 	}
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
@@ -52,10 +51,10 @@ func stoppedByTerminal(pid int) int {
 		children, _ := os.ReadFile(list)
 		for field := range strings.FieldsSeq(string(children)) {
 			child, _ := strconv.Atoi(field)
-			if found := stoppedByTerminal(child); found > 0 {
-				return found
+			if stoppedByTerminal(child) {
+				return true
 			}
 		}
 	}
-	return 0
+	return false
 }

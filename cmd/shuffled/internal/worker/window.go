@@ -23,7 +23,7 @@ type entry struct {
 	at       uint64 // how many records the input delivered before it
 	producer int
 	crashes  int32 // that it was the likeliest cause of
-	suspect  bool  // it may have caused one, and the cause is being searched for
+	alone    bool  // its further tries are in a process that has no other record
 }
 
 func (e *entry) cost() int { return len(e.Data) + entryOverhead }
@@ -45,10 +45,13 @@ type window struct {
 	queue      []entry
 	size       int
 	given      int  // the first so many are with the present process
+	suspects   int  // the first so many had been read by the last process to crash
+	open       bool // the present process's input is
 	headerDue  bool // the present process has yet to answer the header
 	productive bool // the present process has answered a record
 	delivering bool // the reader is waiting for the sink, so silence means nothing
 	heardAt    time.Time
+	givenAt    time.Time
 	usual      time.Duration // the silence before the last answer
 	prefetch   prefetch
 
@@ -62,7 +65,7 @@ func (w *window) take(n int) []entry {
 	for i := range taken {
 		w.size -= taken[i].cost()
 	}
-	w.queue, w.given = w.queue[n:], max(w.given-n, 0)
+	w.queue, w.given, w.suspects = w.queue[n:], max(w.given-n, 0), max(w.suspects-n, 0)
 	return taken
 }
 
@@ -71,6 +74,18 @@ func (w *window) owes() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.given > 0
+}
+
+// awaitsBatch reports whether the process may be waiting for the rest of a batch, so
+// that its silence means nothing. It needs mu.
+func (w *window) awaitsBatch() bool { return w.open && len(w.queue) < w.prefetch.batch }
+
+// owed returns how many answers can be expected now. It needs mu.
+func (w *window) owed() int {
+	if w.awaitsBatch() {
+		return 0
+	}
+	return len(w.queue)
 }
 
 // begun returns how many of the records that a process has been given it has read,
@@ -98,11 +113,11 @@ func (a *acker) readAnswers(p *process, src io.Reader) error {
 			if a.cfg.Dialect.Of(last, 1).RecordLen(last) != len(last) {
 				return errors.New("its last answer has an unclosed quote")
 			}
-			return a.match(p, last, 1)
+			return a.match(last, 1)
 		case err != nil:
 			return fmt.Errorf("reading its output: %w", err)
 		}
-		if err := a.match(p, run, count); err != nil {
+		if err := a.match(run, count); err != nil {
 			return err
 		}
 	}
@@ -123,7 +138,7 @@ func (a *acker) asked(i int) []byte {
 	return a.queue[i].Data
 }
 
-func (a *acker) match(p *process, run []byte, count int) error {
+func (a *acker) match(run []byte, count int) error {
 	var header []byte
 	a.mu.Lock()
 	if a.headerDue {
@@ -135,23 +150,34 @@ func (a *acker) match(p *process, run []byte, count int) error {
 		a.mu.Unlock()
 		return errTooMany
 	}
-	if now := time.Now(); count > 0 {
-		if a.usual, a.productive = now.Sub(a.heardAt), true; !p.closed.Load() {
-			a.prefetch.answered(count, a.given, len(run), a.usual, now)
-		}
-	}
+	lags := count > 0 && a.noteAnswers(count)
 	done := a.take(count)
 	a.delivering = true
-	a.meter.Owes(len(a.queue))
+	a.meter.Add(count)
+	a.meter.Owes(a.owed())
 	a.mu.Unlock()
 
 	wait.Signal(a.answered)
+	if lags && len(a.cfg.Header) > 0 {
+		a.sink.Warn("it answers a record only once it has the next. If its first line was for a record, the job will fail: " + headerAdvice)
+	}
 	err := a.deliver(header, done, run)
 
 	a.mu.Lock()
 	a.heardAt, a.delivering = time.Now(), false
 	a.mu.Unlock()
 	return err
+}
+
+// noteAnswers learns from some answers, and reports whether they are the first to show
+// that the process is always one answer short. It needs mu.
+func (a *acker) noteAnswers(count int) (lags bool) {
+	now, least := time.Now(), a.prefetch.least
+	a.usual, a.productive = now.Sub(a.heardAt), true
+	if a.open {
+		a.prefetch.answered(count, now.Sub(later(a.heardAt, a.givenAt)), now)
+	}
+	return least == 1 && a.prefetch.least > 1 && a.given == count+1
 }
 
 // deliver passes answers on in runs of consecutive records.

@@ -25,6 +25,8 @@ type Config struct {
 	// Exec is the command. Without one, the records are the output.
 	Exec    []string
 	WorkDir string
+	// Family marks the processes, for [procgroup.KillStrays].
+	Family string
 	// OKExit lists the exit statuses that are success, if that is not just 0.
 	OKExit  []int
 	Dialect format.Dialect
@@ -39,6 +41,8 @@ type Config struct {
 	Ack bool
 	// Prefetch is the most unanswered records. At 0 it follows the worker's rate.
 	Prefetch int
+	// Batch is how many records the process may read before it answers any. 0 means 1.
+	Batch int
 	// Unbound says that no record needs the process that had the ones before it.
 	Unbound bool
 	// Restart replaces a process that crashes, and gives up on a record once it
@@ -96,7 +100,7 @@ type Sink interface {
 
 // A Meter watches a worker, from any goroutine.
 type Meter interface {
-	// Add counts records that the worker has been given.
+	// Add counts records as they are given to the process or, under Ack, as they are settled.
 	Add(records int)
 	// Wait and Resume enclose each wait for the process. Waits may overlap.
 	Wait()
@@ -155,8 +159,8 @@ func (w *Worker) Taken() map[int]uint64 { return w.taken }
 // answers.
 func (w *Worker) Stalled() { w.stalled.Store(true) }
 
-// Finished tells the worker that a producer has finished, which its input does not
-// hear if it opened after that.
+// Finished tells the worker that a producer has no more records of its own, which its
+// input does not hear if it opened after that.
 func (w *Worker) Finished(producer int) { w.finished.Store(producer, nil) }
 
 // Recall tells the worker that a producer has nothing for its other workers. If the
@@ -168,7 +172,7 @@ func (w *Worker) Recall(producer int) { w.recalls.Store(producer, time.Now()) }
 func (w *Worker) takeRecalls() map[int]bool {
 	asked := map[int]bool{}
 	for producer, at := range w.recalls.Range {
-		if w.recalls.Delete(producer); time.Since(at.(time.Time)) < giveBackAfter {
+		if w.recalls.Delete(producer); time.Since(at.(time.Time)) < lull {
 			asked[producer.(int)] = true
 		}
 	}

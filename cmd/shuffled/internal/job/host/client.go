@@ -35,10 +35,14 @@ func (c *client) handle(r *protocol.Request) {
 		for _, t := range j.started() {
 			t.worker.Stalled()
 		}
-	case protocol.OpRecall:
+	case protocol.OpRecall, protocol.OpLast:
 		for _, t := range j.started() {
-			if r.Count < uint64(j.spec.Producers) && t.sender(int(r.Count)) == c.index {
-				t.worker.Recall(int(r.Count))
+			switch producer := int(r.Count); {
+			case r.Count >= uint64(j.spec.Producers) || t.sender(producer) != c.index:
+			case r.Op == protocol.OpLast:
+				t.worker.Finished(producer)
+			default:
+				t.worker.Recall(producer)
 			}
 		}
 	case protocol.OpSuspend, protocol.OpContinue:

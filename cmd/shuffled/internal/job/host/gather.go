@@ -25,11 +25,11 @@ func (j *hosted) admit(s *session) (*client, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	start, ending := s.start, laterError{fmt.Errorf("an earlier job %q is still ending", j.name)}
-	switch own := protocol.Shape(j.exchange); {
+	switch difference := protocol.ShapeOf(j.exchange).Differs(start.Shape); {
 	case j.ctx.Err() != nil:
 		return nil, ending
-	case start.Shape != own:
-		return nil, clashError{fmt.Errorf("job %q is running with its exchange as {%s}, and this sender has {%.300s}", j.name, own, start.Shape)}
+	case difference != "":
+		return nil, clashError{fmt.Errorf("job %q is running under another config: %s", j.name, difference)}
 	case start.Senders != len(j.clients):
 		return nil, clashError{fmt.Errorf("job %q has %d senders, and this one says %d", j.name, len(j.clients), start.Senders)}
 	}

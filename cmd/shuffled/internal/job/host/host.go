@@ -200,6 +200,9 @@ func (h *Host) join(s *session) (*client, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	name := protocol.DataExchange(s.start.Exchange, s.start.Job)
+	if err := h.makeWay(s, name); err != nil {
+		return nil, err
+	}
 	j := h.jobs[name]
 	if j == nil {
 		e, err := h.exchangeFor(s.start)
@@ -224,9 +227,9 @@ func (h *Host) exchangeFor(s *protocol.Start) (*config.Exchange, error) {
 		return nil, err
 	}
 	_, workers := e.SubtasksOn(h.node.Name())
-	switch own, pool := protocol.Shape(e), h.node.Stats().Pool; {
-	case own != s.Shape:
-		return nil, fmt.Errorf("its config has exchange %q as {%s}, and the sender's as {%.300s}", e.Name, own, s.Shape)
+	switch difference, pool := protocol.ShapeOf(e).Differs(s.Shape), h.node.Stats().Pool; {
+	case difference != "":
+		return nil, fmt.Errorf("its config differs on exchange %q: %s. Give both the same file, and reload the node", e.Name, difference)
 	case workers == 0:
 		return nil, fmt.Errorf("it has no worker of exchange %q", e.Name)
 	case h.draining:

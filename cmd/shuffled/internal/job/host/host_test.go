@@ -73,7 +73,7 @@ func (s *script) expect(texts ...string) {
 }
 
 const startOfOne = `{"version":2,"op":"start","start":{"exchange":"e","job":"j","sender":0,"senders":1,"producers":1,"format":"lines",` +
-	`"shape":"route=load key=\"\" ack=\"\" exec=false dir=true workers=1 placed=8e76d06032a9d101"}}`
+	`"shape":{"route":"load","dir":"true","workers":"[a:1]"}}}`
 
 func TestAScriptedSenderHasAPartWritten(t *testing.T) {
 	dir := t.TempDir()
@@ -108,7 +108,8 @@ func TestAHostRefusesBadRequestsAndGoesOn(t *testing.T) {
 		edit(`"sender":0`, `"sender":-1`):             "no sender",
 		edit(`"senders":1`, `"senders":1000000000`):   "no sender",
 		edit(`"producers":1`, `"producers":10000000`): "producers",
-		edit(`workers=1`, `workers=2`):                "workers=1",
+		edit(`[a:1]`, `[a:2]`):                        "workers is [a:1] here, and [a:2] at the sender",
+		edit(`"dir"`, `"exec":"[cat]","dir"`):         "exec is not set here, and [cat] at the sender",
 	} {
 		number++
 		begin(t, node, number, request).expect(`n{"op":"refused"`, says)
@@ -121,7 +122,7 @@ func TestAHostRefusesBadRequestsAndGoesOn(t *testing.T) {
 
 // startOfTwo is the request of one of two senders, whose output is not in parts.
 func startOfTwo(sender string) string {
-	return strings.NewReplacer(`"sender":0,"senders":1,"producers":1`, `"sender":`+sender+`,"senders":2,"producers":2`, "dir=true", "dir=false").Replace(startOfOne)
+	return strings.NewReplacer(`"sender":0,"senders":1,"producers":1`, `"sender":`+sender+`,"senders":2,"producers":2`, `"dir":"true",`, "").Replace(startOfOne)
 }
 
 func TestAJobFailsIfItsOutputHasNoSenderToGoTo(t *testing.T) {

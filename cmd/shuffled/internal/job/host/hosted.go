@@ -14,6 +14,7 @@ import (
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/parts"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/procgroup"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -90,7 +91,7 @@ func (j *hosted) run() {
 		}
 	} else {
 		if !turnedAway {
-			j.log.Error("job failed", "cause", err)
+			j.log.Error("job failed", "cause", config.InSettings(err.Error()))
 		}
 		var told sync.WaitGroup
 		for _, s := range sessions {
@@ -114,6 +115,9 @@ func (j *hosted) conduct() error {
 	}
 	if err := j.agree(); err != nil {
 		return err
+	}
+	if family := j.family(); family != "" {
+		procgroup.KillStrays(family)
 	}
 	if err := j.openTasks(); err != nil {
 		return err

@@ -3,6 +3,7 @@ package host
 import (
 	"bytes"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/worker"
@@ -155,6 +156,6 @@ func (t *task) Stderr(line []byte) {
 
 // Warn implements worker.Sink.
 func (t *task) Warn(text string) {
-	t.job.log.Warn(text, "worker", t.subtask)
+	t.job.log.Warn(config.InSettings(text), "worker", t.subtask)
 	_ = t.job.tellAll(protocol.Notice{Op: protocol.OpWarning, Text: protocol.Clip(t.title() + ": " + text)})
 }

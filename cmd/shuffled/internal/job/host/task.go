@@ -101,8 +101,8 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 	settings := worker.Config{
 		Job: j.name, Node: j.host.node.Name(), Subtask: subtask, Subtasks: subtasks, Exec: e.Exec, WorkDir: e.WorkDir, OKExit: e.OKExit,
 		Dialect: spec.Dialect(), Header: spec.Header,
-		Raw: t.part != nil,
-		Ack: e.Ack == config.AckLine, Prefetch: e.Prefetch, Unbound: e.ByLoad(), FirstProducer: first, Producers: end - first,
+		Raw: t.part != nil, Family: j.family(),
+		Ack: e.Ack == config.AckLine, Prefetch: e.Prefetch, Batch: e.Batch, Unbound: e.ByLoad(), FirstProducer: first, Producers: end - first,
 		Restart: e.ByLoad() && (e.MaxRetries() > 0 || spec.Rejects), Retries: e.MaxRetries(), RetryDelay: e.RetryDelay, Timeout: e.Timeout,
 	}
 	if e.Sorted() {

@@ -8,8 +8,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
@@ -70,6 +68,7 @@ const (
 	OpDrain    = "drain"
 	OpReceived = "received" // the first Count replies have been dealt with
 	OpStalled  = "stalled"  // no more records come until some are answered
+	OpLast     = "last"     // producer Count has no more records, and waits for its answers
 	OpRecall   = "recall"   // producer Count has nothing queued, and takes back what silent workers have not begun
 	OpSuspend  = "suspend"  // stop the workers' processes
 	OpContinue = "continue"
@@ -79,7 +78,7 @@ const (
 // A Start asks to be a sender of a job. It names an exchange and never a command.
 type Start struct {
 	Exchange string `json:"exchange"`
-	Shape    string `json:"shape"`
+	Shape    Shape  `json:"shape"`
 	Job      string `json:"job"`
 	Sender   int    `json:"sender"`
 	Senders  int    `json:"senders"`
@@ -93,7 +92,9 @@ type Start struct {
 	Header    []byte         `json:"header,omitempty"`
 	Reroute   bool           `json:"reroute,omitempty"` // it keeps records until they are confirmed
 	Rejects   bool           `json:"rejects,omitempty"` // it goes on after a rejected record
-	Records   uint64         `json:"records,omitempty"` // how many it has read, if the node is joining late
+	// Resume is the same in each run of a job that keeps a journal, and otherwise 0.
+	Resume  uint64 `json:"resume,omitempty,string"`
+	Records uint64 `json:"records,omitempty"` // how many it has read, if the node is joining late
 }
 
 // Dialect returns how the sender's records end.
@@ -125,17 +126,6 @@ func ParseRequest(b []byte) (r Request, err error) {
 		return r, fmt.Errorf("a request is malformed: %w", err)
 	}
 	return r, nil
-}
-
-// Shape describes the settings on which the configs of senders and nodes must agree.
-func Shape(e *config.Exchange) string {
-	layout := xxhash.Sum64String(fmt.Sprintf("%q", e.Subtasks()))
-	shape := fmt.Sprintf("route=%s key=%.100q ack=%q exec=%t dir=%t workers=%d placed=%016x",
-		e.Route, e.Key, e.Ack, len(e.Exec) > 0, e.Dir != "", len(e.Subtasks()), layout)
-	if e.Sorted() {
-		shape += fmt.Sprintf(" sort=%.100q", e.SortBy)
-	}
-	return shape
 }
 
 // Elastic reports whether nodes may join and leave a job while it runs.

@@ -190,8 +190,8 @@ func (p *producer) awaitSettled() (err error) {
 		select {
 		case <-p.caught:
 		case <-stalls:
-			// A record that has moved comes after the word that it is the last.
-			s.askAll(protocol.Request{Op: protocol.OpStalled})
+			// A node that has joined since has not had the event.
+			s.askAll(protocol.Request{Op: protocol.OpLast, Count: uint64(p.out.Subtask())})
 			if p.writing.TryLock() { // or else resend hears of a failure
 				err = p.out.Err()
 				p.writing.Unlock()

@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
@@ -58,10 +60,22 @@ func newKeeper(s *sender) (*keeper, error) {
 		j.Close()
 		return nil, cannotResume(path, err)
 	}
+	s.spec.Resume = resumeToken(path)
 	if j.Found {
 		s.Console.Warn(fmt.Sprintf("going on from %s, after %s", path, english.Plural(int(k.found.Done+k.found.Rejected), "record", "")))
 	}
 	return k, nil
+}
+
+// resumeToken returns what tells the nodes that two runs are of one job. The sender that
+// has the output's lock is the only one of them that is alive.
+func resumeToken(journalPath string) uint64 {
+	folder, _ := filepath.Abs(filepath.Dir(journalPath)) // the journal has just been opened there
+	folder, _ = filepath.EvalSymlinks(folder)
+	machine, _ := os.Hostname()
+	token := xxhash.New()
+	fmt.Fprintln(token, machine, folder, filepath.Base(journalPath))
+	return max(token.Sum64(), 1)
 }
 
 func cannotResume(journal string, err error) error {

@@ -124,7 +124,7 @@ func (s *sender) prepare() (err error) {
 	}
 	s.producers = producers
 	s.spec = protocol.Start{
-		Exchange: e.Name, Shape: protocol.Shape(e), Job: s.Job, Sender: s.Sender, Senders: s.Senders, Producers: max(s.Senders, len(producers)),
+		Exchange: e.Name, Shape: protocol.ShapeOf(e), Job: s.Job, Sender: s.Sender, Senders: s.Senders, Producers: max(s.Senders, len(producers)),
 		Reroute: e.Ack != "" && protocol.Elastic(e, s.Embedded),
 		Rejects: e.Rejects != "",
 	}
