@@ -24,7 +24,7 @@ func replay(t *testing.T, n *testnet.Net, node *transport.Node, consumer int, so
 
 func (s script) keep(t *testing.T, n *testnet.Net, node *transport.Node, cfg transport.OutputConfig) {
 	t.Helper()
-	cfg.To, cfg.Storage = to(node, s.consumers), transport.Keep
+	cfg.To, cfg.Storage, cfg.Producers = to(node, s.consumers), transport.Keep, 1
 	out := n.Output(node, cfg)
 	check(t, s.write(out))
 	check(t, out.Finish(n.Ctx))
@@ -33,7 +33,7 @@ func (s script) keep(t *testing.T, n *testnet.Net, node *transport.Node, cfg tra
 
 // toKeep describes the only producer of an exchange that is kept.
 func toKeep(consumers int) transport.OutputConfig {
-	cfg := transport.OutputConfig{Exchange: "x", Storage: transport.Keep}
+	cfg := transport.OutputConfig{Exchange: "x", Producers: 1, Storage: transport.Keep}
 	for i := range consumers {
 		cfg.To = append(cfg.To, transport.Endpoint{Subtask: i})
 	}
@@ -118,7 +118,7 @@ func TestKeptOutputsOfSeveralNodesInOneFolderAlignTheirBarriers(t *testing.T) {
 	a, b := n.Pair(onDisk(dir))
 	const exchange = "../../up/and out"
 	for i, node := range []*transport.Node{a, b} {
-		out := n.Output(node, transport.OutputConfig{Exchange: exchange, Attempt: 3, Subtask: i, To: to(node, 2), Storage: transport.Keep})
+		out := n.Output(node, transport.OutputConfig{Exchange: exchange, Attempt: 3, Subtask: i, Producers: 2, To: to(node, 2), Storage: transport.Keep})
 		check(t, out.Declare("by key"))
 		write(t, out, "before")
 		emit(t, out, transport.EventBarrier, 1)
@@ -176,7 +176,7 @@ func TestDamageToAKeptOutputIsNamed(t *testing.T) {
 func TestKeepFailsByNameAtItsLimit(t *testing.T) {
 	dir, n := t.TempDir(), testnet.New(t, testnet.Local)
 	a := n.Node("a", onDisk(dir), func(c *transport.Config) { c.SpillLimit = 1 << 20 })
-	out := n.Output(a, transport.OutputConfig{To: to(a, 1), Storage: transport.Keep})
+	out := n.Output(a, toKeep(1))
 	fails(t, flood(n, out, 100).Err(), transport.ErrQuota, dir)
 	until(t, "the files are gone", func() bool { return a.Stats().OnDisk == 0 && len(filesIn(dir)) == 0 })
 	until(t, "it is known to have failed", func() bool {
@@ -189,7 +189,7 @@ func TestKeepFailsByNameAtItsLimit(t *testing.T) {
 func TestKeepOutlastsTheOpenTimeoutAndRefusesWhatNeedsConsumers(t *testing.T) {
 	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
 		a, b := n.Node("a", onDisk(t.TempDir())), n.Node("b")
-		cfg := transport.OutputConfig{Exchange: "x", To: to(b, 2), Storage: transport.Keep}
+		cfg := toKeep(2)
 		fails(t, errorOf(b.OpenOutput(n.Ctx, cfg)), transport.ErrInvalid, "SpillDir")
 		out := n.Output(a, cfg)
 		fails(t, errorOf(a.OpenOutput(n.Ctx, cfg)), transport.ErrInvalid, "already open")

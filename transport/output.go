@@ -32,6 +32,9 @@ type OutputConfig struct {
 	Exchange string
 	// Subtask is this producer's number in the exchange, counted from zero.
 	Subtask int
+	// Producers is how many producers the exchange has, so that a consumer cannot take some of
+	// them for all. An output that is kept must give it.
+	Producers int
 	// To lists the consumers. Channel i leads to To[i].
 	To []Endpoint
 	// Compression packs what goes to other nodes. Consumers need no setting for it.
@@ -74,6 +77,18 @@ func (c OutputConfig) MinBuffers() int { return c.minBuffers(buffer.DefaultSize)
 func (c *OutputConfig) checkMemory() error {
 	if c.RunAhead < 0 || c.RunAhead > maxRecord {
 		return invalid("RunAhead is %d, and must be from 0 to %d", c.RunAhead, maxRecord)
+	}
+	return nil
+}
+
+func (c *OutputConfig) checkProducers() error {
+	switch {
+	case c.Producers < 0 || c.Producers-1 > wire.MaxIndex:
+		return invalid("Producers is %d, which is out of range", c.Producers)
+	case c.Producers > 0 && c.Subtask >= c.Producers:
+		return invalid("subtask %d is not one of the exchange's %d Producers, which are counted from zero", c.Subtask, c.Producers)
+	case c.Producers == 0 && c.Storage == Keep:
+		return invalid("an output that is kept needs OutputConfig.Producers, the number of producers in its exchange")
 	}
 	return nil
 }
@@ -144,6 +159,9 @@ func (o *Output) open(ctx context.Context, cfg OutputConfig) error {
 		return err
 	}
 	if err := checkSubtask(cfg.Exchange, cfg.Subtask, cfg.Latency, cfg.Ready); err != nil {
+		return err
+	}
+	if err := cfg.checkProducers(); err != nil {
 		return err
 	}
 	if cfg.Compression > Zstd {

@@ -27,9 +27,12 @@ type Source struct {
 }
 
 // OpenReplay opens an input that reads outputs which are kept (see [Keep]). There is a source
-// for each producer, in order, so cfg.Producers may be left out. A producer that has not
-// finished has the input's OpenTimeout to do so. Any number of inputs may read the same
-// consumer's records, on any nodes, one after another or at once.
+// for each producer, in order. They must be all that the exchange has, unless cfg.Producers or
+// cfg.FirstProducer says that the consumer has only some. If they are too few, the input fails
+// with [ErrMismatch].
+//
+// A producer that has not finished has the input's OpenTimeout to do so. Any number of inputs
+// may read the same consumer's records, on any nodes, one after another or at once.
 func (n *Node) OpenReplay(ctx context.Context, cfg InputConfig, sources []Source) (*Input, error) {
 	return n.openReplay(ctx, cfg, n.pool, sources)
 }
@@ -56,9 +59,32 @@ type request struct {
 	Attempt   uint64     `json:"attempt"`
 	Consumer  int        `json:"consumer"`
 	Alias     int        `json:"alias"`
+	Sources   span       `json:"sources"`
 	Producers []position `json:"producers,omitempty"`
 	Refusal   string     `json:"refusal,omitempty"`
 	Cause     int        `json:"cause,omitempty"` // of the refusal, in refusalCauses
+}
+
+// A span is the producers that an input has sources for, on any nodes.
+type span struct {
+	First int  `json:"first"`
+	Count int  `json:"count"`
+	All   bool `json:"all"` // it takes them for all that the exchange has
+}
+
+func (s span) has(producer int) bool { return producer >= s.First && producer-s.First < s.Count }
+
+// within refuses a span that does not fit an exchange of so many producers. Zero is not known.
+func (s span) within(producers int) error {
+	switch {
+	case producers == 0:
+	case s.Count > producers-s.First:
+		return fault.Errorf(ErrMismatch, "the exchange has %d producers, and the replay has %d sources from producer %d on", producers, s.Count, s.First)
+	case s.All && s.Count < producers:
+		return fault.Errorf(ErrMismatch, "the exchange has %d producers, and the replay has only %d sources; "+
+			"list them all, or set InputConfig.Producers if the others write nothing for this consumer", producers, s.Count)
+	}
+	return nil
 }
 
 type position struct {
@@ -84,7 +110,6 @@ type askers struct {
 
 type asker struct {
 	request
-	first   int
 	sources []Source
 	core    *inbound.Input
 	closed  chan struct{}
@@ -104,10 +129,11 @@ func (n *Node) newAsker(cfg *InputConfig, sources []Source) (*asker, error) {
 	case cfg.Elastic || cfg.Producers != 0 && cfg.Producers != len(sources):
 		return nil, invalid("there are %d sources, and there must be one for each of the input's fixed producers", len(sources))
 	}
+	listed := span{First: cfg.FirstProducer, Count: len(sources), All: cfg.Producers == 0 && cfg.FirstProducer == 0}
 	cfg.Producers = len(sources)
 	a := &asker{
-		request: request{Exchange: cfg.Exchange, Attempt: cfg.Attempt, Consumer: cfg.Subtask, Alias: firstAlias + rand.IntN(firstAlias)},
-		first:   cfg.FirstProducer, sources: slices.Clone(sources), closed: make(chan struct{}),
+		request: request{Exchange: cfg.Exchange, Attempt: cfg.Attempt, Consumer: cfg.Subtask, Alias: firstAlias + rand.IntN(firstAlias), Sources: listed},
+		sources: slices.Clone(sources), closed: make(chan struct{}),
 	}
 	for i := range a.sources {
 		s := &a.sources[i]
@@ -153,7 +179,7 @@ func (n *Node) keepAsking(a *asker) {
 		missing := map[string][]position{}
 		for _, i := range a.core.Missing() {
 			s := a.sources[i]
-			missing[s.Node] = append(missing[s.Node], position{a.first + i, s.Skip})
+			missing[s.Node] = append(missing[s.Node], position{a.Sources.First + i, s.Skip})
 		}
 		if len(missing) == 0 {
 			return

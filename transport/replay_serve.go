@@ -82,22 +82,35 @@ func (n *Node) readNote(m note) {
 	case r.Refusal != "":
 		n.refused(m.from, &r)
 	default:
-		for _, p := range r.Producers {
-			switch err := n.serve(m.from, &r, p); {
-			case err == nil, errors.Is(err, store.ErrNotYet), errors.Is(err, ErrMemory), errors.Is(err, ErrClosed):
-				// These pass, and the input goes on asking until its OpenTimeout.
-			default:
-				n.refuse(m.from, r, fmt.Errorf("producer %d on node %q: %w", p.Subtask, n.name, err))
-				return
-			}
+		if err := n.serveAll(m.from, &r); err != nil {
+			n.refuse(m.from, r, err)
 		}
 	}
 }
 
-func (n *Node) serve(to string, r *request, p position) (err error) {
+// serveAll serves what it can of a request. The input goes on asking for the rest, unless there
+// is an error.
+func (n *Node) serveAll(to string, r *request) error {
 	if n.dir == nil {
-		return fault.Errorf(ErrNotKept, "that node has no SpillDir")
+		return fault.Errorf(ErrNotKept, "node %q has no SpillDir", n.name)
 	}
+	for _, producer := range n.dir.Producers(r.Exchange, r.Attempt, r.Consumer) {
+		if !r.Sources.has(producer) {
+			return fault.Errorf(ErrMismatch, "node %q also keeps the output of producer %d for consumer %d, and the replay has no source for it", n.name, producer, r.Consumer)
+		}
+	}
+	for _, p := range r.Producers {
+		switch err := n.serve(to, r, p); {
+		case err == nil, errors.Is(err, store.ErrNotYet), errors.Is(err, ErrMemory), errors.Is(err, ErrClosed):
+			// These pass, and the input goes on asking until its OpenTimeout.
+		default:
+			return fmt.Errorf("producer %d on node %q: %w", p.Subtask, n.name, err)
+		}
+	}
+	return nil
+}
+
+func (n *Node) serve(to string, r *request, p position) (err error) {
 	rs, key := &n.replays, store.Key{Exchange: r.Exchange, Attempt: r.Attempt, Subtask: p.Subtask}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
@@ -109,6 +122,9 @@ func (n *Node) serve(to string, r *request, p position) (err error) {
 		}
 		rs.all[key] = out
 		defer out.Settle()
+	}
+	if err := r.Sources.within(out.manifest.Producers); err != nil {
+		return err
 	}
 	channels := out.manifest.Channels
 	switch i := slices.IndexFunc(channels, func(c store.Channel) bool { return c.Consumer == r.Consumer }); {

@@ -340,7 +340,7 @@ func TestEveryFaultOfTheDiskIsNamed(t *testing.T) {
 				}))
 				b := n.Node("b")
 				armed.Store(true)
-				out := n.Output(a, transport.OutputConfig{To: to(b, 2), Storage: storage})
+				out := n.Output(a, transport.OutputConfig{To: to(b, 2), Producers: 1, Storage: storage})
 				err := s.write(out)
 				if err == nil && storage == transport.Keep {
 					err = out.Finish(n.Ctx)

@@ -24,8 +24,8 @@ const (
 	Spill
 	// Keep puts everything on disk, until [Node.Release]. Finish returns once it is durable,
 	// and consumers read it through [Node.OpenReplay], as often as they need. Of the
-	// endpoints in [OutputConfig.To], only the subtasks count. Sync, SetConsumers and
-	// SetPolicy are refused.
+	// endpoints in [OutputConfig.To], only the subtasks count. It needs
+	// [OutputConfig.Producers]. Sync, SetConsumers and SetPolicy are refused.
 	Keep
 )
 
@@ -83,8 +83,8 @@ func (o *Output) openKeep(cfg *OutputConfig, to []fault.Endpoint) (*disk.Keep, e
 	}
 	n := o.node
 	m := store.Manifest{
-		Key:   store.Key{Exchange: cfg.Exchange, Attempt: cfg.Attempt, Subtask: cfg.Subtask},
-		Codec: uint8(cfg.Compression), BufferSize: n.bufferSize,
+		Key:       store.Key{Exchange: cfg.Exchange, Attempt: cfg.Attempt, Subtask: cfg.Subtask},
+		Producers: cfg.Producers, Codec: uint8(cfg.Compression), BufferSize: n.bufferSize,
 	}
 	listed := make(map[int]bool, len(to))
 	for _, e := range to {

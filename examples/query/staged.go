@@ -88,7 +88,7 @@ func (s *staged) task(ctx context.Context, st *stage, subtask int, node *transpo
 		defer in[i].Close()
 	}
 	for i, x := range st.writes {
-		cfg := transport.OutputConfig{Exchange: s.name(x), Attempt: s.attempt, Subtask: subtask, Storage: transport.Keep}
+		cfg := transport.OutputConfig{Exchange: s.name(x), Attempt: s.attempt, Subtask: subtask, Producers: st.tasks, Storage: transport.Keep}
 		for consumer := range s.nodes { // where they will run is not known yet
 			cfg.To = append(cfg.To, transport.Endpoint{Subtask: consumer})
 		}

@@ -180,7 +180,7 @@ func (n *shuffledNode) openOutput(ctx context.Context, layer, subtask int) (*tra
 		first, end = router.Pointwise(subtask, n.Producers.Count(), n.Consumers.Count())
 	}
 	out, err := n.node.OpenOutput(ctx, transport.OutputConfig{
-		Exchange: n.exchange(layer + 1), Subtask: subtask, To: n.layers[layer+1][first:end],
+		Exchange: n.exchange(layer + 1), Subtask: subtask, Producers: len(n.layers[layer]), To: n.layers[layer+1][first:end],
 		Compression: compressions[n.Compress], Reroute: n.Reroute, Storage: storages[n.Storage],
 	})
 	if err == nil {

@@ -74,7 +74,8 @@ func (n *shuffledNode) openReplays(ctx context.Context) error {
 			for _, p := range n.layers[0][first:end] {
 				sources = append(sources, transport.Source{Node: p.Node})
 			}
-			in, err := n.node.OpenReplay(ctx, transport.InputConfig{Exchange: n.exchange(1), Subtask: s.Subtask, FirstProducer: first}, sources)
+			cfg := transport.InputConfig{Exchange: n.exchange(1), Subtask: s.Subtask, FirstProducer: first, Producers: len(sources)}
+			in, err := n.node.OpenReplay(ctx, cfg, sources)
 			if err != nil {
 				return err
 			}

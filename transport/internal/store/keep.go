@@ -21,10 +21,11 @@ var ErrNotYet = errors.New("not finished")
 
 // kept is an output that is kept, or being written to be. Once it is finished it does not change.
 type kept struct {
-	name     string
-	manifest *Manifest // while it is being written
-	finished bool
-	bytes    int64
+	name      string
+	manifest  *Manifest // while it is being written
+	finished  bool
+	bytes     int64
+	consumers audience
 }
 
 // Folders are named by hashes, so that no name of a user's becomes a path. Those of one node,
@@ -45,9 +46,9 @@ func (d *Dir) owns(name string) bool {
 
 // adopt takes on an output that an earlier process finished.
 func (d *Dir) adopt(name string) {
-	k := &kept{name: name, finished: true}
+	k := &kept{name: name, finished: true, consumers: everyone}
 	if m, _ := d.readManifest(name); m != nil { // List and Replay say what is wrong
-		k.bytes = m.Bytes()
+		k.bytes, k.consumers = m.Bytes(), audienceOf(m)
 	}
 	d.kept[name] = k
 	d.used.Add(k.bytes)
@@ -74,7 +75,7 @@ func (d *Dir) Keep(m Manifest) (*Log, error) {
 		return nil, err
 	}
 	m.Node, m.Salt = d.node, l.salt
-	l.keeps = &kept{name: name, manifest: &m}
+	l.keeps = &kept{name: name, manifest: &m, consumers: audienceOf(&m)}
 	if d.kept[name] == nil {
 		d.kept[name] = l.keeps
 	}

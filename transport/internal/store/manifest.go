@@ -28,8 +28,9 @@ type Key struct {
 type Manifest struct {
 	Key
 	Node       string    `json:"node"`
-	Routing    []byte    `json:"routing"` // as the producer declared it
-	Codec      uint8     `json:"codec"`   // for sending it
+	Producers  int       `json:"producers,omitempty"` // of the exchange; the first release did not store it
+	Routing    []byte    `json:"routing"`             // as the producer declared it
+	Codec      uint8     `json:"codec"`               // for sending it
 	BufferSize int       `json:"buffer_size"`
 	Salt       uint32    `json:"salt"`
 	Segments   []int64   `json:"segments"` // their sizes
