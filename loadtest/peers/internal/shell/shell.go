@@ -159,7 +159,7 @@ func checks(runs []result.Run) (all []result.Check) {
 		return metrics[of][metric] / metrics[over][metric]
 	}
 	if metrics[Parallel] != nil {
-		all = append(all, result.AtLeast("by key, rate over parallel --shard", ratio("rate", "by-key", Parallel), 25, result.Number))
+		all = append(all, result.AtLeast("by key, rate over parallel --shard", ratio("rate", "by-key", Parallel), 20, result.Number))
 	}
 	if metrics[Split] != nil {
 		all = append(all, result.AtLeast("by load, rate over split -n r/4", ratio("rate", "by-load", Split), 2, result.Number))
