@@ -12,8 +12,8 @@ import (
 
 // documentedFlags lists the flags that scripts may depend on. Add to it, and never remove.
 var documentedFlags = map[string]string{
-	"run":    "-j --workers --nodes --route --format --delimiter --no-header --skip-rows --key --hash --key-groups --table --key-type --out-dir --force --ack --batch --prefetch --retries --keep-order --rejects -q --quiet --memory --compress --timeout --retry-delay --max-rejects --ok-exit -o --output --resume --quoting --map --sort --sort-by --spill",
-	"send":   "--spill --spill-limit --delimiter --format --job --keep-order --no-header -q --quiet --rejects --sender --skip-rows --max-rejects -o --output --resume --quoting --map",
+	"run":    "-j --workers --nodes --route --format --delimiter --no-header --skip-rows --key --hash --key-groups --table --key-type --out-dir --force --ack --batch --prefetch --retries --keep-order --rejects -q --quiet --memory --compress --timeout --retry-delay --max-rejects --ok-exit -o --output --resume --quoting --header --output-format --map --sort --sort-by --spill",
+	"send":   "--spill --spill-limit --delimiter --format --job --keep-order --no-header -q --quiet --rejects --sender --skip-rows --max-rejects -o --output --resume --quoting --header --output-format --map",
 	"serve":  " --log-level --node",
 	"drain":  "",
 	"check":  "",

@@ -39,16 +39,49 @@ func TestEachQuotingComesBackRowForRow(t *testing.T) {
 	}
 }
 
-func TestLikelyMistakesAreToldEvenWhenQuiet(t *testing.T) {
+func TestInputWithTwoReadingsIsRefused(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ args, input, want string }{
-		{"--key 1 --key 2", "a b\n", `only the last can count; for all of them, write --key "1,2"`},
-		{"--key 2", "n,user\n1,ann\n", "use --format csv"},
-		{"--format jsonl --key user.idd", `{"user":{"id":1}}`, `no record has a value for --key "user.idd"`},
-		{"--format csv --key 2", "0,1,2\na,b,c\n", "taken as a position"},
+	for _, c := range []struct {
+		args, input, want string
+		status            int
+	}{
+		{"--key 1 --key 2", "a b\n", "more than once", 2},
+		{"--key 2", "n,user\n1,ann\n", "--format csv", 2},
+		{"--format JSONL --key user.idd", `{"user":{"id":1}}`, `has --key "user.idd"`, 1},
+		{"--format csv --key 2", "0,1,2\na,b,c\n", "position", 2},
+		{"--format csv --route Rebalance", "ann,1\nbob,2\n", "--header or --no-header", 2},
 	} {
-		spawn(t, t.TempDir(), strings.Fields("run -q "+c.args)...).feed(c.input).exits(0, "shuffled run: warning: ", c.want)
+		spawn(t, t.TempDir(), strings.Fields("run -q "+c.args)...).feed(c.input).exits(c.status, c.want)
 	}
+}
+
+func TestSendersMustAgreeOnTheDelimiter(t *testing.T) {
+	t.Parallel()
+	s := twoNodes(t, "  keyed: {format: csv, no-header: true, key: 1, workers: {a: 1}}")
+	first := spawn(t, s.dir, "send", "nodes.yaml", "keyed", "--job", "j", "--sender", "0/2").feed("a,1\n")
+	spawn(t, s.dir, "send", "nodes.yaml", "keyed", "--job", "j", "--sender", "1/2").feed("a;2\n").exits(1, "one delimiter")
+	first.exits(1)
+}
+
+func TestAMappersPipelineFailsWithAnyCommandButForOneCutShort(t *testing.T) {
+	t.Parallel()
+	spawn(t, t.TempDir(), "run", "--map", "false | cat").feed("").exits(1, "the mapper failed")
+	spawn(t, t.TempDir(), "run", "--map", "yes | head -3").feed("").exits(0).balances(3, 0)
+	spawn(t, t.TempDir(), "run", "--map", "yes | head -3 && echo more").feed("").exits(1, "the mapper failed")
+}
+
+// The job was stopped after six of its rows, of which three are no records in a new job.
+func TestAJournalOfVersion1GoesOnAsItBegan(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for from, to := range map[string]string{"in.csv": "in.csv", "journal": ".out.csv.journal", "partial": ".out.csv.partial"} {
+		putFile(t, dir, to, fileText(t, "testdata", "journal-v1", from))
+	}
+	putFile(t, dir, "work.sh", `while read -r x; do echo "r$x"; done`)
+	args := strings.Fields("run -j 2 --ack line --keep-order --resume -o out.csv in.csv -- sh work.sh")
+	spawn(t, dir, args...).exits(0, "after 6 records").balances(10, 0)
+	sameText(t, fileText(t, dir, "out.csv"), "rid,note\nr1,a\nr,\nr2,b\nrid,note\nr3,c\nr,\nr4,d\nr5,e\nr,\nr,\n")
+	spawn(t, dir, args...).exits(0).balances(7, 0)
 }
 
 func TestWhereAgreesWithRun(t *testing.T) {
@@ -57,8 +90,8 @@ func TestWhereAgreesWithRun(t *testing.T) {
 		flags  string
 		values func(i int) []string
 	}{
-		{"--key a", func(i int) []string { return []string{fmt.Sprint("Ren\xe9", i)} }},
-		{"--key a,b", func(i int) []string { return []string{fmt.Sprint("shop\x01", i%5), fmt.Sprint("d\xe9c ", i/5)} }},
+		{"--key a", func(i int) []string { return []string{fmt.Sprint("René", i)} }},
+		{"--key a,b", func(i int) []string { return []string{fmt.Sprint("shop\x01", i%5), fmt.Sprint("déc ", i/5)} }},
 	} {
 		input, keys := "a,b\n", []string{"where", "-j", "7", "--hash", "flink", "--columns", fmt.Sprint(len(c.values(0)))}
 		for i := range 30 {
@@ -99,7 +132,7 @@ func TestInputFlagsThatCannotWorkAreRefused(t *testing.T) {
 		"--sort":                                      "needs --key",
 		"--key a --sort --ack line -- cat":            "does not go with --ack",
 		"--key a --sort-by c:n":                       `no column "c"`,
-		"--key a --sort-by a --sort-by b":             `write --sort-by "a,b"`,
+		"--key a --sort-by a --sort-by b":             "more than once",
 		"--key a --spill-limit 1GiB":                  "needs --spill",
 		"--map=":                                      "--map is empty",
 		"--map cat --key a":                           "set --format",

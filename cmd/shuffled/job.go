@@ -37,6 +37,8 @@ func (f *outputFlags) add(cmd *cobra.Command, e *config.Exchange) {
 	flags.StringVar(&e.Rejects, "rejects", "", "set aside in `FILE` the records that are malformed, oversize or keep crashing workers")
 	flags.IntVar(&f.maxRejects, "max-rejects", 0, "fail once more than `N` records are rejected (default: any number)")
 	flags.StringVarP(&f.path, "output", "o", "", "write the output to `FILE`, which has that name only once the job has finished")
+	flags.StringVar(&e.OutputFormat, "output-format", "", "merge the workers' output as `F`: lines, csv, tsv, jsonl or raw (default: by the name of --output, else the input's)")
+	complete(cmd, map[string][]string{"output-format": {"lines", "csv", "tsv", "jsonl", "raw"}})
 	flags.BoolVar(&f.resume, "resume", false, "keep a journal beside the --output, and go on from it if there is one")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress and no summary")
 }

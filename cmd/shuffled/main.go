@@ -14,6 +14,7 @@ import (
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/daemon"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/gnetenv"
+	"github.com/shuffled/shuffled/internal/flagonce"
 )
 
 const (
@@ -43,7 +44,14 @@ func usageErrorf(format string, args ...any) error {
 
 func main() {
 	gnetenv.Restore()
-	os.Exit(execute(newRootCommand(), os.Args[1:], os.Stdout, os.Stderr))
+	status := execute(newRootCommand(), os.Args[1:], os.Stdout, os.Stderr)
+	// Some file systems report a failed write only now. A job has closed it already.
+	err := os.Stdout.Close()
+	if status == 0 && err != nil && !errors.Is(err, os.ErrClosed) {
+		fmt.Fprintln(os.Stderr, "shuffled:", err)
+		status = exitFailed
+	}
+	os.Exit(status)
 }
 
 func newRootCommand() *cobra.Command {
@@ -66,6 +74,7 @@ func execute(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 	// Cobra's own errors have no type, but they all come before this hook.
 	parsed := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	flagonce.Apply(root)
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

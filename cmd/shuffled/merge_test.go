@@ -28,13 +28,14 @@ func TestRowsWithNewlinesAreMergedWhole(t *testing.T) {
 	})
 }
 
-func TestATablesWorkerNeedNotPrintATable(t *testing.T) {
+func TestOutputThatIsNoTableNeedsItsFormat(t *testing.T) {
 	t.Parallel()
-	const open = `cat >/dev/null; echo '"never closed'; `
-	sameText(t, runIn(t, "", "-j 1 --format csv", open+"echo a; echo b").feed("n\n1\n").exits(0).stdout.String(), "\"never closed\na\nb\n")
-	line := strings.Repeat("x", 999)
-	c := runIn(t, "", "-j 1 --format csv", open+"yes "+line+" | head -18000").feed("n\n1\n").exits(0, "merged in lines")
-	sameText(t, c.stdout.String(), "\"never closed\n"+strings.Repeat(line+"\n", 18_000))
+	const open = `cat >/dev/null; echo '"never closed'; echo a`
+	runIn(t, "", "-j 1 --format csv", open).feed("n\n1\n").exits(1, "--output-format")
+	for _, format := range []string{"lines", "raw"} {
+		c := runIn(t, "", "-j 2 --format csv --output-format "+format, open).feed("n\n1\n")
+		sameLines(t, c.exits(0).stdout.String(), strings.Repeat("\"never closed\na\n", 2))
+	}
 }
 
 func TestBinaryOutputsFollowEachOtherWhole(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -74,10 +75,20 @@ func TestResumeDoesNotRepeatWhatIsDone(t *testing.T) {
 		w.put("ran", "")
 		w.start(args).exits(3, "going on from").balances(39, 1)
 		sameText(t, w.text("out"), "rn\n"+numbered("r%d", 1, 8)+numbered("r%d", 10, 40))
-		sameText(t, w.text("bad"), "9\n")
+		sameText(t, w.text("bad"), "n\n9\n")
 		sameText(t, strings.ReplaceAll(w.text("ran"), "n\n", ""), "5\n")
 		w.wantHidden()
 	})
+}
+
+// overridden drops the earlier of two uses of the flag that args end with.
+func overridden(args string) string {
+	words := strings.Fields(args)
+	last := len(words) - 2
+	if i := slices.Index(words, words[last]); i < last && strings.HasPrefix(words[i], "--") {
+		words = slices.Delete(words, i, i+2)
+	}
+	return strings.Join(words, " ")
 }
 
 func TestResumeRefusesAnotherJobByName(t *testing.T) {
@@ -96,7 +107,7 @@ func TestResumeRefusesAnotherJobByName(t *testing.T) {
 		"--format lines": "--format has changed: it was jsonl, and is now lines", "--keep-order": "--keep-order has changed",
 		"--skip-rows 1": "--skip-rows has changed", "more": "more is new", "--rejects other": "--rejects has changed", "--resume=false": "add --resume",
 	} {
-		runIn(t, dir, same+" "+flags, script).exits(2, says)
+		runIn(t, dir, overridden(same+" "+flags), script).exits(2, says)
 	}
 	info, err := os.Stat(filepath.Join(dir, "in"))
 	check(t, err)

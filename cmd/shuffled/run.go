@@ -19,13 +19,12 @@ const maxNodes = 256
 const spillLimitHelp = "let at most `SIZE` wait in the --spill folder (default: no limit)"
 
 type runFlags struct {
-	exchange    config.Exchange
-	layout      job.Layout
-	keys        keying.Settings
-	retries     int
-	key, sortBy repeatable
-	input       inputFlags
-	output      outputFlags
+	exchange config.Exchange
+	layout   job.Layout
+	keys     keying.Settings
+	retries  int
+	input    inputFlags
+	output   outputFlags
 }
 
 func newRunCommand() *cobra.Command {
@@ -52,13 +51,10 @@ records pass through.
 				return err
 			}
 			o := sender.Options{Exchange: &f.exchange}
-			if err := f.input.settle(&o, files); err != nil {
+			if err := f.input.settle(cmd, &o, files); err != nil {
 				return err
 			}
 			return runJob(cmd, f.output, o, func(ctx context.Context, o sender.Options) (sender.Counts, error) {
-				if text := f.key.warning("key"); text != "" {
-					o.Console.Warn("warning: " + text)
-				}
 				return job.Run(ctx, f.layout, o)
 			})
 		},
@@ -76,9 +72,9 @@ func (f *runFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&e.Format, "format", "", "read records as `F`: lines, csv, tsv or jsonl (default: by extension, else lines)")
 	flags.StringVar(&e.Delimiter, "delimiter", "", "split columns at the character `C` (default: as the header shows)")
 	f.input.add(cmd, e)
-	flags.Var(&f.key, "key", "route by `K`: a column's name or number, a JSON path or a field's number, or several with commas between")
+	flags.StringVar(&e.Key, "key", "", "route by `K`: a column's name or number, a JSON path or a field's number, or several with commas between")
 	flags.BoolVar(&e.Sort, "sort", false, "give each worker its records grouped by key, in the order of the keys' bytes")
-	flags.Var(&f.sortBy, "sort-by", "sort, and within a key by `K`; K:n compares numbers, K:r reverses, K:nr does both")
+	flags.StringVar(&e.SortBy, "sort-by", "", "sort, and within a key by `K`; K:n compares numbers, K:r reverses, K:nr does both")
 	flags.StringVar(&e.Spill, "spill", "", "let records for a worker that is behind wait in `DIR`, so that the others go on; --sort sorts there")
 	flags.Var(&e.SpillLimit, "spill-limit", spillLimitHelp)
 	addTableFlags(cmd, &f.keys)
@@ -116,10 +112,6 @@ func (f *runFlags) settle(cmd *cobra.Command, args []string) ([]string, error) {
 			return nil, usageErrorf("--%s is empty", name)
 		}
 	}
-	if text := f.sortBy.warning("sort-by"); text != "" {
-		return nil, usageErrorf("%s", text)
-	}
-	e.Key, e.SortBy = f.key.String(), f.sortBy.String()
 	files := args
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 		if files, e.Exec = args[:dash], args[dash:]; len(e.Exec) == 0 {

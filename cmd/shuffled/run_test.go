@@ -102,7 +102,7 @@ func TestRunTables(t *testing.T) {
 	c.balances(3, 0)
 	sameText(t, runIn(t, "", "-j 1 --format csv", "").feed(header+rows).exits(0).stdout.String(), header+rows)
 	sameText(t, runIn(t, "", "-j 3 --format csv", "").feed(header).exits(0).stdout.String(), header)
-	sameText(t, runIn(t, "", "-j 3 --format csv", "cat").feed(header).exits(0).stdout.String(), header+header+header)
+	sameText(t, runIn(t, "", "-j 3 --format csv", "cat").feed(header).exits(0).stdout.String(), header)
 }
 
 func TestRunWritesParts(t *testing.T) {

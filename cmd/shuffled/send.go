@@ -55,7 +55,7 @@ same workers.
 			if err != nil {
 				return usageError{err}
 			}
-			if err := f.input.settle(&o, args[2:]); err != nil {
+			if err := f.input.settle(cmd, &o, args[2:]); err != nil {
 				return err
 			}
 			node, err := daemon.DialToSend(cfg, o.Exchange)
@@ -92,7 +92,10 @@ func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange str
 	override(cmd, "format", &e.Format, f.own.Format)
 	override(cmd, "delimiter", &e.Delimiter, f.own.Delimiter)
 	override(cmd, "quoting", &e.Quoting, f.own.Quoting)
-	override(cmd, "no-header", &e.NoHeader, f.own.NoHeader)
+	if cmd.Flags().Changed("header") || cmd.Flags().Changed("no-header") {
+		e.Header, e.NoHeader = f.own.Header, f.own.NoHeader
+	}
+	override(cmd, "output-format", &e.OutputFormat, f.own.OutputFormat)
 	override(cmd, "skip-rows", &e.SkipRows, f.own.SkipRows)
 	override(cmd, "keep-order", &e.KeepOrder, f.own.KeepOrder)
 	override(cmd, "spill", &e.Spill, f.own.Spill)

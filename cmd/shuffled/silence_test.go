@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -115,6 +116,7 @@ func TestMaxRejects(t *testing.T) {
 		const input = "1\n{oops\n13\n2\n"
 		w.start("--rejects bad").feed(input).exits(3).balances(2, 2)
 		w.start("--rejects bad").feed(input+"13\n").exits(1, "one more than --max-rejects 2")
+		w.args = slices.DeleteFunc(w.args, func(arg string) bool { return arg == "--max-rejects=2" }) // only a config gives way
 		w.start("--rejects bad --max-rejects 3").feed(input+"13\n").exits(3).balances(2, 3)
 		w.start("--rejects bad --max-rejects 0").feed(input).exits(1, "--max-rejects 0")
 	})

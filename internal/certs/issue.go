@@ -15,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/shuffled/shuffled/internal/outfile"
 )
 
 const (
@@ -178,12 +180,8 @@ func (p pair) renew(template *x509.Certificate, key crypto.PublicKey, ca *tls.Ce
 	if err != nil {
 		return tls.Certificate{}, fmt.Errorf("cannot sign %s: %w", p.cert, err)
 	}
-	fresh := p.cert + "." + rand.Text()[:8]
-	if err := writeNew(fresh, 0o644, &pem.Block{Type: "CERTIFICATE", Bytes: der}); err != nil {
+	if err := outfile.Replace(p.cert, encode("CERTIFICATE", der), 0o644); err != nil {
 		return tls.Certificate{}, err
-	}
-	if err := os.Rename(fresh, p.cert); err != nil {
-		return tls.Certificate{}, errors.Join(err, os.Remove(fresh))
 	}
 	return p.load()
 }
@@ -204,23 +202,15 @@ func (p pair) create(template *x509.Certificate, ca *tls.Certificate) error {
 	if err != nil {
 		return err
 	}
-	if err := writeNew(p.key, 0o600, &pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}); err != nil {
+	if err := outfile.WriteNew(p.key, encode("PRIVATE KEY", keyDER), 0o600); err != nil {
 		return err
 	}
-	if err := writeNew(p.cert, 0o644, &pem.Block{Type: "CERTIFICATE", Bytes: certDER}); err != nil {
+	if err := outfile.WriteNew(p.cert, encode("CERTIFICATE", certDER), 0o644); err != nil {
 		return errors.Join(err, os.Remove(p.key))
 	}
 	return nil
 }
 
-// writeNew fails if the file exists, and leaves none if it fails otherwise.
-func writeNew(path string, mode fs.FileMode, block *pem.Block) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(pem.Encode(f, block), f.Sync(), f.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
+func encode(kind string, der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 }

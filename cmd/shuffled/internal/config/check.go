@@ -156,6 +156,10 @@ func (c *Config) checkExchange(e *Exchange) error {
 		return c.Errorf(path+".prefetch", "must be at least 1")
 	case e.Batch == 0 && c.file.Has(path+".batch"):
 		return c.Errorf(path+".batch", "must be at least 1")
+	case e.Key == "" && c.file.Has(path+".key"):
+		return c.Errorf(path+".key", "it is empty; to route by whole records, leave it out and set route: key")
+	case e.SortBy == "" && c.file.Has(path+".sort-by"):
+		return c.Errorf(path+".sort-by", "it is empty")
 	case e.KeyGroups == 0 && c.file.Has(path+".key-groups"):
 		return c.Errorf(path+".key-groups", "must be at least 1")
 	case len(e.Exec) == 0 && c.file.Has(path+".exec"):

@@ -44,8 +44,11 @@ type Exchange struct {
 	Format    string `yaml:"format"`
 	Delimiter string `yaml:"delimiter"`
 	Quoting   string `yaml:"quoting"`
+	Header    bool   `yaml:"header"`
 	NoHeader  bool   `yaml:"no-header"`
 	SkipRows  int    `yaml:"skip-rows"`
+
+	OutputFormat string `yaml:"output-format"`
 
 	Key       string `yaml:"key"`
 	Hash      string `yaml:"hash"`
@@ -102,6 +105,9 @@ func blame(setting, format string, args ...any) error {
 // wrong or does not go with the others, in the words of the command line. It
 // leaves Workers to Load, and the key table to Placement.
 func (e *Exchange) Validate() error {
+	for _, name := range []*string{&e.Route, &e.Format, &e.OutputFormat, &e.Quoting, &e.Hash, &e.KeyType, &e.Ack, &e.Compress} {
+		*name = strings.ToLower(*name)
+	}
 	if e.Key != "" {
 		e.Route = cmp.Or(e.Route, RouteKey)
 	}
@@ -116,6 +122,7 @@ func (e *Exchange) checkValues() error {
 	}{
 		{"route", e.Route, []string{RouteLoad, RouteRebalance, RouteKey, RouteBroadcast, RouteForward, RouteRescale, RouteLoadRescale}},
 		{"format", e.Format, []string{string(format.Lines), string(format.CSV), string(format.TSV), string(format.JSONL)}},
+		{"output-format", e.OutputFormat, []string{string(format.Lines), string(format.CSV), string(format.TSV), string(format.JSONL), string(format.Raw)}},
 		{"quoting", e.Quoting, []string{"double", "backslash", "none"}},
 		{"hash", e.Hash, []string{"xxhash", "flink", "kafka"}},
 		{"key-type", e.KeyType, []string{"string", "int", "long"}},
@@ -206,6 +213,8 @@ func (e *Exchange) checkOutput() error {
 		return blame("exec", "the command's name is empty")
 	case e.KeepOrder && e.Dir != "":
 		return blame("keep-order", "--keep-order orders one merged output, but --out-dir writes a file per worker")
+	case e.OutputFormat == string(format.Raw) && e.Ack != "":
+		return blame("output-format", "--ack line must tell answers apart, and --output-format raw has none")
 	case e.Force && e.Dir == "":
 		return blame("force", "--force replaces the parts in --out-dir, which is not set")
 	}
@@ -236,7 +245,7 @@ func (e *Exchange) FormatOptions() format.Options {
 	delimiter, _ := format.ParseDelimiter(e.Delimiter) // Validate reports a bad one
 	quoting, _ := format.ParseQuoting(e.Quoting)
 	return format.Options{
-		Format: format.Format(e.Format), Key: e.Key, SortBy: e.SortBy, NoHeader: e.NoHeader, SkipRows: e.SkipRows,
+		Format: format.Format(e.Format), Key: e.Key, SortBy: e.SortBy, Header: e.Header, NoHeader: e.NoHeader, SkipRows: e.SkipRows,
 		Delimiter: delimiter, Spaced: format.IsSpaced(e.Delimiter), Quoting: quoting,
 	}
 }

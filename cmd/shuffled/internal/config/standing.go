@@ -55,7 +55,7 @@ func (c *Config) checkStanding(e *Exchange) error {
 			}
 		}
 	}
-	if e.Route != "" && !slices.Contains(standingRoutes, e.Route) {
+	if e.Route != "" && !slices.Contains(standingRoutes, strings.ToLower(e.Route)) {
 		return c.Errorf(path+".route", "a standing exchange cannot have route %q: use %s", e.Route, strings.Join(standingRoutes, ", "))
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Workers)) {

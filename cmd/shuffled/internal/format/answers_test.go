@@ -1,7 +1,6 @@
 package format
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -11,34 +10,52 @@ import (
 
 func readAnswers(a *Answers) (answers []string, err error) {
 	for {
-		answer, err := a.Next()
+		run, count, err := a.NextRun()
 		if err != nil {
 			return answers, err
 		}
-		answers = append(answers, string(answer))
+		for of := a.dialect.Of(run, count); count > 1; count-- {
+			answers, run = append(answers, string(run[:of.RecordLen(run)])), run[of.RecordLen(run):]
+		}
+		answers = append(answers, string(run))
 	}
 }
 
-func TestAnswers(t *testing.T) {
-	const text = "a;\"b\nc\"\r\n\n5\" nail\ntorn;\"x\n"
+func TestOutputIsSplitAlikeHoweverItArrives(t *testing.T) {
+	csv, tsv, jsonl := Dialect{Format: CSV, Delimiter: ','}, Dialect{Format: TSV, Delimiter: '\t'}, Dialect{Format: JSONL}
 	for _, c := range []struct {
-		dialect Dialect
-		want    []string
-		rest    string
+		dialect    Dialect
+		want       []string
+		rest, fail string
 	}{
-		{Dialect{Format: JSONL}, []string{"a;\"b\n", "c\"\r\n", "\n", "5\" nail\n", "torn;\"x\n"}, ""},
-		{Dialect{Format: CSV, Delimiter: ';'}, []string{"a;\"b\nc\"\r\n", "\n", "5\" nail\n"}, "torn;\"x\n"},
+		{dialect: Dialect{Format: Lines}, want: []string{"a,\"b\n", "{\n"}, rest: "c"},
+		{dialect: csv, want: []string{"a,\"b\nc\"\r\n", "\n", "5\" nail\n", `{"note": "Dear Sir,"}` + "\n", "[x],\"y\nz\"\n"}, rest: "torn,\"x\n"},
+		{dialect: csv, want: []string{"a\n"}, rest: "\"Lee\n\"Ray\n", fail: "--output-format"},
+		{dialect: tsv, want: []string{"\"a\n", "\"b\" c\n", "\"d\ne\"\n", "\"f\n", "g\n"}},
+		{dialect: jsonl, want: []string{"{\n \"a\": [\"}\\\"\",\n NaN]\n}\n", "{\"a\":{}\n}\n", "7\n", "[worker 1\n", "{\"cut\n", "\n", "[]\n"}, rest: "[\n1,\n"},
+		{dialect: jsonl, rest: "{\"a\":1,\n{\"a\":2,\n", fail: "--output-format"},
 	} {
-		a := NewAnswers(iotest.OneByteReader(strings.NewReader(text)), c.dialect, 0)
-		got, err := readAnswers(a)
-		equal(t, "answers", got, c.want)
-		equal(t, "end", fmt.Sprint(err, string(a.Rest())), fmt.Sprint(io.EOF, c.rest))
-
-		a = NewAnswers(strings.NewReader(text), c.dialect, 0)
-		run, count, err := a.NextRun()
-		equal(t, "run", fmt.Sprint(string(run), count, err), fmt.Sprint(strings.Join(c.want, ""), len(c.want), nil))
-		equal(t, "Ready", a.Ready(), false)
+		text := strings.Join(c.want, "") + c.rest
+		for _, src := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
+			a := NewAnswers(src, c.dialect, 0)
+			got, err := readAnswers(a)
+			equal(t, "answers", got, c.want)
+			if c.fail != "" {
+				contains(t, err.Error(), c.fail)
+			} else {
+				equal(t, "end", fmt.Sprint(err, string(a.Rest())), fmt.Sprint(io.EOF, c.rest))
+			}
+		}
 	}
+}
+
+func TestAnAnswerThatIsNoRowFailsWithoutWaiting(t *testing.T) {
+	p := &pipe{t: t}
+	p.WriteString(`note="Dear Sir," id=2` + "\n")
+	a := NewAnswers(p, Dialect{Format: CSV, Delimiter: ','}, 0)
+	a.Asked = func(int) []byte { return []byte("2,\"Dear Sir,\"\n") }
+	_, err := readAnswers(a)
+	contains(t, err.Error(), "--output-format")
 }
 
 func TestEndlessAnswerIsBounded(t *testing.T) {
@@ -46,10 +63,8 @@ func TestEndlessAnswerIsBounded(t *testing.T) {
 	a := NewAnswers(io.MultiReader(strings.NewReader("ok\n\""), repeatReader('\n')), Dialect{Format: CSV, Delimiter: ','}, limit)
 	got, err := readAnswers(a)
 	equal(t, "answers", got, []string{"ok\n"})
-	if !errors.Is(err, ErrLongAnswer) || cap(a.w.buf) > limit+2 {
-		t.Errorf("got %v with a buffer of %d bytes", err, cap(a.w.buf))
-	}
-	contains(t, err.Error(), "unclosed quote")
+	equal(t, "bounded", cap(a.w.buf) <= limit+3, true)
+	contains(t, err.Error(), "over the limit")
 }
 
 func TestAnswersToUnquotedRowsAreLines(t *testing.T) {

@@ -11,8 +11,8 @@ var workloads = []struct {
 	options      Options
 }{
 	{"lines", "%07d 2024-05-01T12:00:00Z user-0042 GET /catalogue/items/summer 200 1234 Mozilla/5.0 (X11)\n", Options{Format: Lines, Key: "3"}},
-	{"csv", "%07d,2024-05-01T12:00:00Z,user-0042,GET,/catalogue/items/summer,200,1234,Mozilla/5.0 (X11)\n", Options{Format: CSV, Key: "3"}},
-	{"csv-quoted", `%07d,"2024-05-01, noon","user ""42""",GET,"/catalogue/items/summer",200,1234,"Mozilla/5.0"` + "\n", Options{Format: CSV, Key: "3"}},
+	{"csv", "%07d,2024-05-01T12:00:00Z,user-0042,GET,/catalogue/items/summer,200,1234,Mozilla/5.0 (X11)\n", Options{Format: CSV, Key: "3", NoHeader: true}},
+	{"csv-quoted", `%07d,"2024-05-01, noon","user ""42""",GET,"/catalogue/items/summer",200,1234,"Mozilla/5.0"` + "\n", Options{Format: CSV, Key: "3", NoHeader: true}},
 	{"jsonl", `{"n":"%07d","at":"2024-05-01T12:00:00Z","user":{"id":"user-0042"},"path":"/catalogue/all"}` + "\n", Options{Format: JSONL, Key: "user.id"}},
 }
 
@@ -73,6 +73,7 @@ func BenchmarkKeyed(b *testing.B) {
 func BenchmarkRuns(b *testing.B) {
 	for _, w := range workloads {
 		b.Run(w.name, func(b *testing.B) {
+			w.options.Key = "" // runs are for routes without one
 			r, records := endless(b, w.record, w.options), 0
 			b.ReportAllocs()
 			for b.Loop() {

@@ -5,13 +5,14 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 )
 
 // columns returns a selector's parts with the indexes that they have in a table.
 // A column whose name only looks like a list, or like an order, is that column.
-func (r *Reader) columns(l *layout, s selector) ([]part, error) {
+func (l *layout) columns(s selector) ([]part, error) {
 	inHeader := func(text string) bool { return l.header != nil && len(columnsNamed(l.names, text)) > 0 }
 	parts := slices.Clone(s.parts)
 	switch {
@@ -22,57 +23,42 @@ func (r *Reader) columns(l *layout, s selector) ([]part, error) {
 		parts = []part{*s.member}
 	}
 	for i := range parts {
-		if err := r.place(l, s.flag, &parts[i]); err != nil {
+		if err := l.place(s.flag, &parts[i]); err != nil {
 			return nil, err
 		}
 	}
 	return parts, nil
 }
 
-// place finds a part's column. A number within the table is a position even if
-// a column has it as its name, so that every column can be reached.
-func (r *Reader) place(l *layout, flag string, p *part) error {
+// place finds a part's column.
+func (l *layout) place(flag string, p *part) error {
 	number, numeric := keyNumber(p.text)
 	found := columnsNamed(l.names, p.text)
 	if l.header == nil || p.text == "" {
 		found = nil
 	}
+	within := numeric && number >= 1 && number <= l.width
 	switch {
-	case numeric && number >= 1 && (number <= len(l.names) || l.header == nil && r.first != nil): // a later file may start with a short row
-		if p.index = number - 1; len(found) > 0 && !slices.Contains(found, p.index) {
-			r.warnf(l.line, `%s %d is taken as a position, the column named %q, though column %d has that number as its name; for that one, use %[1]s '"%[2]d"'`,
-				flag, number, l.names[p.index], found[0]+1)
-		}
+	case within && len(found) > 0 && !slices.Contains(found, number-1):
+		return usagef(`%s:%d: %s %d may be a position or the name of column %d; give a column's name in quotes, as in %[3]s '"%[4]d"'`,
+			l.file, l.line, flag, number, found[0]+1)
+	case within:
+		p.index = number - 1
 	case numeric && len(found) == 0:
 		return usagef("%s:%d: no column %d: the first row has %d, counted from 1: %s; if it should have more, see --skip-rows and --delimiter",
 			l.file, l.line, number, len(l.names), listNames(l.names))
+	case len(found) == 0 && !utf8.Valid(l.header):
+		return usagef("%s:%d: no column %q; the header is not UTF-8, so give %s a number, or convert the file; the columns are %s",
+			l.file, l.line, p.text, flag, listNames(l.names))
 	case len(found) == 0:
-		return usagef("%s:%d: no column %q; the columns are %s; %s", l.file, l.line, p.text, listNames(l.names), r.adviseOnColumn(l, p.text))
+		return usagef("%s:%d: no column %q; the columns are %s; if that is not the header, see --skip-rows, --no-header and --delimiter",
+			l.file, l.line, p.text, listNames(l.names))
 	case len(found) > 1:
 		return usagef("%s:%d: columns %d and %d are both named %q; give %s a number", l.file, l.line, found[0]+1, found[1]+1, p.text, flag)
 	default:
 		p.index, p.named = found[0], true
 	}
 	return nil
-}
-
-// adviseOnColumn looks for a missing column in the rows that have already arrived.
-func (r *Reader) adviseOnColumn(l *layout, name string) string {
-	header := chompRow(l.header)
-	for _, d := range r.delimitersIn(header) {
-		if r.with(d).hasColumn(header, name) {
-			return fmt.Sprintf("it is there with --delimiter %q", d)
-		}
-	}
-	ahead := r.linesAfter(0)
-	for row := ahead.next(); row != nil && ahead.lines <= titleRows; row = ahead.next() {
-		for _, d := range append(r.delimitersIn(row), l.delimiter) {
-			if line := r.nextLine + ahead.lines - 1; r.with(d).hasColumn(row, name) {
-				return fmt.Sprintf("line %d has it, so if that is the header, use --skip-rows %d", line, line-1)
-			}
-		}
-	}
-	return "if that is not the header, see --skip-rows, --no-header and --delimiter"
 }
 
 func (x syntax) hasColumn(row []byte, name string) bool {
@@ -105,7 +91,9 @@ func columnsNamed(names []string, name string) []int {
 }
 
 // sameName holds "User ID", " user_id" and "user-id" to be one name.
-func sameName(a, b string) bool { return strings.EqualFold(bareName(a), bareName(b)) }
+func sameName(a, b string) bool {
+	return a == b || utf8.ValidString(a+b) && strings.EqualFold(bareName(a), bareName(b))
+}
 
 func bareName(name string) string {
 	return strings.Map(func(c rune) rune {

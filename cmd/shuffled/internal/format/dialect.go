@@ -10,8 +10,8 @@ import (
 type Quoting uint8
 
 const (
-	// Unsettled is Double with an eye on the others: a Reader says when a table
-	// seems to be Backslash, and reads TSV that can only be None.
+	// Unsettled is Double for as long as that fits. A Reader stops at a row that
+	// another fits better, but reads TSV that can only be None.
 	Unsettled Quoting = iota
 	// Double puts quotes around the value, and doubles those within.
 	Double
@@ -19,9 +19,9 @@ const (
 	Backslash
 	// None has no such values, and a quote is an ordinary character.
 	None
-	// provedNone is a TSV file that has turned out to be None. A value in quotes
+	// bare is a TSV file that has turned out to be None. A value in quotes
 	// still loses them, or its key would differ from that in earlier rows.
-	provedNone
+	bare
 )
 
 var quotingNames = []string{Unsettled: "", Double: "double", Backslash: "backslash", None: "none"}
@@ -77,7 +77,7 @@ type Dialect struct {
 // ending, or 0 if b holds only part of one. It takes a run apart again.
 func (d Dialect) RecordLen(b []byte) int {
 	s := d.scanner()
-	return s.scan(b)
+	return d.split(&s, b)
 }
 
 func (d Dialect) scanner() scanner {
@@ -86,6 +86,9 @@ func (d Dialect) scanner() scanner {
 
 // IsPlain reports whether it is plain to see that each of some whole lines is a record.
 func (d Dialect) IsPlain(lines []byte) bool {
+	if d.Format == JSONL {
+		return false
+	}
 	return !d.Format.Tabular() || d.Quoting == None ||
 		bytes.IndexByte(lines, '"') < 0 && (d.Quoting != Backslash || bytes.IndexByte(lines, '\\') < 0)
 }
@@ -93,6 +96,19 @@ func (d Dialect) IsPlain(lines []byte) bool {
 // MayBeUnquoted reports whether a Reader may yet find that the table has no
 // quoting, and return rows in which a quote stays open.
 func (d Dialect) MayBeUnquoted() bool { return d.Format == TSV && d.Quoting == Unsettled }
+
+// Output returns the dialect of a worker's output, if its input has d and it prints f.
+func (d Dialect) Output(f Format) Dialect {
+	switch {
+	case f == "" || f == d.Format:
+		return d
+	case f == TSV && !d.Format.Tabular():
+		return Dialect{Format: TSV, Delimiter: '\t', Quoting: None} // as nearly all programs write it
+	case f == TSV:
+		return Dialect{Format: TSV, Delimiter: '\t'}
+	}
+	return Dialect{Format: f}
+}
 
 // Of returns the dialect that takes apart a run of count whole records.
 func (d Dialect) Of(run []byte, count int) Dialect {

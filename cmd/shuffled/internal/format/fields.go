@@ -3,11 +3,9 @@ package format
 import (
 	"bytes"
 	"encoding/binary"
+	"iter"
 	"math/bits"
 )
-
-// usualDelimiters are those that a CSV file may have without saying so.
-var usualDelimiters = []byte{',', ';', '\t', '|'}
 
 // A syntax splits a table's rows, given without their line endings, into fields.
 // It agrees with the scanner on where quotes open and close.
@@ -72,23 +70,35 @@ func (x syntax) escapedLen(row []byte) int {
 	return len(row)
 }
 
+// fields yields a row's fields as they were typed.
+func (x syntax) fields(row []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for {
+			field, rest, more := x.cut(row)
+			if !yield(field) || !more {
+				return
+			}
+			row = rest
+		}
+	}
+}
+
 // count returns the number of a row's fields.
 func (x syntax) count(row []byte) (n int) {
-	for more := true; more; n++ {
-		_, row, more = x.cut(row)
+	for range x.fields(row) {
+		n++
 	}
 	return n
 }
 
-// filled counts fields up to the last one with content: spreadsheets pad a title with empty ones.
-func (x syntax) filled(row []byte) (width int) {
-	var field []byte
-	for n, more := 1, true; more; n++ {
-		if field, row, more = x.cut(row); len(bytes.Trim(field, `" `)) > 0 {
-			width = n
+// allQuoted reports whether every field of a row is in quotes.
+func (x syntax) allQuoted(row []byte) bool {
+	for field := range x.fields(row) {
+		if _, quoted := withinQuotes(field); !quoted {
+			return false
 		}
 	}
-	return width
+	return x.quoting < None
 }
 
 // field returns a field by its index, as it was typed. One that the row lacks is empty.
@@ -191,30 +201,11 @@ func (x syntax) unescape(field []byte, scratch *[]byte) []byte {
 	return value
 }
 
-// values returns the values of a row in UTF-8.
+// values returns the values of a row.
 func (x syntax) values(row []byte) (values []string) {
-	var field, unquoted, decoded []byte
-	for more := true; more; {
-		field, row, more = x.cut(row)
-		values = append(values, string(toUTF8(x.value(field, &unquoted), &decoded)))
+	var scratch []byte
+	for field := range x.fields(row) {
+		values = append(values, string(x.value(field, &scratch)))
 	}
 	return values
-}
-
-// countUnquoted counts each byte outside quotes, in a row whose delimiter may not yet be known.
-func (x syntax) countUnquoted(row []byte) (counts [256]int) {
-	fieldStart, inQuotes := true, false
-	for i := 0; i < len(row); i++ {
-		c := row[i]
-		switch {
-		case c == '\\' && x.quoting == Backslash, inQuotes && bytes.HasPrefix(row[i:], []byte(`""`)):
-			i++
-		case c == '"':
-			inQuotes = !inQuotes && fieldStart && x.quoting < None
-		case !inQuotes:
-			counts[c]++
-		}
-		fieldStart = x.separates(c) || fieldStart && x.spaced && c == ' '
-	}
-	return counts
 }

@@ -5,6 +5,10 @@
 // file and a line. It never rewrites a record: what it returns is what was
 // typed, but that every record ends in a newline. Hashing keys, routing, and
 // deciding whether a bad record ends the job are left to the caller.
+//
+// A table is read by one rule. Its start rules out all layouts but one (header.go,
+// delimiter.go), except for ways of quoting that no row has yet told apart (rivals.go).
+// Reading goes on while those agree, and stops with the name of a flag when they differ.
 package format
 
 import (
@@ -26,6 +30,8 @@ const (
 	CSV   Format = "csv"
 	TSV   Format = "tsv"
 	JSONL Format = "jsonl"
+	// Raw is only for output, and has no records.
+	Raw Format = "raw"
 )
 
 // Tabular reports whether records have columns, quoting and usually a header.
@@ -54,6 +60,17 @@ func OfFiles(paths []string) (Format, error) {
 		}
 	}
 	return found, nil
+}
+
+// OfOutput returns the format that the name of an output says, if it says one.
+func OfOutput(path string) Format {
+	switch f := ofFile(path); {
+	case strings.EqualFold(filepath.Ext(path), ".json"):
+		return JSONL
+	case f != Lines:
+		return f
+	}
+	return ""
 }
 
 func ofFile(path string) Format {
@@ -89,20 +106,20 @@ type Options struct {
 	Key string
 	// SortBy is like Key, and each of its parts may end in :n, :r or :nr.
 	SortBy string
-	// Delimiter separates columns. When it is 0, TSV has tabs and CSV has
-	// whatever its first row shows.
+	// Delimiter separates columns. When it is 0, it is whatever the start of the file shows.
 	Delimiter byte
 	// Spaced and Quoting are as in a [Dialect].
 	Spaced  bool
 	Quoting Quoting
-	// NoHeader says that a table's first row is a record.
-	NoHeader bool
+	// Header and NoHeader say that a table's first row is its header, or is a record.
+	Header, NoHeader bool
 	// SkipRows is the number of lines to drop from the top of each file.
 	SkipRows int
 	// MaxRecord is the size of the largest record, with its line ending.
 	MaxRecord int
-	// Warnings, unless it is nil, hears of readings that are likely mistakes.
-	Warnings *Warnings
+	// FirstEdition finds the records that a journal of version 1 has numbered. Empty rows and
+	// repeated headers are among them, and the first of several layouts is taken.
+	FirstEdition bool
 }
 
 // A RecordError reports one malformed or oversize record. It is the only error

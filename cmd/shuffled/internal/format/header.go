@@ -3,221 +3,221 @@ package format
 import (
 	"bytes"
 	"cmp"
-	"errors"
-	"fmt"
-	"io"
 	"slices"
-	"strings"
 )
 
-// maxColumns bounds the memory that a header's names take.
-const maxColumns = 1 << 16
+// titleRows is how far below a supposed header the real one is looked for.
+const titleRows = 10
 
-// A layout is what the first row of a table says about the rest. It never changes.
-type layout struct {
-	file       string
-	line       int64
-	header     []byte   // as typed; nil with Options.NoHeader
-	names      []string // the first row's values
-	width      int      // of a sound row
-	delimiter  byte
-	key, order []part
+// A search finds the header and the delimiter of a table.
+type search struct {
+	*survey
+	r *Reader
 }
 
-// withRowNames returns the layout for rows that have a column before the header's first.
-func (l layout) withRowNames() *layout {
-	l.width++
-	for _, parts := range []*[]part{&l.key, &l.order} {
-		*parts = slices.Clone(*parts)
-		for i, p := range *parts {
-			if p.named {
-				(*parts)[i].index++
+// A proposal is a layout that the start of a file may have.
+type proposal struct {
+	syntax
+	head  row
+	below []row
+}
+
+func (s search) line(r row) int64 { return s.r.nextLine + s.r.linesIn(s.text[:r.start]) }
+
+func (s search) doubtf(r row, format string, args ...any) error {
+	return usagef("%s:%d: "+format, append([]any{s.r.name, s.line(r)}, args...)...)
+}
+
+// find returns the one layout that the flags and the start of the file leave.
+func (s search) find() (proposal, error) {
+	o := &s.r.options
+	lines := s.lines(0, 1)
+	if o.SkipRows > 0 || o.NoHeader || len(lines) == 0 {
+		return s.propose(0)
+	}
+	last, below := s.comments(lines)
+	if head, found := s.named(lines[0], last); found {
+		p, err := s.propose(head.start)
+		return p, cmp.Or(err, s.checkAbove(p))
+	}
+	if last.text == nil || below.text == nil {
+		return s.propose(0)
+	}
+	p, _ := s.propose(below.start) // the header's own delimiters may settle a doubt
+	head := lines[0]
+	if s.isComment(head, p) {
+		head = last
+		if s.isComment(last, p) {
+			head = below
+		}
+	}
+	if head.start != below.start && p.cells(p.head.text).areNames() && !s.trusted() {
+		return p, s.doubtf(head, "this line may be a comment or the header; use --skip-rows %d to drop it, or --header to keep it", s.line(below)-1)
+	}
+	return s.propose(head.start)
+}
+
+// trusted reports whether the flags leave no doubt about the first row.
+func (s search) trusted() bool { return s.r.options.Header || s.r.options.FirstEdition }
+
+// comments returns the last of the lines at the top that start with #, and the line below it.
+func (s search) comments(lines []row) (last, below row) {
+	for ; len(lines) > 0; lines = s.lines(last.end, 1) {
+		for _, line := range lines {
+			if !bytes.HasPrefix(line.text, []byte{'#'}) {
+				return last, line
+			}
+			last = line
+		}
+	}
+	return last, row{}
+}
+
+// isComment reports whether a line that starts with # cannot be the header of the table below
+// it. Some headers start so too, as in BED and from NumPy.
+func (s search) isComment(line row, p proposal) bool {
+	this, first, width := p.cells(line.text), p.cells(p.head.text), p.count(line.text)
+	if this.reach == 1 && first.reach > 1 {
+		return true
+	}
+	// Names are seldom phrases or numbers, and words above numbers are names.
+	wordy, words := p.hasPhrase(line.text) || this.hasNumber(), !first.hasNumber()
+	headed := words && len(p.below) > 0 && p.cells(p.below[0].text).hasNumber()
+	switch {
+	case width < first.reach:
+		return wordy || headed
+	case words && isProse(line.text, p.delimiter) && !isProse(p.head.text, p.delimiter):
+		return wordy || headed
+	case s.r.options.FirstEdition:
+		return wordy && (headed || words && width > p.head.fields)
+	}
+	return wordy && words && width > p.head.fields && countWith(p.below, width) == 0
+}
+
+// named returns the line that has the key's names. A title or a comment may have them too,
+// and gives way to a fuller row of names just below.
+func (s search) named(first, lastComment row) (head row, found bool) {
+	key := s.r.options.Key
+	if !slices.ContainsFunc(splitList(key), isName) {
+		return head, false
+	}
+	lines := s.lines(lastComment.start, 1)
+	if lastComment.start > first.start {
+		lines = slices.Insert(lines, 0, first)
+	}
+	most, reach, begun := 0, 0, false
+	for i, line := range lines {
+		text := s.rowAt(line)
+		x := s.r.with(s.delimiters(text)[0])
+		c := x.cells(text)
+		begun, reach = c.reach > 1 && c.reach == reach, c.reach
+		if found && i > titleRows {
+			break
+		}
+		if len(s.naming(text)) == 0 {
+			continue
+		}
+		p, _ := s.propose(line.start)
+		c = p.cells(text)
+		heads := 2*countWith(p.below, p.head.fields) >= len(p.below)
+		if !found && (i == 0 || heads || c.areNames()) || found && c.filled >= most && heads && c.areNames() {
+			head, found, most = line, true, c.filled+1
+			if text[0] == '#' {
+				most--
+			} else if c.areNames() && c.filled > 1 {
+				break
 			}
 		}
 	}
-	return &l
-}
-
-// Header returns a table's header as it was typed, with its line ending. It is
-// nil for other formats, with Options.NoHeader, and when the input is empty.
-func (r *Reader) Header() []byte {
-	if r.first == nil {
-		return nil
+	if !found && !begun {
+		s.lines(lastComment.start, titleRows) // a pipe may have brought only a title
 	}
-	return r.first.header
+	return head, found
 }
 
-// Empty reports whether the input is a table without a first row.
-func (r *Reader) Empty() bool { return r.table && r.first == nil }
-
-// SameHeader returns an error unless the records of other may follow the
-// header of r. It is for files that are read side by side, each by its own
-// Reader. An empty input agrees with any.
-func (r *Reader) SameHeader(other *Reader) error {
-	if r.first == nil || other.first == nil {
-		return nil
+// rowAt returns the row that starts with a line, or just the line if a quote stays open.
+func (s search) rowAt(line row) []byte {
+	scan := scanner{syntax: s.r.syntax, table: true, strict: true, bareCR: s.bareCR}
+	if n := scan.scan(s.text[line.start:]); n > 0 {
+		return chompRow(s.text[line.start : line.start+n])
 	}
-	return r.first.admit(other.first)
+	return line.text
 }
 
-func (l *layout) admit(next *layout) error {
-	switch {
-	case l.delimiter != next.delimiter:
-		return fmt.Errorf("%s:%d: columns are separated by %q, but in %s by %q; the files of a job must be alike",
-			next.file, next.line, next.delimiter, l.file, l.delimiter)
-	case l.header != nil && (!slices.Equal(l.key, next.key) || !slices.EqualFunc(l.names, next.names, sameName)):
-		return fmt.Errorf("%s:%d: the header differs from that of %s: it has %s instead of %s",
-			next.file, next.line, l.file, listNames(next.names), listNames(l.names))
+// checkAbove sees that what stands above a named header is a title, and not a table
+// in which the name is a value.
+func (s search) checkAbove(p proposal) error {
+	above, full := 0, false
+	for _, line := range s.lines(0, 1) {
+		if c := p.cells(line.text); line.start < p.head.start && line.text[0] != '#' && c.filled >= min(2, p.head.fields) {
+			above++
+			full = full || above == 1 && c.filled >= p.cells(p.head.text).filled
+		}
+	}
+	if full && (above > 1 || s.trusted() || p.cells(p.head.text).hasNumber()) {
+		return s.doubtf(p.head, "--key %q is not in the first row, and here it may be a value; if this line is the header, use --skip-rows %d",
+			s.r.options.Key, s.line(p.head)-1)
 	}
 	return nil
 }
 
-// readHeader reads the top of a table, and settles its delimiter and columns.
-func (r *Reader) readHeader() error {
-	if r.options.NoHeader && r.first != nil {
-		r.delimiter = r.first.delimiter // a row of data is poor evidence against the first file
-	}
-	r.wary = r.Dialect().MayBeUnquoted()
-	raw, err := r.firstRow()
-	if errors.Is(err, io.EOF) {
+// checkFirstRow stops at a header for which nothing vouches, if it may be something else.
+func (s search) checkFirstRow(p proposal) error {
+	head, below := p.cells(p.head.text), p.below[:min(len(p.below), titleRows)]
+	if s.trusted() {
 		return nil
 	}
-	if err != nil {
-		return err
+	delimiters := []byte{p.delimiter}
+	if s.r.delimiter == 0 && (p.head.fields == 1 || countWith(below, p.head.fields) < len(below)) {
+		delimiters = append(delimiters, usualDelimiters...)
 	}
-	row := chompRow(raw)
-	if r.delimiter == 0 {
-		if r.delimiter, err = r.chooseDelimiter(row); err != nil {
-			return err
+	if p.leavesRowNamesOut() {
+		delimiters = nil
+	}
+	for _, d := range delimiters {
+		if other, found := s.widerRow(p, s.under(d, p.head.start, 2)); found {
+			return s.doubtf(p.head, "this row may be a title, and line %d the header; use --skip-rows %d if so, and otherwise --header",
+				s.line(other), s.line(other)-1)
 		}
 	}
-	l := &layout{file: r.name, line: r.nextLine, delimiter: r.delimiter, width: r.count(row)}
-	if l.width > maxColumns {
-		return fmt.Errorf("%s:%d: the first row has over %d columns", l.file, l.line, maxColumns)
+	numbers := len(below) == 0 && head.hasNumber()
+	for _, r := range below {
+		for i, number := range p.cells(r.text).numbers {
+			numbers = numbers || number && i < len(head.numbers) && head.numbers[i]
+		}
 	}
-	l.names = r.values(row)
-	if !r.options.NoHeader {
-		r.noteQuotes(row)
-		l.header = bytes.Clone(r.consume(len(raw)))
+	if numbers {
+		return s.doubtf(p.head, "the first row has numbers, and may be a record; say which with --header or --no-header")
 	}
-	r.scanState = scanState{}
-
-	var keyErr, orderErr error
-	l.key, keyErr = r.columns(l, newSelector(keyFlag, r.options.Key))
-	l.order, orderErr = r.columns(l, newSelector(sortFlag, r.options.SortBy))
-	if r.first == nil {
-		r.first = l
-	} else if keyErr != nil {
-		l.key = r.first.key // that the headers differ is the better explanation
-	}
-	if err := cmp.Or(r.first.admit(l), keyErr, orderErr); err != nil {
-		return err
-	}
-	r.adopt(l)
 	return nil
 }
 
-// adopt prepares for the rows of a table.
-func (r *Reader) adopt(l *layout) {
-	if l.header == nil {
-		l.width = r.first.width
+// leavesRowNamesOut reports whether a header lacks only a name for the first column, as those
+// of R and pandas do.
+func (p proposal) leavesRowNamesOut() bool {
+	c, quoted := p.cells(p.head.text), p.allQuoted(p.head.text)
+	if c.filled == p.head.fields {
+		return quoted && countWith(p.below, p.head.fields+1) == len(p.below)
 	}
-	r.layout, r.headerLine, r.firstRecord = l, l.line, l.header != nil
-	r.keys.use(l)
-	if l.header != nil && !slices.ContainsFunc(l.key, func(p part) bool { return p.named }) {
-		r.titleWatch = titleRows
-	}
-	spaced := !slices.ContainsFunc(l.names[1:], func(name string) bool { return !strings.HasPrefix(name, " ") })
-	if spaced && !r.spaced && slices.ContainsFunc(l.key, func(p part) bool { return p.index > 0 }) {
-		r.warnOfSpaces(l.line)
-	}
-	if l.header == nil && strings.HasPrefix(l.names[0], "# ") {
-		r.warnf(l.line, "this line is taken for a record; if it is a comment, use --skip-rows")
-	}
+	return c.filled == p.head.fields-1 && p.values(p.head.text)[0] == "" && (quoted || c.filled > 1) && p.even()
 }
 
-// noteQuotes learns from a header whether its table has quoting.
-func (r *Reader) noteQuotes(row []byte) {
-	r.quotedHeader = r.quoting < None
-	var field []byte
-	for more := true; more && r.quotedHeader; {
-		field, row, more = r.cut(row)
-		_, r.quotedHeader = withinQuotes(field)
+// widerRow returns the first row under q that has more than the header of p, if that makes
+// the header look like a title: it is a row of names or is far wider, and the next are like it.
+func (s search) widerRow(p, q proposal) (wider row, found bool) {
+	head := q.cells(q.head.text)
+	i := slices.IndexFunc(q.below, func(r row) bool { return q.cells(r.text).filled > head.filled })
+	if i < 0 || i >= titleRows {
+		return wider, false
 	}
-	r.wary = r.wary && !r.quotedHeader && !r.has(spanning)
-}
-
-// firstRow returns the first row that has content, and leaves it unread.
-func (r *Reader) firstRow() ([]byte, error) {
-	for {
-		n, err := r.awaitInFile()
-		row := r.unread()[:n]
-		if r.oversize {
-			row = r.inSight()
-		} else if err != nil {
-			return nil, err
-		}
-		hint, isHint := bytes.CutPrefix(chompRow(row), []byte("sep="))
-		switch {
-		case bytes.IndexByte(row, 0) >= 0:
-			return nil, fmt.Errorf("%s:%d: not a table: %s", r.name, r.nextLine, nulAdvice)
-		case !r.bareCR && r.endsInCR(chomp(row)): // an earlier newline has hidden it
-			r.bareCR, r.oversize, r.scanState = true, false, scanState{}
-			continue
-		case r.oversize:
-			// No row can be read without the first, so this error must not look recoverable.
-			return nil, errors.New(err.Error())
-		case isHint && len(hint) == 1 && hint[0] != '"': // as spreadsheets write it
-			r.delimiter = cmp.Or(r.options.Delimiter, hint[0])
-		case r.wary && r.has(unclosed) && r.headerIsUnquoted(n):
-			continue
-		case r.options.NoHeader:
-			return row, nil
-		case r.has(unclosed):
-			return nil, fmt.Errorf("%s:%d: unclosed quote in the header; if this line is a title, use --skip-rows %[2]d%s", r.name, r.nextLine, r.adviseOnQuotes(""))
-		case len(bytes.Trim(row, ",;\t|\" \r\n")) > 0:
-			return row, nil
-		}
-		r.consume(n)
-	}
-}
-
-// headerIsUnquoted is provesUnquoted for a first row with an unclosed quote.
-// Without a delimiter, that is more likely a title.
-func (r *Reader) headerIsUnquoted(n int) bool {
-	if bytes.IndexByte(r.unread()[:n], r.delimiter) < 0 {
-		return false
-	}
-	r.dropQuoting()
-	return true
-}
-
-// delimitersIn returns the usual delimiters that split row, the one that gives
-// the most columns first.
-func (x syntax) delimitersIn(row []byte) []byte {
-	counts := x.with(0).countUnquoted(row)
-	found := slices.DeleteFunc(slices.Clone(usualDelimiters), func(d byte) bool { return counts[d] == 0 })
-	slices.SortStableFunc(found, func(a, b byte) int { return counts[b] - counts[a] })
-	return found
-}
-
-// chooseDelimiter goes by the first row alone, so that a pipe is read as a file is.
-func (r *Reader) chooseDelimiter(row []byte) (byte, error) {
-	found, key := r.delimitersIn(row), r.options.Key
-	if len(found) == 0 {
-		return ',', nil
-	}
-	if len(found) == 1 || key == "" {
-		return found[0], nil // without a key, it only tells where quotes open
-	}
-	if slices.ContainsFunc(splitList(key), isName) {
-		fits := slices.DeleteFunc(slices.Clone(found), func(d byte) bool { return !r.with(d).hasColumn(row, key) })
-		if len(fits) == 0 {
-			fits = slices.DeleteFunc(slices.Clone(found), func(d byte) bool { return !r.with(d).hasColumns(row, key) })
-		}
-		if len(fits) <= 1 {
-			return append(fits, found...)[0], nil
+	wider, rest := q.below[i], q.below[i+1:]
+	c, alike := q.cells(wider.text), countWith(rest, wider.fields)
+	if q.delimiter != p.delimiter || p.head.fields == 1 {
+		// A value may have punctuation, but not all have the same.
+		s.rows(q.syntax, wider.start, 2)
+		if alike == 0 || 4*alike < 3*len(rest) || q.delimiter != p.delimiter && isProse(wider.text, q.delimiter) {
+			return wider, false
 		}
 	}
-	return 0, usagef("%s:%d: both %q and %q could separate the columns; choose with --delimiter", r.name, r.nextLine, found[0], found[1])
+	return wider, c.areNames() && 2*alike >= len(rest) || c.reach > 2*head.reach || head.reach == 1
 }

@@ -13,9 +13,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 )
 
 const cleanTable = "id,café name,note\n1,Zoë,\"a\nb\"\n2,Bo,c\n"
@@ -51,8 +49,6 @@ func TestUntidyTablesRouteAsTheCleanOne(t *testing.T) {
 		"CRLF":           {text: replace("\n", "\r\n")},
 		"UTF-16LE":       {text: utf16},
 		"UTF-16BE":       {text: encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), cleanTable)},
-		"UTF-32":         {text: encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), cleanTable)},
-		"Latin-1":        {text: encoded(charmap.ISO8859_1, cleanTable)},
 		"gzip":           {text: gzipped(cleanTable[:9]) + gzipped(cleanTable[9:])},
 		"zstd":           {text: zstded(cleanTable[:9]) + zstded(cleanTable[9:])},
 		"gzipped UTF-16": {text: gzipped(utf16)},
@@ -64,6 +60,9 @@ func TestUntidyTablesRouteAsTheCleanOne(t *testing.T) {
 		"delimiter":      {replace(",", ":"), Options{Delimiter: ':'}},
 		"blank rows":     {text: "\n,,\n" + replace("\n2", "\n\n  \r\n2") + "\n"},
 		"title":          {"\"Report\n\n" + cleanTable, Options{SkipRows: 2}},
+		"spaces":         {text: replace(",", ", ")},
+		"joined":         {text: replace("\n2", "\n,,\n\ufeff\"id\",café name,note\r\n2") + ",,\n\n,,"},
+		"comments":       {text: "# made on Monday\n#\n" + cleanTable},
 		"header's case":  {text: replace("café name", " CAFE\u0301_Name\u00a0")},
 		"stray quote":    {text: replace("2,", "2\",")},
 	} {
@@ -101,8 +100,8 @@ func TestErrorsNameTheCauseAndTheFlag(t *testing.T) {
 		{"1,2\n", Options{Key: "3", NoHeader: true}, "no column 3: the first row has 2"},
 		{"a,b,a\n", Options{Key: "a"}, `columns 1 and 3 are both named "a"`},
 		{"a;b,c\n", Options{Key: "1"}, "choose with --delimiter"},
-		{"a,b\n", Options{Key: "b", Format: TSV}, "--delimiter ','"},
-		{"Report, 2024\n\n" + cleanTable, Options{Key: "id"}, "--skip-rows 2"},
+		{"caf\xe9,b\n", Options{Key: "café"}, "the header is not UTF-8"},
+		{"Report, 2024\n\n" + cleanTable, Options{Key: "1"}, "--skip-rows 2"},
 		{"Report\nof May\n\n" + cleanTable, Options{}, "--skip-rows 3"},
 		{"Report,,\n" + cleanTable, Options{Key: "2"}, "--skip-rows 1"},
 		{"Report\na;b\n1;2\n", Options{Key: "1"}, "--skip-rows 1"},
@@ -110,7 +109,7 @@ func TestErrorsNameTheCauseAndTheFlag(t *testing.T) {
 		{"a,b,c,d\n", Options{MaxRecord: 4}, "in.csv:1: the record is over the limit"},
 		{strings.Repeat("a,", maxColumns), Options{}, "over 65536 columns"},
 		{"a\x00,\x00b\x00\n\x00", Options{}, "UTF-16 without a byte-order mark"},
-		{"PK\x03\x04\n", Options{}, "spreadsheet"},
+		{"PK\x03\x04\x14\x00\n", Options{}, "not text"},
 		{"a b\n", Options{Key: "a", Format: Lines}, "set --format"},
 		{"a b\n", Options{Key: "0", Format: Lines}, "numbered from 1"},
 		{"{}\n", Options{Delimiter: ';', Format: JSONL}, "are for tables"},
@@ -183,7 +182,7 @@ func TestOpenFindsFaultsInLaterFiles(t *testing.T) {
 	}
 }
 
-func TestSameHeader(t *testing.T) {
+func TestFilesThatAreReadSideBySideMustAgree(t *testing.T) {
 	var readers []*Reader
 	for _, text := range []string{"a,b\n", "A, B\n", "", "b,a\n"} {
 		r, err := NewReader("in.csv", strings.NewReader(text), Options{})
@@ -192,10 +191,10 @@ func TestSameHeader(t *testing.T) {
 		}
 		readers = append(readers, r)
 	}
-	if err := errors.Join(readers[0].SameHeader(readers[1]), readers[0].SameHeader(readers[2])); err != nil {
+	if err := errors.Join(readers[0].SameLayout(readers[1]), readers[0].SameLayout(readers[2])); err != nil {
 		t.Error(err)
 	}
-	contains(t, fmt.Sprint(readers[0].SameHeader(readers[3])), "the header differs")
+	contains(t, fmt.Sprint(readers[0].SameLayout(readers[3])), "the header differs")
 }
 
 func TestFormatFromExtension(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -13,6 +14,11 @@ import (
 
 // maxZeros is how many zeros a whole number's exponent may add to its key.
 const maxZeros = 1000
+
+// maxKeyDepth is how deep the values within a key are given one spelling.
+const maxKeyDepth = 32
+
+var jsonEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`, "\t", `\t`)
 
 // subscript matches [0] and ["a b"], as jq and JSONPath write them.
 var subscript = regexp.MustCompile(`\.?\[(?:([0-9]+)|"([^"]*)"|'([^']*)')\]`)
@@ -54,8 +60,7 @@ func (k *keyFinder) jsonValue(record []byte, p *part) []byte {
 	case gjson.Number:
 		key = k.appendNumber(key, v)
 	case gjson.JSON:
-		key = append(key, v.Get("@ugly").Raw...)
-		k.spelt = k.spelt || hasSpelling(key)
+		key = k.appendCanonical(key, v, maxKeyDepth)
 	default:
 		key = append(key, v.Raw...)
 	}
@@ -89,14 +94,30 @@ func (k *keyFinder) appendNumber(key []byte, v gjson.Result) []byte {
 	return key
 }
 
-// hasSpelling reports whether an array or object has what another program would write differently.
-func hasSpelling(text []byte) bool {
-	for _, s := range []string{`\u`, `\/`, ".0,", ".0]", ".0}"} {
-		if bytes.Contains(text, []byte(s)) {
-			return true
-		}
+// appendCanonical spells equal values alike: without white space or needless escapes, and
+// with an object's members in the order of their text.
+func (k *keyFinder) appendCanonical(key []byte, v gjson.Result, depth int) []byte {
+	switch {
+	case v.Type == gjson.String:
+		return append(key, `"`+jsonEscapes.Replace(v.Str)+`"`...)
+	case v.Type == gjson.Number:
+		return k.appendNumber(key, v)
+	case v.Type != gjson.JSON || depth == 0:
+		return append(key, v.Get("@ugly").Raw...)
 	}
-	return false
+	var items []string
+	for name, value := range v.ForEach {
+		var item []byte
+		if v.IsObject() {
+			item = append(k.appendCanonical(nil, name, 0), ':')
+		}
+		items = append(items, string(k.appendCanonical(item, value, depth-1)))
+	}
+	if v.IsArray() {
+		return append(key, "["+strings.Join(items, ",")+"]"...)
+	}
+	slices.Sort(items)
+	return append(key, "{"+strings.Join(items, ",")+"}"...)
 }
 
 // isShallow reports whether gjson may check a record. It is the faster, but it
@@ -121,8 +142,6 @@ func jsonFault(record []byte, scratch *[]byte) (fault string, nonFinite bool) {
 	switch {
 	case err == nil:
 		return "", nonFinite
-	case bytes.IndexByte(record, 0) >= 0:
-		return "not JSON: " + nulAdvice, false
 	case string(bytes.TrimSpace(record)) == "[":
 		return "not one JSON value on one line: it starts an array, which jq -c '.[]' turns into JSON Lines", false
 	}

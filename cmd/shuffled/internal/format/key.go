@@ -1,11 +1,6 @@
 package format
 
-import (
-	"bytes"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/charmap"
-)
+import "bytes"
 
 // Key returns the key of a record that has these values in the key's columns.
 // It is what [Reader.Key] returns, and it is fixed for good.
@@ -15,7 +10,7 @@ func Key(values ...string) []byte {
 }
 
 // A keyFinder extracts keys. A key lies in its record unless it had to be
-// unescaped, decoded or joined, and then in space that the next key reuses.
+// unescaped or joined, and then in space that the next key reuses.
 type keyFinder struct {
 	format     Format
 	key, order selector
@@ -25,30 +20,26 @@ type keyFinder struct {
 	plain     bool // it is a row with no quotes or escapes
 	nonFinite bool // it is JSON with NaN or Infinity
 
-	spelt                              bool // some key was an array or object that hasSpelling
-	number                             decimal
-	unescaped, decoded, joined, quoted []byte
+	number                    decimal
+	unescaped, joined, quoted []byte
 }
 
 func newKeyFinder(o Options) keyFinder {
 	return keyFinder{format: o.Format, key: newSelector(keyFlag, o.Key), order: newSelector(sortFlag, o.SortBy)}
 }
 
-// use takes the columns from a table's layout.
-func (k *keyFinder) use(l *layout) { k.key.parts, k.order.parts = l.key, l.order }
-
 // find returns the key of a record.
 func (k *keyFinder) find(record []byte) []byte {
 	switch parts := k.key.parts; {
 	case len(parts) == 0:
-		return toUTF8(chomp(record), &k.decoded)
+		return chomp(record)
 	case len(parts) > 1:
 	case k.plain: // a single part is spared two calls
-		return toUTF8(plainColumn(chompRow(record), k.syntax.delimiter, parts[0].index), &k.decoded)
+		return plainColumn(chompRow(record), k.syntax.delimiter, parts[0].index)
 	case k.syntax.delimiter != 0:
-		return toUTF8(k.syntax.value(k.syntax.field(chompRow(record), parts[0].index), &k.unescaped), &k.decoded)
+		return k.syntax.value(k.syntax.field(chompRow(record), parts[0].index), &k.unescaped)
 	case k.format == Lines:
-		return toUTF8(blankSeparated(chomp(record), parts[0].index), &k.decoded)
+		return blankSeparated(chomp(record), parts[0].index)
 	default:
 		record, _ = k.prepare(record, &k.key)
 		return k.jsonValue(record, &parts[0])
@@ -61,11 +52,11 @@ func (k *keyFinder) find(record []byte) []byte {
 // a zero byte between them, so that keys sort as their values do, column by column.
 func (k *keyFinder) join(count int, value func(i int) []byte) []byte {
 	if count == 1 {
-		return toUTF8(value(0), &k.decoded)
+		return value(0)
 	}
 	k.joined = k.joined[:0]
 	for i := range count {
-		k.joined = appendEnded(k.joined, toUTF8(value(i), &k.decoded))
+		k.joined = appendEnded(k.joined, value(i))
 	}
 	if len(k.joined) == count {
 		return nil // nothing but empty values is the empty key
@@ -93,8 +84,7 @@ func (k *keyFinder) prepare(record []byte, s *selector) ([]byte, []part) {
 	case k.format == Lines:
 		return chomp(record), s.parts
 	}
-	// Decoding comes first, since member names and escapes are Unicode.
-	if record = toUTF8(record, &k.decoded); k.nonFinite {
+	if k.nonFinite {
 		k.quoted = quoteNonFinite(k.quoted[:0], record)
 		record = k.quoted
 	}
@@ -148,24 +138,4 @@ func blankSeparated(line []byte, index int) []byte {
 		}
 	}
 	return nil
-}
-
-const nulAdvice = "it has NUL bytes, as UTF-16 without a byte-order mark does; convert it with iconv -f UTF-16LE -t UTF-8"
-
-// toUTF8 returns b if it is UTF-8. Otherwise it copies b into *scratch, reading
-// each invalid byte as Windows-1252, which has all the letters of Latin-1.
-func toUTF8(b []byte, scratch *[]byte) []byte {
-	if utf8.Valid(b) {
-		return b
-	}
-	text := (*scratch)[:0]
-	for len(b) > 0 {
-		c, size := utf8.DecodeRune(b)
-		if size == 1 {
-			c = charmap.Windows1252.DecodeByte(b[0])
-		}
-		text, b = utf8.AppendRune(text, c), b[size:]
-	}
-	*scratch = text
-	return text
 }

@@ -21,9 +21,9 @@ func TestKeysOfSeveralColumns(t *testing.T) {
 		{"really-semicolon.csv", "a,b", "a,b;c\nx,y;z\n", "x,y"},
 		{"quoted.csv", `"a,b",c`, "\"a,b\",c\nx,y\n", "x\x00y"},
 		{"brackets.csv", `size (w, h),c`, "\"size (w, h)\",c\nx,y\n", "x\x00y"},
-		{"escaped.csv", "a,b", "a,b\n1,2\nx\x00\x01,\xe9\n", "x\x01\x01\x01\x02\x00é"},
+		{"escaped.csv", "a,b", "a,b\n1,2\nx\x00\x01,é\n", "x\x01\x01\x01\x02\x00é"},
 		{"half.csv", "a,b", "a,b\nx,\n", "x\x00"},
-		{"empty.csv", "a,b", "a,b\n1,2\n,\n", ""},
+		{"empty.csv", "a,b", "a,b\n1,2\n,\"\"\n", ""},
 		{"fields.txt", "3,1", "x y z\n", "z\x00x"},
 		{"paths.jsonl", "u.id,.tags[1]", `{"u":{"id":4.0},"tags":["x","y"]}`, "4\x00y"},
 		{"member.jsonl", "a,b", `{"a":1,"b":2,"a,b":3}`, "3"},
@@ -34,7 +34,7 @@ func TestKeysOfSeveralColumns(t *testing.T) {
 		got := read(t, c.name, c.text, Options{Key: c.key})
 		equal(t, c.name, got.Err+strings.Join(got.Keys[max(len(got.Keys)-1, 0):], ""), c.want)
 	}
-	equal(t, "Key", string(Key("x\x00\x01", "\xe9")), "x\x01\x01\x01\x02\x00é")
+	equal(t, "Key", string(Key("x\x00\x01", "\xe9")), "x\x01\x01\x01\x02\x00\xe9")
 	contains(t, read(t, "in.csv", "a,b\n", Options{Key: "a,c"}).Err, `no column "c"`)
 	contains(t, read(t, "in.csv", "a,,b\n", Options{Key: "b,"}).Err, `no column ""`)
 }
@@ -54,37 +54,36 @@ func TestANumberIsOneKey(t *testing.T) {
 	}
 }
 
-func TestAMistakenKeyIsNoticed(t *testing.T) {
+func TestAMistakenKeyIsRefused(t *testing.T) {
 	const log = "2024-05-01 12:00:00,123 INFO started\n"
 	for _, c := range []struct {
 		name, text string
 		o          Options
 		want       string
 	}{
-		{"path.jsonl", `{"id":1}`, Options{Key: "idd"}, `no record has a value for --key "idd"`},
-		{"long.jsonl", strings.Repeat(`{"id":1}`+"\n", 2000), Options{Key: "id,x"}, `none of the first 1000 records has a value for --key "x"`},
+		{"path.jsonl", `{"id":1}`, Options{Key: "Id"}, `none of 1 records has --key "Id"`},
 		{"order.jsonl", `{"id":1}`, Options{Key: "id", SortBy: "at:n"}, `--sort-by "at"`},
-		{"sparse.jsonl", "{}\n{\"id\":1}\n{}\n", Options{Key: "id"}, ""},
-		{"array.jsonl", `{"k":["caf\u00e9"]}`, Options{Key: "k"}, "array or object"},
-		{"plain-array.jsonl", `{"k":["café",1]}`, Options{Key: "k"}, ""},
-		{"padded.csv", "k\nann\nbob\nann \n", Options{Key: "k"}, `padded.csv:4: the key "ann " differs`},
-		{"all-padded.csv", "k\nann \nbo  \nann \n", Options{Key: "k"}, ""},
-		{"accents.txt", "Zoë\nZoe\u0308\n", Options{Key: "1"}, "how its accents are encoded"},
-		{"short.txt", "a\nb\n", Options{Key: "2"}, `no record has a field for --key "2"`},
-		{"piped", "n,user\n1,ann\n2,\"b,c\"\n", Options{Key: "1"}, "use --format csv"},
-		{"piped-spaces", "n;full name\n1;Ann Lee\n", Options{Key: "2"}, "use --format csv"},
-		{"piped-tabs", "name\tcity\nAnn Lee\tOslo\n", Options{Key: "2"}, "use --format tsv"},
+		{"sparse.jsonl", strings.Repeat("{}\n", 2000) + "{\"id\":null}\n{}\n", Options{Key: "id"}, ""},
+		{"short.txt", "a\nb\n", Options{Key: "2"}, `has a field for --key "2"`},
+		{"titled", "Sales report\nn,user\n1,ann\n2,bob\n", Options{Key: "1"}, "--format csv"},
+		{"late-tabs", strings.Repeat("ann\t1\n", 200) + "Ann Lee\t2\n", Options{Key: "1"}, "late-tabs:201: this looks like a table"},
+		{"piped", "n,user\n1,ann\n2,\"b,c\"\n", Options{Key: "1"}, "--format csv"},
+		{"piped-spaces", "n;full name\n1;Ann Lee\n", Options{Key: "2"}, "--format csv"},
+		{"piped-tabs", "name\tcity\nAnn Lee\tOslo\n", Options{Key: "2"}, "--format tsv"},
 		{"harmless-tabs", "ann\t1\nbob\t2\n", Options{Key: "1"}, ""},
 		{"chosen", "1,ann\n2,bob\n", Options{Key: "1", Format: Lines}, ""},
 		{"log", log + log, Options{Key: "2"}, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got := read(t, c.name, c.text, c.o)
-			equal(t, "error", got.Err, "")
-			says(t, "warnings", got.Warned, c.want)
-			equal(t, "one warning at most", strings.Count(got.Warned, "\n") <= 1, true)
+			says(t, "error", got.Err, c.want)
 		})
 	}
+}
+
+func TestAnEndlessInputWithoutTheKeyIsRefused(t *testing.T) {
+	r, err := NewReader("in.jsonl", &loop{text: []byte("{}\n")}, Options{Key: "id"})
+	contains(t, drain(r, err).Err, `none of 100000 records has --key "id"`)
 }
 
 // sorted returns the records of a CSV table in the order of their sort keys.
@@ -122,7 +121,11 @@ func TestSortKeys(t *testing.T) {
 		got, refused := sorted(t, header+strings.Join(mixed, "\n"), Options{Key: c.key, SortBy: c.by})
 		equal(t, c.by, append(got, refused...), want)
 	}
-	_, refused := sorted(t, "a,b\nx,12 kg\n", Options{Key: "a", SortBy: "b:n"})
+	_, refused := sorted(t, "a;b\nx;1.200\nx;950\n", Options{Key: "a", SortBy: "b:n"})
+	contains(t, strings.Join(refused, ""), "between thousands")
+	got, _ := sorted(t, "a;b\nx;9.5\nx;1.200\n", Options{Key: "a", SortBy: "b:n"})
+	equal(t, "decimal points", got, []string{"x;1.200", "x;9.5"})
+	_, refused = sorted(t, "a,b\nx,12 kg\n", Options{Key: "a", SortBy: "b:n"})
 	equal(t, "refused", refused, []string{`in.csv:2: "12 kg" is not a number, as --sort-by b:n needs`})
 }
 

@@ -14,8 +14,8 @@ func TestNextKeyedAgreesWithNextAndKey(t *testing.T) {
 	inRuns := 0
 	cell := rapid.SampledFrom([]string{"", "a", "-", "+", "seven77", "eight888", "a much longer value than a word", "é", "\xe9", "\xac", " x", "\"q,\"", "x\r"})
 	rapid.Check(t, func(t *rapid.T) {
-		// The first rows are watched for a mistaken key, one at a time.
-		table := "a,b,c,d\n" + strings.Repeat("1,2,3,4\n", 1100)
+		// The first rows settle the layout.
+		table := "a,b,c,d\n" + strings.Repeat("1,2,3,4\n", sampleRows)
 		for _, cells := range rapid.SliceOfN(rapid.SliceOfN(cell, 1, 5), 0, 40).Draw(t, "rows") {
 			table += strings.Join(cells, ",") + rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "ending")
 		}
@@ -44,7 +44,7 @@ func TestNextKeyedAgreesWithNextAndKey(t *testing.T) {
 			}
 		}
 		if got, want := read(make([]Keyed, 7)), read(nil); !slices.Equal(got, want) {
-			t.Fatalf("in runs it gives\n%s\nand one by one\n%s", got[1100:], want[1100:])
+			t.Fatalf("in runs it gives\n%s\nand one by one\n%s", got[sampleRows:], want[sampleRows:])
 		}
 	})
 	if inRuns == 0 {

@@ -22,12 +22,14 @@ func (o Options) Validate() error {
 		return usagef("unknown format %q: use lines, csv, tsv or jsonl", o.Format)
 	}
 	switch {
+	case o.Header && o.NoHeader:
+		return usagef("--header and --no-header contradict each other")
 	case o.SkipRows < 0:
 		return usagef("--skip-rows cannot be negative")
 	case o.Format != "" && !o.Format.Tabular() && (o.Delimiter != 0 || o.NoHeader):
 		return usagef("--delimiter and --no-header are for tables, but the format is %s; set --format csv or tsv", o.Format)
-	case o.Format != "" && !o.Format.Tabular() && o.Quoting != Unsettled:
-		return usagef("--quoting is for tables, but the format is %s; set --format csv or tsv", o.Format)
+	case o.Format != "" && !o.Format.Tabular() && (o.Quoting != Unsettled || o.Header):
+		return usagef("--header, like --quoting, is for tables, but the format is %s; set --format csv or tsv", o.Format)
 	case o.Delimiter == '\\' && o.Quoting == Backslash:
 		return usagef("a backslash cannot be both the --delimiter and the --quoting")
 	}
@@ -35,7 +37,7 @@ func (o Options) Validate() error {
 }
 
 // Open returns a Reader of the files in turn, or of standard input if there
-// are none. It waits for the first row of a table, and for nothing else. Every
+// are none. It waits for the first two rows of a table, and for nothing else. Every
 // regular file is tried at once, so that a missing file or a differing header
 // is reported before any record is sent.
 func Open(paths []string, o Options) (*Reader, error) {
@@ -55,9 +57,12 @@ func Open(paths []string, o Options) (*Reader, error) {
 	for err == nil && len(r.paths) > 0 && (r.src == nil || r.Empty()) {
 		err = r.openNext()
 	}
+	if err == nil {
+		err = r.checkStart()
+	}
 	for i := len(paths) - len(r.paths); err == nil && i < len(paths); i++ {
 		if regular[i] {
-			err = r.try(paths[i])
+			err = r.checkLater(paths[i])
 		}
 	}
 	if err != nil {
@@ -74,7 +79,7 @@ func NewReader(name string, src io.Reader, o Options) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := r.begin(name, src); err != nil {
+	if err := r.begin(name, src, true); err != nil {
 		r.Close()
 		return nil, err
 	}
@@ -91,14 +96,9 @@ func newReader(paths []string, o Options, bufSize int) (r *Reader, err error) {
 	if err := o.Validate(); err != nil {
 		return nil, err
 	}
-	if o.Format == TSV {
-		o.Delimiter = cmp.Or(o.Delimiter, '\t')
-	}
-	r = &Reader{options: o, total: -1, keys: newKeyFinder(o)}
+	r = &Reader{options: o, total: -1, keys: newKeyFinder(o), unchosen: !chosen && o.Format == Lines}
 	r.scanner = r.Dialect().scanner()
-	if o.Warnings != nil {
-		r.watch = keyWatch{left: watchedRecords, unchosen: !chosen && o.Format == Lines}
-	}
+	r.missing = r.keys.allMissing()
 	r.buf = make([]byte, bufSize)
 	r.limit = cmp.Or(o.MaxRecord, DefaultMaxRecord)
 	return r, nil
@@ -144,17 +144,19 @@ func cannotRead(path string, err error) error {
 	return fmt.Errorf("cannot read %s: %w", path, err)
 }
 
-// try checks that a later file opens and has the same header.
-func (r *Reader) try(path string) error {
-	quiet := r.options
-	quiet.Warnings = nil
-	trial, err := newReader(nil, quiet, 4<<10)
+// checkLater checks that a later file opens and has the same header.
+func (r *Reader) checkLater(path string) error {
+	trial, err := newReader(nil, r.options, 4<<10)
 	if err != nil {
 		return err
 	}
 	defer trial.Close()
 	trial.paths, trial.first = []string{path}, r.first
-	return trial.openNext()
+	trial.unchosen = r.unchosen
+	if err := trial.openNext(); err != nil {
+		return err
+	}
+	return trial.checkStart()
 }
 
 func (r *Reader) openNext() error {
@@ -162,26 +164,40 @@ func (r *Reader) openNext() error {
 	path := r.paths[0]
 	r.paths = r.paths[1:]
 	if path == Stdin {
-		return r.begin("standard input", stdio.Of(os.Stdin))
+		return r.begin("standard input", stdio.Of(os.Stdin), isLive(os.Stdin))
 	}
 	f, err := os.Open(path)
 	if err != nil {
 		return cannotRead(path, err)
 	}
 	r.file = f
-	return r.begin(path, f)
+	return r.begin(path, f, isLive(f))
 }
 
-func (r *Reader) begin(name string, src io.Reader) error {
-	r.decoder = &decoder{name: name, raw: src, count: &r.bytesRead}
+func isLive(f *os.File) bool {
+	info, err := f.Stat()
+	return err != nil || !info.Mode().IsRegular()
+}
+
+func (r *Reader) begin(name string, src io.Reader, live bool) error {
+	r.decoder = &decoder{name: name, raw: countingReader{src, &r.bytesRead}}
 	o := r.options
 	r.window = window{src: r.decoder, buf: r.buf, limit: r.limit}
 	r.scanner = scanner{table: o.Format.Tabular(), syntax: syntax{o.Delimiter, o.Spaced, o.Quoting}, strict: true}
-	r.fileState = fileState{name: name, nextLine: 1, toSkip: o.SkipRows, unopened: true}
+	r.fileState = fileState{name: name, nextLine: 1, unopened: true, live: live, unchecked: r.unchosen && o.Key != ""}
 	if r.table {
-		return r.readHeader()
+		return r.readLayout()
 	}
+	r.markSuspects()
 	return nil
+}
+
+// checkStart finds at once whatever is wrong with the start of a regular file that is no table.
+func (r *Reader) checkStart() error {
+	if !r.live && !r.table {
+		r.Wait()
+	}
+	return r.failed
 }
 
 // Close releases the current file. Standard input stays open.

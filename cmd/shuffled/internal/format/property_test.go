@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -83,8 +84,30 @@ type table struct {
 	records, keys []string
 }
 
-func drawTable(t *rapid.T, w writer) (table table) {
+var names = []string{"id", "name", "city", "note"}
+
+// A flaw is something that people's files have, and that may make one ambiguous.
+type flaw struct {
+	above      string // with ~ for the delimiter
+	headerless bool
+	numbered   bool // the key is given by position
+	joined     bool // the header comes again
+	padded     bool // there are empty rows below
+}
+
+var flaws = rapid.Custom(func(t *rapid.T) flaw {
+	above := []string{"", "", `# made by "us, today`, "# by Ann~night shift", "Sales report", "Sales report~~\n~~", "Sales~May~"}
+	f := flaw{above: rapid.SampledFrom(above).Draw(t, "above"), numbered: rapid.Bool().Draw(t, "numbered")}
+	f.headerless = f.above == "" && f.numbered && rapid.Bool().Draw(t, "headerless")
+	f.joined, f.padded = !f.headerless && rapid.Bool().Draw(t, "joined"), rapid.Bool().Draw(t, "padded")
+	return f
+})
+
+func drawTable(t *rapid.T, w writer, f flaw) (table table) {
 	width := rapid.IntRange(2, 4).Draw(t, "width")
+	if strings.HasPrefix(f.above, "Sales~") {
+		width = max(width, 3) // a title that fills its row passes for a header
+	}
 	ending := rapid.SampledFrom([]string{"\n", "\r\n", "\r"}).Draw(t, "ending")
 	columns := rapid.SliceOfNDistinct(rapid.IntRange(0, width-1), 1, 2, rapid.ID).Draw(t, "key")
 	join := func(row []string) string {
@@ -100,45 +123,83 @@ func drawTable(t *rapid.T, w writer) (table table) {
 		}
 		return picked
 	}
-	names := []string{"id", "name", "city", "note"}[:width]
-	table.key, table.text = strings.Join(pick(names), ","), join(names)+ending
-	if rapid.Bool().Draw(t, "comment") {
-		table.text = `# made by "us, today` + ending + table.text
+	header := join(names[:width]) + ending
+	table.key = strings.Join(pick(names), ",")
+	if f.numbered && !w.rowName {
+		table.key = strings.Join(pick([]string{"1", "2", "3", "4"}), ",")
+	}
+	if f.above != "" {
+		table.text = strings.NewReplacer("~", w.sep, "\n", ending).Replace(f.above + "\n")
+	}
+	if !f.headerless {
+		table.text += header
 	}
 	for i, row := range rapid.SliceOfN(rapid.SliceOfN(values(w.lacks), width, width), 1, 12).Draw(t, "rows") {
+		if f.headerless || strings.Trim(join(row), w.sep+" \t") == "" {
+			row[0] = fmt.Sprint(i) // a record must differ from a header, and from padding
+		}
 		record := join(row)
 		if w.rowName {
 			record = w.field(fmt.Sprint(i+1)) + w.sep + record
+		}
+		if f.joined && i == 2 {
+			table.text += header
 		}
 		table.text += record + ending
 		table.records = append(table.records, record+ending[:len(ending)-1]+"\n")
 		table.keys = append(table.keys, string(Key(pick(row)...)))
 	}
+	if f.padded {
+		table.text += strings.Repeat(strings.Repeat(w.sep, width-1)+ending, 2)
+	}
 	return table
+}
+
+// readAsWritten checks a reading. A refusal will do if it names one of the flags.
+func readAsWritten(t *rapid.T, name string, want table, o Options, flags ...string) {
+	o.Key = want.key
+	got := read(t, name, want.text, o)
+	refusals := got.Err + strings.Join(got.Refused, "")
+	if slices.ContainsFunc(flags, func(flag string) bool { return strings.Contains(refusals, flag) }) {
+		return
+	}
+	t.Logf("%q with --key %s", want.text, want.key)
+	equal(t, "errors", refusals, "")
+	equal(t, "records", got.Records, want.records)
+	equal(t, "keys", got.Keys, want.keys)
+	runs, count := readRuns(t, name, want.text, o, 40)
+	equal(t, "runs", fmt.Sprint(runs, count), fmt.Sprint(strings.Join(want.records, ""), len(want.records)))
 }
 
 func TestRandomTablesAreReadAsWritten(t *testing.T) {
 	for _, w := range writers {
 		t.Run(w.name, rapid.MakeCheck(func(t *rapid.T) {
-			want, o := drawTable(t, w), w.options
-			o.Key = want.key
-			got := read(t, w.name, want.text, o)
-			equal(t, "errors", got.Err+strings.Join(got.Refused, ""), "")
-			equal(t, "records", got.Records, want.records)
-			equal(t, "keys", got.Keys, want.keys)
-			runs, count := readRuns(t, w.name, want.text, o, 40)
-			equal(t, "runs", fmt.Sprint(runs, count), fmt.Sprint(strings.Join(want.records, ""), len(want.records)))
+			f := flaws.Draw(t, "flaw")
+			f.numbered, f.headerless = false, false
+			var flags []string
+			if w.name == "spreadsheet.tsv" {
+				flags = []string{"--quoting double"} // its lines may each fit as well
+			}
+			readAsWritten(t, w.name, drawTable(t, w, f), w.options, flags...)
+		}))
+	}
+}
+
+func TestRandomTablesInDoubtAreReadAsWrittenOrRefused(t *testing.T) {
+	for _, w := range writers {
+		t.Run(w.name, rapid.MakeCheck(func(t *rapid.T) {
+			readAsWritten(t, w.name, drawTable(t, w, flaws.Draw(t, "flaw")), w.options, "--skip-rows", "--header", "--delimiter", "--quoting")
 		}))
 	}
 }
 
 func TestUnquotedTSVIsReadAsWrittenOrTheFlagIsNamed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		want := drawTable(t, writer{sep: "\t", lacks: "\t\r\n", field: asItIs})
+		want := drawTable(t, writer{sep: "\t", lacks: "\t\r\n", field: asItIs}, flaw{})
 		got := read(t, "in.tsv", want.text, Options{Key: want.key})
-		if !strings.Contains(got.Warned+strings.Join(got.Refused, ""), "--quoting none") {
-			equal(t, "errors", got.Err+strings.Join(got.Refused, ""), "")
-			equal(t, "records", got.Records, want.records)
+		if refusals := got.Err + strings.Join(got.Refused, ""); !strings.Contains(refusals, "--quoting") {
+			equal(t, "errors", refusals, "")
+			equal(t, "records", got.Records, want.records) // a key that is wholly in quotes loses them
 		}
 	})
 }
@@ -146,13 +207,17 @@ func TestUnquotedTSVIsReadAsWrittenOrTheFlagIsNamed(t *testing.T) {
 func TestBackslashesAreReadAsWrittenOrTheFlagIsNamed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		// With newlines as well, a few tables are sound in both ways.
-		want := drawTable(t, writer{sep: ",", lacks: "\\\n\r", field: escaping(`"`, `"`)})
-		got := read(t, "in.csv", want.text, Options{Key: want.key})
-		if !strings.Contains(got.Warned+strings.Join(got.Refused, ""), "--quoting backslash") {
-			equal(t, "errors", got.Err+strings.Join(got.Refused, ""), "")
-			equal(t, "records", got.Records, want.records)
-			equal(t, "keys", got.Keys, want.keys)
+		readAsWritten(t, "in.csv", drawTable(t, writer{sep: ",", lacks: "\\\n\r", field: escaping(`"`, `"`)}, flaw{}), Options{}, "--quoting backslash", "row name")
+	})
+}
+
+func TestABareDelimiterNeverShiftsAKey(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text, want := "name,city,note\nAnn,Oslo,\n", []string{"Oslo"}
+		for _, name := range rapid.SliceOf(rapid.SampledFrom([]string{"Bo", `"Lee, Bob"`, "Lee, Bob", `Lee\, Bob`})).Draw(t, "names") {
+			text += name + ",Oslo," + rapid.SampledFrom([]string{"", "x", `"y"`}).Draw(t, "note") + "\n"
 		}
+		equal(t, "keys", slices.Compact(read(t, "in.csv", text, Options{Key: "city"}).Keys), want)
 	})
 }
 

@@ -13,7 +13,8 @@ type Reader struct {
 	window
 	options   Options
 	keys      keyFinder
-	watch     keyWatch
+	missing   *missingParts
+	unchosen  bool     // the format is Lines for want of another
 	first     *layout  // of the first table that had a row
 	paths     []string // not yet opened
 	total     int64
@@ -37,34 +38,43 @@ type Reader struct {
 // fileState is what a Reader knows of the current file.
 type fileState struct {
 	name     string
-	nextLine int64 // of the first unread byte
-	unopened bool  // its line endings are not yet known
-	toSkip   int   // lines still to drop from its top
-	crLine   bool  // its first line, as Lines, holds a carriage return
+	nextLine int64     // of the first unread byte
+	unopened bool      // its line endings are not yet known
+	live     bool      // to read may be to wait, so it is judged on what has arrived
+	suspects [256]bool // the first bytes of rows that may be no records
+	guarded  bool      // a plain line's key may be in doubt
 
-	layout       *layout // nil until the header has been read
-	headerLine   int64
-	quotedHeader bool  // every name is in quotes
-	backslashes  bool  // some quote has had a backslash before it
-	firstRecord  bool  // no row has been held against the header
-	titleWatch   int   // rows that may yet show the header to be a title
-	blankLine    int64 // the first that was skipped in a table of one column
+	// For a table.
+	layout    *layout
+	rivals    []syntax // the other ways of quoting that are left
+	mayBeBare bool     // the last of them has no quoting
+	dataLine  int64    // the empty rows above this have data below
+
+	// For lines that have a key, and whose format nobody chose.
+	unchecked bool
+	firstLine []byte
+	twin      byte // they are a table too, with this delimiter
 }
 
 // Next returns the next record with its line ending, valid until the next call
 // of Next or NextRun. A [*RecordError] refuses one record, and the next call
 // goes on after it. Any other error is final; io.EOF follows the last record.
 func (r *Reader) Next() ([]byte, error) {
-	if r.start >= r.plainEnd || r.buf[r.start] <= ' ' || r.failed != nil {
+	if r.start >= r.plainEnd || r.failed != nil {
 		return r.nextWithCare()
 	}
-	r.record = r.take(bytes.IndexByte(r.buf[r.start:r.plainEnd], '\n') + 1)
+	plain := r.buf[r.start:r.plainEnd]
+	line := plain[:bytes.IndexByte(plain, '\n')+1]
+	if r.suspects[line[0]] && r.mayBePadding(line) || r.guarded && !r.keyIsSafe(line) {
+		return r.nextWithCare()
+	}
+	r.record = r.take(len(line))
 	r.line, r.keys.plain = r.nextLine, r.table && !r.spaced
 	r.nextLine++
 	return r.record, nil
 }
 
-// findPlain looks ahead for lines that are records unless they are blank.
+// findPlain looks ahead for lines that need no scanner.
 func (r *Reader) findPlain() {
 	ahead := r.inSight()
 	if r.table && r.quoting != None {
@@ -84,9 +94,10 @@ func (r *Reader) nextWithCare() ([]byte, error) {
 	if r.failed == nil && !r.oversize && !r.unopened {
 		n = r.peek() // which mostly spares two calls
 	}
-	if n == 0 || r.buf[r.start] <= ' ' {
+	if n == 0 || r.padding {
 		var err error
-		if n, err = r.await(); err != nil {
+		n, err = r.await()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -95,17 +106,16 @@ func (r *Reader) nextWithCare() ([]byte, error) {
 	if k.format == JSONL {
 		reason, nonFinite = jsonFault(r.unread()[:n], &r.scratch)
 	}
-	quoted := r.quoted || r.quoting == provedNone && bytes.IndexByte(r.unread()[:n], '"') >= 0
+	quoted := r.quoted || r.quoting == bare && bytes.IndexByte(r.unread()[:n], '"') >= 0
 	k.syntax, k.plain, k.nonFinite = r.syntax, r.table && !quoted && !r.spaced, nonFinite
 	r.line, r.flaw = r.nextLine, ""
 	r.record = r.consume(n)
 	if reason != "" {
 		return nil, r.Refuse(reason)
 	}
-	if r.line == 1 && r.options.Format == Lines {
-		r.crLine = hasBareCR(r.record)
-	}
-	if r.start >= r.plainEnd && !quoted && r.titleWatch == 0 && !r.firstRecord && r.options.Format != JSONL {
+	if len(r.missing.titles) > 0 {
+		r.failed = r.noteParts()
+	} else if r.start >= r.plainEnd && !quoted && !r.unchecked && r.options.Format != JSONL {
 		r.findPlain()
 	}
 	return r.record, nil
@@ -121,7 +131,7 @@ func (r *Reader) NextRun(size int) (run []byte, count int, err error) {
 	}
 	start := r.start - len(first)
 	count = 1
-	if r.options.Format == Lines {
+	if r.options.Format == Lines && !r.unchecked && !r.guarded && !r.bareCR {
 		more := countLines(r.take(r.wholeLines(size - len(first))))
 		r.nextLine += int64(more)
 		count += more
@@ -136,12 +146,13 @@ func (r *Reader) NextRun(size int) (run []byte, count int, err error) {
 // takePlain consumes and counts the plain rows that end by buf[end].
 func (r *Reader) takePlain(end int) (count int) {
 	plain, taken := r.buf[r.start:max(r.start, min(r.plainEnd, end))], 0
-	for taken < len(plain) && plain[taken] > ' ' {
-		i := bytes.IndexByte(plain[taken:], '\n')
-		if i < 0 {
+	for taken < len(plain) {
+		line := plain[taken:]
+		line = line[:bytes.IndexByte(line, '\n')+1]
+		if len(line) == 0 || r.suspects[line[0]] && r.mayBePadding(line) || r.guarded && !r.keyIsSafe(line) {
 			break
 		}
-		taken, count = taken+i+1, count+1
+		taken, count = taken+len(line), count+1
 	}
 	if count > 0 {
 		r.take(taken)
@@ -150,14 +161,14 @@ func (r *Reader) takePlain(end int) (count int) {
 	return count
 }
 
-// takeSound is takePlain for any records that are neither bad nor blank.
+// takeSound is takePlain for any records that are not bad.
 func (r *Reader) takeSound(end int) (count int) {
 	for n := r.peek(); n > 0 && r.start+n <= end; n = r.peek() {
 		record := r.unread()[:n]
-		if r.flaw != "" || r.blank(record) {
+		if r.flaw != "" || r.padding {
 			break
 		}
-		if !r.table {
+		if r.options.Format == JSONL {
 			if fault, _ := jsonFault(record, &r.scratch); fault != "" {
 				break
 			}
@@ -176,10 +187,10 @@ func (r *Reader) Ready() bool {
 		return false
 	}
 	for n := r.peek(); n > 0; n = r.peek() {
-		if !r.blank(r.unread()[:n]) {
+		if !r.padding {
 			return true
 		}
-		r.skipBlank(n)
+		r.consume(n)
 	}
 	return false
 }
@@ -194,18 +205,9 @@ func (r *Reader) Wait() {
 	}
 }
 
-// Key returns the value of the current record's key in UTF-8, without quotes or
-// escapes. It is valid as long as the record, and must not be changed.
-func (r *Reader) Key() []byte {
-	if r.watch.left > 0 {
-		r.watchKey()
-	}
-	key := r.keys.find(r.record)
-	if r.keys.spelt || r.keys.syntax.quoting == provedNone && !r.keys.plain {
-		r.watchValue()
-	}
-	return key
-}
+// Key returns the value of the current record's key, without quotes or escapes.
+// It is valid as long as the record, and must not be changed.
+func (r *Reader) Key() []byte { return r.keys.find(r.record) }
 
 // SeveralColumns reports whether every key is made of several columns or fields.
 func (r *Reader) SeveralColumns() bool {
@@ -222,15 +224,13 @@ func (r *Reader) Refuse(reason string) *RecordError {
 
 // Reject writes the current record to w as it was typed, whether Next returned
 // or refused it. An oversize record streams through in many writes, so that it
-// needs no more memory than the limit. An error is final.
+// needs no more memory than the limit.
 func (r *Reader) Reject(w io.Writer) error {
-	if r.failed == nil {
-		if r.oversize {
-			r.failed = r.spill(w)
-		} else {
-			_, r.failed = w.Write(r.record)
-		}
+	if !r.oversize {
+		_, err := w.Write(r.record)
+		return err
 	}
+	r.failed = r.spill(w)
 	return r.failed
 }
 
@@ -238,7 +238,7 @@ func (r *Reader) Reject(w io.Writer) error {
 func (r *Reader) Dialect() Dialect {
 	d := Dialect{r.options.Format, r.options.Delimiter, r.options.Spaced, r.options.Quoting}
 	if r.first != nil {
-		d.Delimiter = r.first.delimiter
+		d.Delimiter, d.Spaced = r.first.delimiter, r.first.spaced
 	}
 	return d
 }

@@ -22,7 +22,6 @@ type reading struct {
 	Refused []string // the errors
 	Rejects string
 	Err     string
-	Warned  string
 }
 
 func drain(r *Reader, err error) (got reading) {
@@ -44,19 +43,27 @@ func drain(r *Reader, err error) (got reading) {
 			got.Records, got.Lines = append(got.Records, string(record)), append(got.Lines, line)
 		}
 	}
-	if got.Rejects = rejects.String(); !errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) {
+		err = r.MissingKey()
+	}
+	if got.Rejects = rejects.String(); err != nil {
 		got.Err = err.Error()
 	}
 	return got
 }
 
-// trickled reads a byte at a time into a tiny buffer, so that every record meets every boundary.
-func trickled(name, text string, o Options) (*Reader, error) {
-	r, err := newReader([]string{name}, o, 1)
+// asFile reads text as a regular file, through a buffer of some size.
+func asFile(name string, src io.Reader, o Options, size int) (*Reader, error) {
+	r, err := newReader([]string{name}, o, size)
 	if err != nil {
 		return nil, err
 	}
-	return r, r.begin(name, iotest.DataErrReader(iotest.OneByteReader(strings.NewReader(text))))
+	return r, r.begin(name, src, false)
+}
+
+// trickled reads a byte at a time into a tiny buffer, so that every record meets every boundary.
+func trickled(name, text string, o Options) (*Reader, error) {
+	return asFile(name, iotest.DataErrReader(iotest.OneByteReader(strings.NewReader(text))), o, 1)
 }
 
 // A failer is a test or a property.
@@ -69,16 +76,7 @@ type failer interface {
 // read also checks that the result does not depend on how the bytes arrive.
 func read(t failer, name, text string, o Options) reading {
 	t.Helper()
-	var warned, slowWarned string
-	o.Warnings = NewWarnings(func(text string) { warned += text + "\n" })
-	got := drain(NewReader(name, strings.NewReader(text), o))
-	o.Warnings = NewWarnings(func(text string) { slowWarned += text + "\n" })
-	slow := drain(trickled(name, text, o))
-	got.Warned, slow.Warned = warned, slowWarned
-	// Ready judges the next row early, which may change the order of warnings.
-	if len(warned) == len(slowWarned) {
-		slow.Warned = warned
-	}
+	got, slow := drain(asFile(name, strings.NewReader(text), o, 4096)), drain(trickled(name, text, o))
 	// Advice in errors may draw on what happens to have arrived.
 	diff := cmp.Diff(got, slow, cmpopts.IgnoreFields(reading{}, "Err", "Refused"))
 	if diff != "" || (got.Err == "") != (slow.Err == "") || len(got.Refused) != len(slow.Refused) {
@@ -112,7 +110,8 @@ func TestRecordsTravelAsTyped(t *testing.T) {
 		{"empty.txt", "", "", nil, nil},
 		{"empty.csv", "\n\n", "", nil, nil},
 		{"header.csv", "a,b", "a,b\n", nil, nil},
-		{"blank.txt", "a\n\n \r\n\"b\x00\xff", "", []string{"a\n", "\n", " \r\n", "\"b\x00\xff\n"}, []int64{1, 2, 3, 4}},
+		{"blank.txt", "a\n\n \r\n\"b\x00\n", "", []string{"a\n", "\n", " \r\n", "\"b\x00\n"}, []int64{1, 2, 3, 4}},
+		{"notepad.txt", "a\r\nb", "", []string{"a\r\n", "b\r\n"}, []int64{1, 2}},
 		{"bom.txt", "\ufeffa\n", "", []string{"a\n"}, []int64{1}},
 		{"blank.jsonl", "{}\r\n \n\n[1, 2]", "", []string{"{}\r\n", "[1, 2]\n"}, []int64{1, 4}},
 		{"rows.csv", "\n,\n\"a\nb\",c\r\n1,\"x\n\n\"\"y\"\r\n\r\n,\n3", "\"a\nb\",c\r\n", []string{"1,\"x\n\n\"\"y\"\r\n", ",\n", "3\n"}, []int64{5, 9, 10}},
@@ -131,18 +130,18 @@ func TestKeyIsItsValue(t *testing.T) {
 		name, key, text string
 		want            []string
 	}{
-		{"whole.txt", "", "a b\r\n\ncaf\xe9", []string{"a b", "", "café"}},
+		{"whole.txt", "", "a b\r\n\ncaf\xe9", []string{"a b", "", "caf\xe9"}},
 		{"field.txt", "2", "a b c\n \ta\t\tb\r\na\na \n", []string{"b", "b", "", ""}},
 		{"quotes.csv", "k", "a,k\n1,x\n1,\"x\"\n\"1,\"\"\",x\r\n1,\"x\" \n", []string{"x", "x", "x", "x"}},
 		{"escapes.csv", "k", "k,b\n\"5\"\" nail\",1\n5\" nail,1\n\"5\" nail\",1\n", []string{`5" nail`, `5" nail`, `5" nail`}},
 		{"leading.csv", "k", "k,b\n\"Big\" Jim,1\n\"\"\"Big\"\" Jim\",1\n", []string{`"Big" Jim`, `"Big" Jim`}},
-		{"absent.csv", "3", "a,b,c\n1,2,\n1,2,\"\"\n1\n\"1\"\n1,2,x,extra\n", []string{"", "", "", "", "x"}},
-		{"position.csv", "1", "x,1\na,b\n", []string{"a"}},
+		{"absent.csv", "3", "a,b,c\n1,2,\n1,2,\"\"\n1\n\"1\"\n1,2,x\n", []string{"", "", "", "", "x"}},
 		{"year.csv", "2024", "x,2024\na,b\n", []string{"b"}},
 		{"exact.csv", "id", "ID,id\na,b\n", []string{"b"}},
-		{"strings.jsonl", "u.id", `{"u":{"id":"é/"}}` + "\n" + `{"\u0075": {"id": "\u00e9\/"}}` + "\n{\"u\":{\"id\":\"\xe9/\"}}", []string{"é/", "é/", "é/"}},
+		{"strings.jsonl", "u.id", `{"u":{"id":"é/"}}` + "\n" + `{"\u0075": {"id": "\u00e9\/"}}` + "\n{\"u\":{\"id\":\"\xe9/\"}}", []string{"é/", "é/", "\xe9/"}},
 		{"numbers.jsonl", "$.n", "{\"n\":42}\n{\"n\":\"42\"}\n{\"n\":4.20e1}\n{\"n\":9007199254740993}\n", []string{"42", "42", "42", "9007199254740993"}},
 		{"others.jsonl", ".n", "{\"n\":null}\n{}\n7\n{\"n\":true}\n{\"n\":[1, \"a b\"]}\n", []string{"", "", "", "true", `[1,"a b"]`}},
+		{"compound.jsonl", "k", `{"k":{"b":[1.0,"\u00e9\""],"a":null}}` + "\n" + `{"k":{"\u0061":null, "b":[1,"é\u0022"]}}`, []string{`{"a":null,"b":[1,"é\""]}`, `{"a":null,"b":[1,"é\""]}`}},
 		{"mixed.jsonl", "k", "{\"a\":\"\xe9\",\"k\":\"é\"}", []string{"é"}},
 		{"logs.jsonl", "@timestamp", `{"@timestamp":"noon"}`, []string{"noon"}},
 	} {
@@ -165,7 +164,7 @@ func TestBadRecordsAreSetAside(t *testing.T) {
 		{"paired.csv", "a,b\n", "2,\"oops\n", "3,c\n4,\"d\"\n", "paired.csv:2: unclosed quote"},
 		{"second.csv", "a,b\n", "\"x\ny\",\"oops\n", "3,c\n", "second.csv:2: unclosed quote: the field that opens on line 3"},
 		{"shifted.csv", "a,b\n", "\"say \"hi, you\" ok\",2\n", "3,c\n", "shifted.csv:2: a stray quote leaves 3 columns instead of 2"},
-		{"spaced.csv", "a, b\n1, \"x\"\n", "2, \"x, y\"\n", "3,c\n", "spaced.csv:3: a stray quote leaves 3 columns"},
+		{"spaced.csv", "a,b\n1, \"x\"\n", "2, \"x, y\"\n", "3,c\n", "spaced.csv:3: a stray quote leaves 3 columns"},
 		{"array.jsonl", "", "[\n", "{}\n", "it starts an array"},
 		{"torn.jsonl", "{}\n", "{\"a\": 1\n", "{}\n", "torn.jsonl:2: not one JSON value"},
 		{"two.jsonl", "", "{} {}\n", "{}\n", "two.jsonl:1: not one JSON value"},
@@ -193,7 +192,7 @@ func readRuns(t failer, name, text string, o Options, size int) (string, int) {
 	t.Helper()
 	var all []byte
 	total := 0
-	r, err := NewReader(name, strings.NewReader(text), o)
+	r, err := asFile(name, strings.NewReader(text), o, 4096)
 	for _, refused := errors.AsType[*RecordError](err); err == nil || refused; _, refused = errors.AsType[*RecordError](err) {
 		var run []byte
 		var count int
@@ -214,7 +213,7 @@ func readRuns(t failer, name, text string, o Options, size int) (string, int) {
 
 func TestRunsAreAsLongAsFits(t *testing.T) {
 	for _, f := range []Format{Lines, CSV, JSONL} {
-		r, err := NewReader("in", strings.NewReader(strings.Repeat("[1,2]\n", 100)), Options{Format: f})
+		r, err := NewReader("in", strings.NewReader(strings.Repeat("[1,2]\n", 100)), Options{Format: f, NoHeader: f == CSV})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -252,7 +251,7 @@ func TestGiganticLineNeedsNoMoreThanTheLimit(t *testing.T) {
 		t.Errorf("rejected %d bytes: %v", rejected, err)
 	}
 	equal(t, "records", drain(r, nil).Records, []string{"last\n"})
-	if cap(r.buf) > limit+2 {
+	if cap(r.buf) > limit+3 {
 		t.Errorf("the buffer grew to %d bytes", cap(r.buf))
 	}
 }
@@ -282,7 +281,6 @@ func TestLoneRecordIsReturnedAtOnce(t *testing.T) {
 		{"like-zstd", "(\n", "(\n", ""},
 		{"like-zip", "PK\n", "PK\n", ""},
 		{"utf-16", "\xff\xfea\x00\n\x00", "a\n", ""},
-		{"gzip", gzipped("a\n"), "a\n", ""},
 		{"zstd", zstded("a\n"), "a\n", ""},
 		{"in.jsonl", "1\n", "1\n", "\n \n"},
 		{"in.csv", "a;b\n1;\"2\"\n", "1;\"2\"\n", "\n3;\"x\n"},

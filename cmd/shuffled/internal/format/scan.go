@@ -2,10 +2,6 @@ package format
 
 import "bytes"
 
-// waryFields is how many sound quoted fields show that a delimiter between quotes
-// is meant to be there. To look for one in all would slow a quoted file by a fifth.
-const waryFields = 4096
-
 // A scanner finds the end of one record. It remembers how far it has looked,
 // so a record that arrives in many pieces is still scanned once.
 type scanner struct {
@@ -13,8 +9,8 @@ type scanner struct {
 	table  bool // newlines between quotes do not end a record
 	strict bool // cut a record short when its quote proves to be unclosed
 	bareCR bool // a carriage return ends a line too
-	wary   bool // look for quotes that span a delimiter or a line
-	closed int  // quoted fields that it has found sound while wary
+	// counting has it count a row's delimiters, which slows a quoted one a little.
+	counting bool
 	scanState
 }
 
@@ -28,7 +24,15 @@ type scanState struct {
 	quoted    bool // the record has a quoted field, or an escape
 	multiline bool // it may have several lines
 	oddities  oddities
-	judged    bool // a Reader has dealt with the oddities
+
+	delimiters int // outside quotes, if it is counting
+
+	depth, lines int // of a JSON value, up to pos
+
+	// These are a Reader's.
+	judged  bool
+	padding bool // it is no record
+	emptyTo int  // everything before this is empty rows
 }
 
 // oddities are what a table's own quoting does not explain.
@@ -38,7 +42,6 @@ const (
 	stray    oddities = 1 << iota // text follows a closing quote
 	padded                        // a space precedes what may be meant as an opening quote
 	slashed                       // a backslash precedes a quote within quotes
-	spanning                      // quotes span a delimiter or a line, and the scanner is wary
 	unclosed                      // the record was cut at the end of the line of its last opening quote
 )
 
@@ -52,6 +55,7 @@ func (s *scanner) scan(b []byte) int {
 	case !s.table || s.quoting >= None:
 		if i := s.lineEnd(b[s.pos:]); i >= 0 {
 			s.size = s.pos + i + 1
+			s.tally(b[:s.size])
 		} else {
 			s.pos = len(b)
 		}
@@ -71,6 +75,15 @@ func (s *scanner) lineEnd(b []byte) int {
 	return bytes.IndexByte(b, '\n')
 }
 
+// linesIn counts the line endings in b.
+func (s *scanner) linesIn(b []byte) int64 {
+	n := countLines(b)
+	if s.bareCR {
+		n += bytes.Count(b, []byte{'\r'}) - bytes.Count(b, []byte("\r\n"))
+	}
+	return int64(n)
+}
+
 func (s *scanner) scanRow(b []byte) int {
 	lineEnd := -1
 	for {
@@ -79,9 +92,6 @@ func (s *scanner) scanRow(b []byte) int {
 				return 0
 			}
 			s.multiline = s.multiline || lineEnd < s.pos
-			if s.wary && (lineEnd < s.pos || s.closed < waryFields) {
-				s.examineSpan(b)
-			}
 			if s.has(unclosed) {
 				return s.cutUnclosed(b)
 			}
@@ -94,6 +104,7 @@ func (s *scanner) scanRow(b []byte) int {
 		}
 		i := bytes.IndexByte(b[s.pos:lineEnd], '"')
 		if i < 0 {
+			s.tally(b[s.pos:lineEnd])
 			s.pos = lineEnd
 			if lineEnd == len(b) {
 				return 0
@@ -102,6 +113,7 @@ func (s *scanner) scanRow(b []byte) int {
 		}
 		// A quote inside a field, as in 5" nail, is an ordinary character.
 		quote := s.pos + i
+		s.tally(b[s.pos:quote])
 		s.pos = quote + 1
 		switch {
 		case quote == 0 || s.separates(b[quote-1]):
@@ -159,18 +171,23 @@ func (s *scanner) examineQuotes(b []byte) {
 	}
 }
 
-// examineSpan looks at what the quotes that have closed just before pos enclose.
-func (s *scanner) examineSpan(b []byte) {
-	if !s.strict {
-		return
+// tally counts the delimiters in text that is outside quotes.
+func (s *scanner) tally(text []byte) {
+	if s.counting {
+		s.delimiters += countByte(text, s.delimiter)
 	}
-	text := b[s.opened:s.pos]
-	if s.closed < waryFields && bytes.IndexByte(text, s.delimiter) >= 0 || s.lineEnd(text) >= 0 {
-		s.oddities |= spanning
+}
+
+func countByte(text []byte, c byte) (n int) {
+	if len(text) >= 16 {
+		return bytes.Count(text, []byte{c})
 	}
-	if !s.has(stray) {
-		s.closed++
+	for _, b := range text {
+		if b == c {
+			n++
+		}
 	}
+	return n
 }
 
 // scanEscaped is scanRow under Backslash.
@@ -190,7 +207,8 @@ func (s *scanner) scanEscaped(b []byte) int {
 			s.pos++
 		case c == '"' && s.inQuotes:
 			s.inQuotes = false
-			if s.examineQuotes(b); s.has(unclosed) {
+			s.examineQuotes(b)
+			if s.has(unclosed) {
 				return s.cutUnclosed(b)
 			}
 		case s.inQuotes:
@@ -200,6 +218,9 @@ func (s *scanner) scanEscaped(b []byte) int {
 			s.inQuotes, s.inField, s.quoted, s.multiline, s.opened = true, true, true, true, s.pos-1
 		case c != ' ' || !s.spaced:
 			s.inField = !s.separates(c)
+			if !s.inField {
+				s.delimiters++
+			}
 		}
 	}
 	return 0

@@ -25,6 +25,8 @@ type part struct {
 	numeric, reverse bool // how it sorts
 }
 
+func (p part) isNamed() bool { return p.named }
+
 const (
 	keyFlag  = "--key"
 	sortFlag = "--sort-by"

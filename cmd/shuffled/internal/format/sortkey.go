@@ -4,7 +4,30 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"regexp"
 )
+
+var (
+	thousands    = regexp.MustCompile(`^ *[-+]?[1-9][0-9]{0,2}\.[0-9]{3} *$`)
+	decimalPoint = regexp.MustCompile(`^[-+]?(0?\.[0-9]+|[0-9]{4,}\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))$`)
+	decimalComma = regexp.MustCompile(`^[-+]?[0-9.]+,([0-9]{1,2}|[0-9]{4,})$`)
+)
+
+// groupsDigits reports whether a table may be from a country that writes 1.200 for 1200: it has
+// semicolons or decimal commas, and no point that can only be a decimal one.
+func (p proposal) groupsDigits() bool {
+	may := p.delimiter == ';'
+	for _, r := range p.below {
+		for field := range p.fields(r.text) {
+			field = bytes.Trim(field, `" `)
+			if decimalPoint.Match(field) {
+				return false
+			}
+			may = may || decimalComma.Match(field)
+		}
+	}
+	return may
+}
 
 // AppendSortKey appends bytes by which the current record sorts: by key, which
 // must be what Key has just returned, and then as Options.SortBy says. No such
@@ -18,10 +41,16 @@ func (r *Reader) AppendSortKey(dst, key []byte) ([]byte, error) {
 	record, parts := k.prepare(r.record, &k.order)
 	for i := range parts {
 		p, start := &parts[i], len(dst)
-		value := toUTF8(k.value(record, p), &k.decoded)
-		if !p.numeric {
+		value := k.value(record, p)
+		switch {
+		case !p.numeric:
 			dst = appendEnded(dst, value)
-		} else if dst = k.appendRank(dst, bytes.TrimSpace(value)); dst == nil {
+		case r.table && r.layout.groupsDigits && thousands.Match(value):
+			return nil, r.Refuse(fmt.Sprintf("the point in the number %q may stand between thousands or before decimals; --map can rewrite it", value))
+		default:
+			dst = k.appendRank(dst, bytes.TrimSpace(value))
+		}
+		if dst == nil {
 			return nil, r.Refuse(fmt.Sprintf("%.64q is not a number, as %s %s needs", value, sortFlag, k.order.text))
 		}
 		if p.reverse {

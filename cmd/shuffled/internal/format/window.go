@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 )
@@ -13,21 +14,20 @@ const bufferSize = 256 << 10
 // A window holds the unread part of a stream, for records to be scanned in place.
 type window struct {
 	scanner
-	src        io.Reader
-	err        error // from src; it takes effect once the bytes before it are used
-	buf        []byte
-	start, end int // buf[start:end] is unread
-	plainEnd   int // up to here, it is whole lines within the limit, and in a table without quotes
-	limit      int // the size of the largest record
+	src                     io.Reader
+	err                     error // from src; it takes effect once the bytes before it are used
+	buf                     []byte
+	start, end              int    // buf[start:end] is unread
+	plainEnd                int    // up to here, it is whole lines within the limit, and in a table without quotes
+	limit                   int    // the size of the largest record
+	firstEnding, lastEnding string // of the lines that have been read
+	unended                 bool   // the last line had no ending
 }
 
 func (w *window) unread() []byte { return w.buf[w.start:w.end] }
 
-// peek returns the length of the next record, or 0 if its end is not in sight.
-// It looks no further than the limit, so that what it finds does not depend on
+// inSight is unread up to the limit, so that what is found in it does not depend on
 // how much one read happened to bring.
-func (w *window) peek() int { return w.scan(w.inSight()) }
-
 func (w *window) inSight() []byte { return w.buf[w.start:min(w.end, w.start+w.limit)] }
 
 // spent reports whether reading on would bring no more into sight.
@@ -54,22 +54,39 @@ func (w *window) fill() {
 	for range 100 {
 		n, err := w.src.Read(w.buf[w.end:])
 		w.end += n
-		if w.err = err; n > 0 || err != nil {
+		w.err = err
+		if n > 0 || err != nil {
 			return
 		}
 	}
 	w.err = io.ErrNoProgress
 }
 
-// fillLines is fill that ends the last line, if the file did not. A failed
-// read ends nothing: half a line from a truncated archive is not a record.
+// fillLines is fill that ends the last line as the others, if the file did not.
+// A failed read ends nothing: half a line from a truncated archive is not a record.
 func (w *window) fillLines() {
+	before := w.end - w.start
 	w.fill()
-	if errors.Is(w.err, io.EOF) && w.end > w.start && w.buf[w.end-1] != '\n' {
-		w.makeRoom()
-		w.buf[w.end] = '\n'
-		w.end++
+	if fresh := w.buf[before:w.end]; bytes.IndexByte(fresh, '\n') >= 0 {
+		w.firstEnding = cmp.Or(w.firstEnding, w.endingAt(before+bytes.IndexByte(fresh, '\n')))
+		w.lastEnding = w.endingAt(before + bytes.LastIndexByte(fresh, '\n'))
 	}
+	if !errors.Is(w.err, io.EOF) || w.end == w.start || w.buf[w.end-1] == '\n' || w.bareCR && w.buf[w.end-1] == '\r' {
+		return
+	}
+	ending := "\n"
+	if w.firstEnding == "\r\n" && w.buf[w.end-1] != '\r' {
+		ending = w.lastEnding
+	}
+	w.buf = append(w.buf[:w.end], ending...)
+	w.end, w.buf, w.unended = len(w.buf), w.buf[:cap(w.buf)], true
+}
+
+func (w *window) endingAt(newline int) string {
+	if newline > 0 && w.buf[newline-1] == '\r' {
+		return "\r\n"
+	}
+	return "\n"
 }
 
 // makeRoom leaves at least one free byte after the unread ones.
@@ -81,7 +98,7 @@ func (w *window) makeRoom() {
 	if w.end == len(w.buf) {
 		size := 2 * w.end
 		if size >= w.limit {
-			size = max(w.limit, w.end) + 2 // a byte to show excess, and one for a missing newline
+			size = max(w.limit, w.end) + 3 // a byte to show excess, and two for a missing line ending
 		}
 		w.buf = append(make([]byte, 0, size), w.buf...)[:size]
 	}

@@ -2,7 +2,7 @@
 // crash. It owns the journal's file and format, and telling whether a job is still the
 // same. When to save, and syncing the output first, is left to the caller.
 //
-// A journal is the line "shuffled journal 1", and then entries. Each is a length and a
+// A journal is the line "shuffled journal 2", and then entries. Each is a length and a
 // CRC32C, both 32-bit big-endian, and so many bytes, of which the first is its kind:
 //
 //	j  the [Job], as JSON; it comes first, and once
@@ -11,6 +11,8 @@
 //
 // The last whole state counts, with the runs before it. What follows it was cut off by
 // a crash. When most of the file is out of date, it is replaced by a rename.
+//
+// Version 1 is laid out alike, but numbers more rows as records, and stays version 1.
 package journal
 
 import (
@@ -24,15 +26,17 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
-	"github.com/shuffled/shuffled/cmd/shuffled/internal/outfile"
+	"github.com/shuffled/shuffled/internal/outfile"
 )
 
 const (
 	title = "shuffled journal "
-	magic = title + "1\n"
+	// firstLine is as long in each version.
+	firstLine = len(title + "2\n")
 
 	kindJob, kindRun, kindState = 'j', 'a', 's'
 
@@ -92,20 +96,23 @@ type Journal struct {
 	// Found says that an earlier run left the journal.
 	Found bool
 
-	path   string
-	job    Job
-	file   *os.File
-	w      *bufio.Writer
-	size   int64          // with what w holds
-	least  int64          // the size when it was last replaced
-	latest map[int]uint64 // by producer, the highest ID that starts a run in it
+	version int
+	failed  error // nothing is saved after a save that failed
+	path    string
+	job     Job
+	file    *outfile.Handle
+	w       *bufio.Writer
+	size    int64          // with what w holds
+	least   int64          // the size when it was last replaced
+	latest  map[int]uint64 // by producer, the highest ID that starts a run in it
 }
 
 // Open goes on with the journal at path, or starts one. It refuses that of another job.
 func Open(path string, job Job) (*Journal, error) {
-	j := &Journal{path: path, job: job}
-	var err error
-	if j.file, err = os.Open(path); err == nil {
+	j := &Journal{path: path, job: job, version: 2}
+	file, err := os.Open(path)
+	j.file = &outfile.Handle{File: file}
+	if err == nil {
 		j.Found, err = true, j.load()
 	} else if errors.Is(err, fs.ErrNotExist) {
 		err = nil
@@ -120,19 +127,40 @@ func Open(path string, job Job) (*Journal, error) {
 	return j, nil
 }
 
+// IsVersion1 reports whether there is a journal of that version at path.
+func IsVersion1(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	version, _ := readVersion(f) // Open has the error
+	return version == 1
+}
+
+func readVersion(f io.ReaderAt) (int, error) {
+	start := make([]byte, 32)
+	n, _ := f.ReadAt(start, 0) // whatever came is judged
+	line, _, _ := strings.Cut(string(start[:n]), "\n")
+	version, ours := strings.CutPrefix(line, title)
+	switch {
+	case !ours:
+		return 0, errors.New("it is not a journal")
+	case version != "1" && version != "2":
+		return 0, fmt.Errorf("it is a journal of version %q, and this release reads versions 1 and 2", version)
+	}
+	return strconv.Atoi(version)
+}
+
 // load finds the last state, and sets size to its end.
 func (j *Journal) load() error {
 	info, err := j.file.Stat()
 	if err != nil {
 		return err
 	}
-	start := make([]byte, 32)
-	n, _ := j.file.ReadAt(start, 0) // whatever came is judged
-	line, _, _ := strings.Cut(string(start[:n]), "\n")
-	if version, ours := strings.CutPrefix(line, title); !ours {
-		return errors.New("it is not a journal")
-	} else if line+"\n" != magic {
-		return fmt.Errorf("it is a journal of version %q, and this release reads version 1", version)
+	j.version, err = readVersion(j.file)
+	if err != nil {
+		return err
 	}
 	var was *Job
 	err = scan(j.file, info.Size(), func(kind byte, body []byte, end int64) error {
@@ -164,13 +192,14 @@ func scan(f io.ReaderAt, size int64, visit func(kind byte, body []byte, end int6
 		head  [8]byte
 		entry bytes.Buffer
 	)
-	at := int64(len(magic))
+	at := int64(firstLine)
 	for r := bufio.NewReader(io.NewSectionReader(f, at, size-at)); at+int64(len(head)) < size; {
 		if _, err := io.ReadFull(r, head[:]); err != nil {
 			return err
 		}
 		length := int64(binary.BigEndian.Uint32(head[:]))
-		if at += int64(len(head)) + length; length == 0 || at > size {
+		at += int64(len(head)) + length
+		if length == 0 || at > size {
 			break
 		}
 		entry.Reset()
@@ -217,6 +246,13 @@ func (j *Journal) Keep(r Run) error {
 
 // Save makes s the state that a later run goes on from.
 func (j *Journal) Save(s State) error {
+	if j.failed == nil {
+		j.failed = j.save(s)
+	}
+	return j.failed
+}
+
+func (j *Journal) save(s State) error {
 	j.State = s
 	if err := j.commit(); err != nil {
 		return err
@@ -246,20 +282,20 @@ func (j *Journal) commit() error {
 func (j *Journal) replace() error {
 	path := j.path + ".new"
 	os.Remove(path) // a crash may have left one
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := outfile.Create(path, j.path, 0o600)
 	if err != nil {
 		return err
 	}
 	old := *j
 	defer old.Close()
-	j.file, j.w, j.size, j.latest = file, bufio.NewWriter(file), int64(len(magic)), map[int]uint64{}
-	_, _ = j.w.WriteString(magic) // commit has the same error
-	if err = errors.Join(j.appendJSON(kindJob, j.job), old.Runs(j.Keep), j.commit()); err != nil {
-		os.Remove(path)
+	j.file, j.w, j.size, j.latest = file.Handle, bufio.NewWriter(file), int64(firstLine), map[int]uint64{}
+	_, _ = fmt.Fprintf(j.w, "%s%d\n", title, j.version) // commit has the same error
+	if err := errors.Join(j.appendJSON(kindJob, j.job), old.Runs(j.Keep), j.commit()); err != nil {
+		file.Discard()
 		return err
 	}
 	j.least = j.size
-	return outfile.Rename(path, j.path)
+	return file.Commit()
 }
 
 func (j *Journal) appendJSON(kind byte, v any) error {

@@ -54,12 +54,12 @@ var history = []found{
 }
 
 func fixture(t testing.TB) []byte {
-	b, err := os.ReadFile("testdata/v1.journal")
+	b, err := os.ReadFile("testdata/v2.journal")
 	must(t, err)
 	return b
 }
 
-func TestVersion1IsWrittenAndReadAsItWas(t *testing.T) {
+func TestVersion2IsWrittenAndReadAsItWas(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "journal")
 	j, err := Open(path, fixtureJob)
 	must(t, err)
@@ -78,6 +78,23 @@ func TestVersion1IsWrittenAndReadAsItWas(t *testing.T) {
 	got, err := reopen(t, fixture(t))
 	if diff := cmp.Diff(history[2], got); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
+	}
+}
+
+func TestVersion1IsReadAndStaysVersion1(t *testing.T) {
+	content, err := os.ReadFile("testdata/v1.journal")
+	must(t, err)
+	got, err := reopen(t, content)
+	if diff := cmp.Diff(history[2], got); err != nil || diff != "" {
+		t.Errorf("%v\n%s", err, diff)
+	}
+	path := filepath.Join(t.TempDir(), "journal")
+	must(t, os.WriteFile(path, content, 0o600))
+	j, err := Open(path, fixtureJob)
+	must(t, err)
+	defer j.Close()
+	if !IsVersion1(path) {
+		t.Error("its records would be numbered anew")
 	}
 }
 
@@ -106,7 +123,7 @@ func TestAJournalThatIsCutOffGivesAnEarlierState(t *testing.T) {
 
 func TestOtherFilesAreRefusedByName(t *testing.T) {
 	for content, says := range map[string]string{
-		"": "not a journal", "user,n\n": "not a journal", "shuffled journal 2\n": `version "2"`, magic: "damaged",
+		"": "not a journal", "user,n\n": "not a journal", "shuffled journal 3\n": `version "3"`, "shuffled journal 2\n": "damaged",
 		strings.Replace(string(fixture(t)), "cat", "cut", 1): "damaged",
 	} {
 		if _, err := reopen(t, []byte(content)); err == nil || !strings.Contains(err.Error(), says) {

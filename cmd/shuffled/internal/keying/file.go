@@ -1,17 +1,16 @@
 package keying
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/shuffled/shuffled/internal/outfile"
 	"github.com/shuffled/shuffled/router"
 )
 
@@ -45,7 +44,7 @@ func Load(path string) (*router.Table, error) {
 func Save(path string, table *router.Table) error {
 	data, err := table.MarshalJSON()
 	if err == nil {
-		err = replace(path, append(data, '\n'))
+		err = outfile.Replace(path, append(data, '\n'), 0o666)
 	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
 		err = e.Err // its path may be the temporary one
@@ -54,32 +53,4 @@ func Save(path string, table *router.Table) error {
 		return fmt.Errorf("save table %s: %w", path, err)
 	}
 	return nil
-}
-
-func replace(path string, data []byte) error {
-	old, err := os.Stat(path)
-	exists := err == nil
-	if exists {
-		// A rename would replace a pipe, a device or a link itself.
-		if !old.Mode().IsRegular() {
-			return os.WriteFile(path, data, 0o666)
-		}
-		if path, err = filepath.EvalSymlinks(path); err != nil {
-			return err
-		}
-	}
-	temp := filepath.Join(filepath.Dir(path), ".table-"+rand.Text())
-	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp)
-	_, err = f.Write(data)
-	if err == nil && exists {
-		err = f.Chmod(old.Mode().Perm())
-	}
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp, path)
 }

@@ -25,6 +25,11 @@ type Settings struct {
 	Workers   int // required without TableFile
 }
 
+func (s Settings) lower() Settings {
+	s.Hash, s.KeyType = strings.ToLower(s.Hash), strings.ToLower(s.KeyType)
+	return s
+}
+
 // A Placement decides which subtask owns a key. Goroutines may share it.
 type Placement struct {
 	// Hash takes a key as it was typed, so "42" for an int. Text that is not of
@@ -45,6 +50,7 @@ func (p Placement) Locate(key []byte) (group, subtask int, err error) {
 // Resolve returns the placement that s describes. Every error is a fault in the
 // settings or the table file.
 func Resolve(s Settings) (Placement, error) {
+	s = s.lower()
 	table, err := Table(s)
 	if err != nil {
 		return Placement{}, err
@@ -60,6 +66,7 @@ func Resolve(s Settings) (Placement, error) {
 // Table returns just the table that s describes. Unlike Resolve, it accepts a
 // file that was made for a user's own hash.
 func Table(s Settings) (*router.Table, error) {
+	s = s.lower()
 	switch {
 	case s.Hash != "" && !isHash(s.Hash):
 		return nil, fmt.Errorf("unknown hash %q: use xxhash, flink or kafka", s.Hash)

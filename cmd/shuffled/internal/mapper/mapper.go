@@ -80,7 +80,7 @@ type process struct {
 
 // start runs the command on a file. When ctx ends, so does the process.
 func (s *Set) start(ctx context.Context, name string, file *os.File) (p *process, err error) {
-	p = &process{cmd: exec.Command("/bin/sh", "-c", s.command), exited: make(chan struct{}), silent: make(chan struct{})}
+	p = &process{cmd: shellCommand(s.command), exited: make(chan struct{}), silent: make(chan struct{})}
 	var stdout, stderr *os.File
 	if p.stdout, stdout, err = os.Pipe(); err == nil {
 		p.stderr, stderr, err = os.Pipe()
@@ -104,7 +104,8 @@ func (s *Set) start(ctx context.Context, name string, file *os.File) (p *process
 	}
 	go p.passLines(func(line []byte) { s.stderr(name, line) })
 	go func() {
-		if p.status = p.cmd.Wait(); p.status != nil {
+		p.status = unlessCutShort(p.cmd.Wait(), s.command)
+		if p.status != nil {
 			p.group.Kill() // or its children would keep the failure from being read
 		}
 		close(p.exited)

@@ -181,8 +181,9 @@ func (r *Reader) takeTurn() error {
 	case r.head.Empty():
 		r.head = t.reader
 	}
+	t.reader.Continue(r.Reader)
 	r.Reader, r.turn = t.reader, t
-	return r.head.SameHeader(t.reader)
+	return r.head.SameLayout(t.reader)
 }
 
 func (r *Reader) endTurn(more bool) {

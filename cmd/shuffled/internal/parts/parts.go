@@ -1,12 +1,11 @@
 // Package parts writes a job's output as one file for each worker, which has its
 // name only once the job has succeeded.
 //
-// It owns the names in the folder and the order of syncs and renames. Deciding
+// It owns the names in the folder and the order of the steps. Deciding
 // that the job has succeeded, on every node, is left to the caller.
 package parts
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +13,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+
+	"github.com/shuffled/shuffled/internal/outfile"
 )
 
 // Marker is the file that says that a folder's parts are complete.
@@ -30,7 +31,9 @@ var partName = regexp.MustCompile(`^part-[0-9]{5}(\.(csv|tsv|jsonl))?$`)
 type Set struct {
 	dir, ext string
 	force    bool
-	unnamed  []*Part
+	parts    []*Part
+	model    []string // an earlier part, whose readers a part with a new name gets
+	complete bool     // the job has succeeded, so its parts stay even if they cannot be named
 }
 
 // Check returns ErrExists if dir holds parts or a marker.
@@ -70,7 +73,11 @@ func Open(dir, ext string, force bool) (*Set, error) {
 	if err := makeDir(dir); err != nil {
 		return nil, err
 	}
-	return &Set{dir: dir, ext: ext, force: force}, nil
+	s := &Set{dir: dir, ext: ext, force: force}
+	if names, _ := earlier(dir); len(names) > 0 && names[len(names)-1] != Marker { // Clear has any error
+		s.model = []string{filepath.Join(dir, names[len(names)-1])}
+	}
+	return s, nil
 }
 
 // makeDir syncs the parent of each folder that it makes.
@@ -85,30 +92,26 @@ func makeDir(dir string) error {
 	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncDir(parent)
+	return outfile.SyncDir(parent)
 }
 
 // A Part is one worker's file. It is hidden until the set is named.
-type Part struct {
-	*os.File
-	name string
-}
+type Part struct{ *outfile.File }
 
 // Create starts the part of a subtask.
 func (s *Set) Create(subtask int) (*Part, error) {
-	name := fmt.Sprintf("part-%05d%s", subtask, s.ext)
-	hidden := filepath.Join(s.dir, fmt.Sprintf(".%s.%.8s.tmp", name, rand.Text()))
-	f, err := os.OpenFile(hidden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	path := filepath.Join(s.dir, fmt.Sprintf("part-%05d%s", subtask, s.ext))
+	f, err := outfile.Create(outfile.Hidden(path), path, 0o666, s.model...)
 	if err != nil {
 		return nil, err
 	}
-	p := &Part{f, name}
-	s.unnamed = append(s.unnamed, p)
+	p := &Part{f}
+	s.parts = append(s.parts, p)
 	return p, nil
 }
 
 // Finish syncs and closes the part.
-func (p *Part) Finish() error { return errors.Join(p.Sync(), p.Close()) }
+func (p *Part) Finish() error { return errors.Join(p.File.Finish(), p.Close()) }
 
 // Clear removes earlier output, marker first. Without force it makes sure that
 // none has appeared since Open.
@@ -116,16 +119,17 @@ func (s *Set) Clear() error {
 	if !s.force {
 		return Check(s.dir)
 	}
+	s.complete = true
 	names, err := earlier(s.dir)
 	if err != nil {
 		return err
 	}
 	for i, name := range names {
 		if err := os.Remove(filepath.Join(s.dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+			return fmt.Errorf("%w; the new parts are complete, and kept under hidden names in %s", err, s.dir)
 		}
 		if name == Marker || i == len(names)-1 {
-			if err := syncDir(s.dir); err != nil {
+			if err := outfile.SyncDir(s.dir); err != nil {
 				return err
 			}
 		}
@@ -135,38 +139,26 @@ func (s *Set) Clear() error {
 
 // Name gives the parts, which must be finished, their names.
 func (s *Set) Name() error {
-	for len(s.unnamed) > 0 {
-		p := s.unnamed[0]
-		if err := os.Rename(p.Name(), filepath.Join(s.dir, p.name)); err != nil {
+	s.complete = true
+	for _, p := range s.parts {
+		if err := p.Rename(); err != nil {
 			return err
 		}
-		s.unnamed = s.unnamed[1:]
 	}
-	return syncDir(s.dir)
+	return outfile.SyncDir(s.dir)
 }
 
 // Seal writes the marker.
 func (s *Set) Seal() error {
-	if err := os.WriteFile(filepath.Join(s.dir, Marker), nil, 0o666); err != nil {
-		return err
-	}
-	return syncDir(s.dir)
+	return outfile.Replace(filepath.Join(s.dir, Marker), nil, 0o666)
 }
 
-// Discard removes the parts that have no name yet. Named ones stay, since another
-// node may have sealed its folder on the strength of them.
+// Discard removes the parts of a job that has not succeeded. Once one may have been named
+// they stay, since another node may have sealed its folder on the strength of them.
 func (s *Set) Discard() {
-	for _, p := range s.unnamed {
-		p.Close()
-		os.Remove(p.Name())
+	for _, p := range s.parts {
+		if !s.complete {
+			p.Discard()
+		}
 	}
-	s.unnamed = nil
-}
-
-func syncDir(dir string) error {
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
 }

@@ -62,3 +62,24 @@ func TestAJobDoesNotReplaceOneThatOvertookIt(t *testing.T) {
 	slow.Discard()
 	wantNames(t, dir, Marker, "part-00000.csv")
 }
+
+func TestPartsThatReplacePrivateOnesArePrivate(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "part-00000.csv"), nil, 0o600))
+	s := finished(t, dir, true, 1)
+	must(t, s.Clear(), s.Name())
+	if info, err := os.Stat(filepath.Join(dir, "part-00001.csv")); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the part is %v (%v)", info, err)
+	}
+}
+
+func TestAPartThatCannotBeNamedStays(t *testing.T) {
+	dir := t.TempDir()
+	s := finished(t, dir, false, 0)
+	must(t, s.Clear(), os.Mkdir(filepath.Join(dir, "part-00000.csv"), 0o700))
+	if s.Name() == nil {
+		t.Fatal("it has replaced a folder")
+	}
+	s.Discard()
+	wantNames(t, dir, filepath.Base(s.parts[0].Name()), "part-00000.csv")
+}

@@ -8,3 +8,6 @@ import (
 )
 
 func await(*os.File, bool) error { return errors.ErrUnsupported }
+
+// Dup needs Unix.
+func Dup(*os.File) (*os.File, error) { return nil, errors.ErrUnsupported }

@@ -20,3 +20,12 @@ func await(f *os.File, write bool) error {
 	}
 	return nil
 }
+
+// Dup returns another descriptor of f, which shares its offset and may be closed.
+func Dup(f *os.File) (*os.File, error) {
+	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("dup", err)
+	}
+	return os.NewFile(uintptr(fd), f.Name()), nil
+}

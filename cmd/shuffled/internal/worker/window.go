@@ -2,7 +2,6 @@ package worker
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -110,12 +109,12 @@ func (a *acker) readAnswers(p *process, src io.Reader) error {
 			if last == nil {
 				return nil
 			}
-			if a.cfg.Dialect.Of(last, 1).RecordLen(last) != len(last) {
-				return errors.New("its last answer has an unclosed quote")
+			if err := answers.CheckLast(last); err != nil {
+				return err
 			}
 			return a.match(last, 1)
 		case err != nil:
-			return fmt.Errorf("reading its output: %w", err)
+			return err
 		}
 		if err := a.match(run, count); err != nil {
 			return err

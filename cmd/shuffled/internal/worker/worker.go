@@ -28,7 +28,8 @@ type Config struct {
 	// Family marks the processes, for [procgroup.KillStrays].
 	Family string
 	// OKExit lists the exit statuses that are success, if that is not just 0.
-	OKExit  []int
+	OKExit []int
+	// Dialect is that of the output, and Header that of the input.
 	Dialect format.Dialect
 	Header  []byte
 	// Raw passes output on as it comes, and not in whole records.

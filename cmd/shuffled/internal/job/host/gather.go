@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,6 +95,13 @@ func (j *hosted) agree() error {
 		if s.Format != j.spec.Format || s.Reroute != j.spec.Reroute {
 			return fmt.Errorf("sender %d reads %s and sender %d reads %s: give the exchange a format", s.Sender, s.Format, j.spec.Sender, j.spec.Format)
 		}
+		if s.Output != j.spec.Output {
+			return fmt.Errorf("senders %d and %d take the output for different formats: give the exchange an output-format", s.Sender, j.spec.Sender)
+		}
+		j.spec.Delimiter = cmp.Or(j.spec.Delimiter, s.Delimiter) // an empty input has none
+		if s.Delimiter != 0 && s.Delimiter != j.spec.Delimiter {
+			return fmt.Errorf("the columns of sender %d are separated by %q, and another's by %q: a job has one delimiter", s.Sender, s.Delimiter, j.spec.Delimiter)
+		}
 		if (unusual(s) || unusual(&j.spec)) && (s.Quoting != j.spec.Quoting || s.Spaced != j.spec.Spaced) {
 			return fmt.Errorf("senders %d and %d differ in --quoting, or in the space after --delimiter: set those on the exchange", s.Sender, j.spec.Sender)
 		}
@@ -103,14 +111,14 @@ func (j *hosted) agree() error {
 			continue
 		}
 		r, err := format.NewReader(fmt.Sprint("sender ", s.Sender), bytes.NewReader(s.Header),
-			format.Options{Format: s.Format, Delimiter: s.Delimiter, Spaced: s.Spaced, Quoting: s.Quoting})
+			format.Options{Format: s.Format, Delimiter: s.Delimiter, Spaced: s.Spaced, Quoting: s.Quoting, Header: true})
 		if err != nil {
 			return err
 		}
 		defer r.Close()
 		if first == nil {
-			first, j.spec.Header, j.spec.Delimiter = r, s.Header, s.Delimiter
-		} else if err := first.SameHeader(r); err != nil {
+			first, j.spec.Header = r, s.Header
+		} else if err := first.SameLayout(r); err != nil {
 			return err
 		}
 	}

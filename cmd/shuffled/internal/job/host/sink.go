@@ -22,8 +22,11 @@ func (t *task) Output(data []byte) error {
 	if t.part != nil {
 		return t.write(data)
 	}
+	if t.job.spec.Output == format.Raw {
+		return t.Binary(data)
+	}
 	return t.sendOutput([]byte{protocol.KindOutput}, data, func(rest []byte) int {
-		size, _ := firstChunk(t.job.spec.Dialect(), rest, 0)
+		size, _ := firstChunk(t.job.spec.OutputDialect(), rest, 0)
 		return size
 	})
 }
@@ -102,7 +105,7 @@ func (t *task) Answers(s worker.Span, data []byte) error {
 		}
 		data = nil
 	}
-	dialect := t.job.spec.Dialect().Of(data, s.Count)
+	dialect := t.job.spec.OutputDialect().Of(data, s.Count)
 	for s.Count > 0 {
 		size, count := firstChunk(dialect, data, s.Count)
 		chunk := s

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/parts"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/sorter"
@@ -100,8 +101,8 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 	t.meter.Attach(t.in, replies...)
 	settings := worker.Config{
 		Job: j.name, Node: j.host.node.Name(), Subtask: subtask, Subtasks: subtasks, Exec: e.Exec, WorkDir: e.WorkDir, OKExit: e.OKExit,
-		Dialect: spec.Dialect(), Header: spec.Header,
-		Raw: t.part != nil, Family: j.family(),
+		Dialect: spec.OutputDialect(), Header: spec.Header,
+		Raw: t.part != nil || spec.Output == format.Raw, Family: j.family(),
 		Ack: e.Ack == config.AckLine, Prefetch: e.Prefetch, Batch: e.Batch, Unbound: e.ByLoad(), FirstProducer: first, Producers: end - first,
 		Restart: e.ByLoad() && (e.MaxRetries() > 0 || spec.Rejects), Retries: e.MaxRetries(), RetryDelay: e.RetryDelay, Timeout: e.Timeout,
 	}
@@ -126,6 +127,9 @@ func (t *task) run() error {
 		t.meter.Wait()
 		err = t.part.Finish()
 		t.meter.Resume()
+	}
+	if err == nil && t.part == nil && t.job.spec.Output == format.Raw {
+		err = t.Binary(nil)
 	}
 	if errors.As(err, new(*transport.Error)) {
 		return t.job.blame(err)

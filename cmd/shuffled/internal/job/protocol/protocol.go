@@ -89,6 +89,7 @@ type Start struct {
 	Delimiter byte           `json:"delimiter,omitempty"`
 	Spaced    bool           `json:"spaced,omitempty"`
 	Quoting   format.Quoting `json:"quoting,omitempty"`
+	Output    format.Format  `json:"output,omitempty"` // of the workers, if it is not Format
 	Header    []byte         `json:"header,omitempty"`
 	Reroute   bool           `json:"reroute,omitempty"` // it keeps records until they are confirmed
 	Rejects   bool           `json:"rejects,omitempty"` // it goes on after a rejected record
@@ -101,6 +102,9 @@ type Start struct {
 func (s *Start) Dialect() format.Dialect {
 	return format.Dialect{Format: s.Format, Delimiter: s.Delimiter, Spaced: s.Spaced, Quoting: s.Quoting}
 }
+
+// OutputDialect returns how the records that workers print end.
+func (s *Start) OutputDialect() format.Dialect { return s.Dialect().Output(s.Output) }
 
 // Check refuses what no sender may ask for.
 func (s *Start) Check() error {

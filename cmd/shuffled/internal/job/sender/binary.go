@@ -17,15 +17,18 @@ func (o *output) takeBinary(body []byte) error {
 		return protocol.ErrMalformed
 	}
 	f := o.binaries[subtask[0]]
+	if f == nil && len(piece) == 0 {
+		return nil
+	}
 	if f == nil {
-		f, err = tempFile()
+		f, err = tempFile(o.sender.tempDir())
 	}
 	if err == nil {
 		o.binaries[subtask[0]] = f
 		_, err = f.Write(piece)
 	}
 	if err != nil {
-		return fmt.Errorf("the output of worker %d is binary, and cannot be set aside until it is whole: %w; --out-dir takes it as it comes", subtask[0], err)
+		return fmt.Errorf("the output of worker %d must stay in one piece, and cannot be set aside until it is whole: %w; --out-dir takes it as it comes", subtask[0], err)
 	}
 	if len(piece) > 0 {
 		return nil
@@ -38,9 +41,17 @@ func (o *output) takeBinary(body []byte) error {
 	return writeError(err)
 }
 
+// tempDir returns --spill, if that is a folder on this machine.
+func (s *sender) tempDir() string {
+	if s.Embedded || !s.Exchange.Sorted() {
+		return s.Exchange.Spill
+	}
+	return ""
+}
+
 // tempFile returns a file without a name, so that it goes however the job ends.
-func tempFile() (*os.File, error) {
-	f, err := os.CreateTemp("", "shuffled-")
+func tempFile(dir string) (*os.File, error) {
+	f, err := os.CreateTemp(dir, "shuffled-")
 	if err == nil {
 		os.Remove(f.Name())
 	}

@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
@@ -69,7 +70,7 @@ func (p *producer) gatheringSender() func() error {
 			record, err := p.reader.Next()
 			if err != nil {
 				if errors.Is(err, io.EOF) {
-					if err := s.flush(); err != nil {
+					if err := cmp.Or(p.reader.MissingKey(), s.flush()); err != nil {
 						return err
 					}
 				}

@@ -2,7 +2,10 @@ package sender
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -43,7 +46,11 @@ func (p *producer) numberedSender() func() error {
 		admitted uint64
 	)
 	return func() (err error) {
-		if r.Data, err = p.reader.Next(); err != nil {
+		r.Data, err = p.reader.Next()
+		if errors.Is(err, io.EOF) {
+			return cmp.Or(p.reader.MissingKey(), err)
+		}
+		if err != nil {
 			return err
 		}
 		if p.earlier.has(r.ID) {

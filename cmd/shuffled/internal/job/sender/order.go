@@ -93,7 +93,7 @@ func (o *order) hold(l *lane, first uint64, run heldRun, answers []byte) (err er
 		run.answers, o.memory = bytes.Clone(answers), o.memory+run.size+heldOverhead
 	} else {
 		if o.overflow == nil {
-			o.overflow, err = tempFile()
+			o.overflow, err = tempFile("")
 		}
 		if err == nil {
 			_, err = o.overflow.WriteAt(answers, o.end)

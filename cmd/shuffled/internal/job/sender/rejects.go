@@ -4,23 +4,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 
-	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/journal"
-	"github.com/shuffled/shuffled/cmd/shuffled/internal/outfile"
+	"github.com/shuffled/shuffled/internal/outfile"
 )
 
 // rejects is where a sender sets records aside. Goroutines may share it.
 type rejects struct {
 	console Console
-	most    *int     // nil for any number
-	file    *os.File // nil if a bad record fails the job
+	most    *int            // nil for any number
+	file    *outfile.Handle // nil if a bad record fails the job
 	regular bool
+	header  []byte // goes above the first record, so that the file can be another job's input
 	close   func() error
 
 	writing sync.Mutex // held while changing the rest
@@ -31,29 +30,28 @@ type rejects struct {
 }
 
 // openRejects keeps of the file only what an earlier run of the job has put there.
-func openRejects(e *config.Exchange, console Console, earlier journal.State) (*rejects, error) {
-	r := &rejects{console: console, most: e.MaxRejects, size: earlier.Rejects, written: earlier.Rejects, close: func() error { return nil }}
+func (s *sender) openRejects(earlier journal.State) (*rejects, error) {
+	e := s.Exchange
+	r := &rejects{console: s.Console, most: e.MaxRejects, header: s.spec.Header, size: earlier.Rejects, written: earlier.Rejects, close: func() error { return nil }}
 	r.count.Store(earlier.Rejected)
 	if e.Rejects == "" {
 		return r, nil
 	}
-	// A job's senders may share the file. All have opened it before any reads a record.
-	f, err := os.OpenFile(e.Rejects, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	stream, err := s.openStream(e.Rejects)
+	r.file, r.regular = &outfile.Handle{File: stream}, stream == nil
+	if r.regular && err == nil {
+		// A job's senders may share the file. All have opened it before any reads a record.
+		r.file, err = outfile.Append(e.Rejects, r.size, s.Senders > 1)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("--rejects: %w", err)
+		return nil, UsageError{fmt.Errorf("--rejects %s: %w", e.Rejects, err)}
 	}
-	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-		if r.regular, err = true, outfile.Cut(f, r.size); err != nil {
-			f.Close()
-			return nil, UsageError{fmt.Errorf("--rejects: %w", err)}
-		}
-	}
-	r.file, r.close = f, sync.OnceValue(func() error {
+	r.close = sync.OnceValue(func() error {
 		var unsynced error
-		if r.regular && r.count.Load() > 0 {
-			unsynced = f.Sync()
+		if r.count.Load() > 0 {
+			unsynced = r.sync()
 		}
-		return errors.Join(unsynced, f.Close())
+		return errors.Join(unsynced, r.file.Close())
 	})
 	return r, nil
 }
@@ -84,6 +82,9 @@ func (r *rejects) put(reason *format.RecordError, write func(io.Writer) error) e
 	if r.most != nil && r.count.Load() >= uint64(*r.most) {
 		return fmt.Errorf("%w; that is one more than --max-rejects %d allows", reason, *r.most)
 	}
+	if r.broken == nil && r.written == 0 && !r.othersHaveWritten() {
+		_, r.broken = r.Write(r.header)
+	}
 	if r.broken == nil {
 		r.broken = write(r)
 	}
@@ -93,6 +94,13 @@ func (r *rejects) put(reason *format.RecordError, write func(io.Writer) error) e
 	r.size = r.written
 	r.count.Add(1)
 	return nil
+}
+
+// othersHaveWritten reports whether another sender has put the header in the file. If two
+// do so at once, the second is dropped when the file is read.
+func (r *rejects) othersHaveWritten() bool {
+	info, err := r.file.Stat()
+	return r.regular && err == nil && info.Size() > 0
 }
 
 // Write is for put alone.

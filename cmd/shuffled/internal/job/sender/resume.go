@@ -15,11 +15,10 @@ import (
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/journal"
-	"github.com/shuffled/shuffled/cmd/shuffled/internal/outfile"
+	"github.com/shuffled/shuffled/internal/outfile"
 )
 
 const (
-	journalName = "journal"
 	// saveEvery is the pause between two saves of the journal.
 	saveEvery = 200 * time.Millisecond
 	// journaled is the age at which a run that is ahead of its turn goes into the journal.
@@ -40,6 +39,8 @@ type keeper struct {
 	keeping sync.WaitGroup
 }
 
+func (s *sender) journalPath() string { return outfile.Beside(outfile.Target(s.Output), "journal") }
+
 // newKeeper opens the journal, and cuts the output back to what that vouches for.
 func newKeeper(s *sender) (*keeper, error) {
 	job := journal.Job{Settings: s.settings()}
@@ -50,7 +51,7 @@ func newKeeper(s *sender) (*keeper, error) {
 		}
 		job.Inputs = append(job.Inputs, input)
 	}
-	path := s.file.Beside(journalName)
+	path := s.journalPath()
 	j, err := journal.Open(path, job)
 	if err != nil {
 		return nil, cannotResume(path, err)
@@ -92,6 +93,7 @@ func (s *sender) settings() map[string]string {
 	for name, value := range map[string]any{
 		"the command": fmt.Sprintf("%q", e.Exec), "--route": e.Route, "--keep-order": e.KeepOrder,
 		"--format": s.spec.Format, "--delimiter": e.Delimiter, "--quoting": e.Quoting, "--no-header": e.NoHeader, "--skip-rows": e.SkipRows,
+		"--output-format": e.OutputFormat,
 	} {
 		if text := fmt.Sprint(value); text != "" && value != false && value != 0 {
 			set[name] = text
@@ -113,7 +115,7 @@ func (k *keeper) recover() error {
 			return fmt.Errorf("--rejects has changed: the records rejected so far are in %s", found.RejectsFile)
 		}
 	}
-	err := outfile.Cut(s.file.File, found.Output)
+	err := s.file.Cut(found.Output)
 	if final, absent := os.Stat(s.file.Final); err != nil && found.Finished && absent == nil && final.Size() == found.Output {
 		k.named = true
 		return nil
@@ -183,9 +185,10 @@ func (k *keeper) stop(finished bool) error {
 func (k *keeper) save(last, finished bool) error {
 	s, before := k.sender, k.journal.State
 	state, kept, err := k.snapshot(last)
-	if state.Finished = finished || k.named; err != nil {
+	if err != nil {
 		return err
 	}
+	state.Finished = finished || k.named
 	if !kept && state.Output == before.Output && state.Rejects == before.Rejects && !last {
 		return nil
 	}

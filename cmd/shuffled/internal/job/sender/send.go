@@ -13,6 +13,7 @@ import (
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/keying"
@@ -131,10 +132,11 @@ func (s *sender) prepare() (err error) {
 	dialect := head.Dialect()
 	s.spec.Header, s.spec.Format, s.spec.Delimiter = head.Header(), dialect.Format, dialect.Delimiter
 	s.spec.Spaced, s.spec.Quoting = dialect.Spaced, dialect.Quoting
+	s.spec.Output = s.outputFormat()
 	if err = s.spec.Check(); err != nil {
 		err = UsageError{err}
 	} else if err = s.openTarget(); err == nil {
-		s.output = newOutput(s, dialect)
+		s.output = newOutput(s, s.spec.OutputDialect())
 		err = s.keeper.start()
 	}
 	if err != nil {
@@ -208,6 +210,9 @@ func (s *sender) failData(err error) {
 			wait.Sleep(s.ctx, protocol.Farewell/4)
 		}
 		err = s.at(e.Peer, e.Err)
+	}
+	if errors.As(err, new(*format.UsageError)) {
+		err = UsageError{err}
 	}
 	s.fail(err)
 }

@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/journal"
 )
 
 // A source is where a producer's records come from: files, or what mappers print
@@ -22,6 +24,7 @@ type source interface {
 	Position() (file string, line int64)
 	Refuse(reason string) *format.RecordError
 	Reject(w io.Writer) error
+	MissingKey() error
 	Progress() (read, size int64)
 	Close()
 }
@@ -39,7 +42,7 @@ func (s *sender) openProducers() (producers []*producer, head *format.Reader, er
 	}()
 	e := s.Exchange
 	options, groups := e.FormatOptions(), [][]string{s.Files}
-	options.Warnings = format.NewWarnings(s.Console.Warn)
+	options.FirstEdition = s.Resume && journal.IsVersion1(s.journalPath())
 	pointwise := protocol.Pointwise(e) && s.Senders == 1 && len(s.Files) > 1
 	if i := slices.Index(s.Files, format.Stdin); slices.Contains(s.Files[i+1:], format.Stdin) && (pointwise || s.Map != "") {
 		return nil, nil, UsageError{errors.New("standard input can be only one of the files that are read at once")}
@@ -63,10 +66,8 @@ func (s *sender) openProducers() (producers []*producer, head *format.Reader, er
 		producers = append(producers, &producer{sender: s, index: i, reader: src, numbering: newNumbering()})
 		if head == nil || head.Empty() {
 			head = r
-		} else if len(head.Header()) > 0 {
-			if err := head.SameHeader(r); err != nil {
-				return producers, nil, err
-			}
+		} else if err := head.SameLayout(r); err != nil {
+			return producers, nil, err
 		}
 	}
 	if head.SeveralColumns() && e.KeyType != "" && e.KeyType != "string" {
@@ -85,6 +86,19 @@ func (s *sender) openSource(files []string, o format.Options) (src source, head 
 		return nil, nil, err
 	}
 	return r, r.Head(), nil
+}
+
+// outputFormat returns what the workers' output is taken for, if that is not the input's format.
+func (s *sender) outputFormat() format.Format {
+	switch e := s.Exchange; {
+	case len(e.Exec) == 0 && e.Sorted() && len(s.workers) > 1:
+		return format.Raw // which keeps each key together
+	case len(e.Exec) == 0 && s.spec.Format.Tabular():
+		return ""
+	case len(e.Exec) == 0:
+		return format.Lines
+	}
+	return cmp.Or(format.Format(s.Exchange.OutputFormat), format.OfOutput(s.Output))
 }
 
 func closeReaders(producers []*producer) {
