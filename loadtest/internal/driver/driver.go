@@ -182,6 +182,9 @@ func judge(c scenario.Check, runs []result.Run) result.Check {
 	if c.Over != "" {
 		value /= lookUp(c.Over)
 	}
+	if c.Against != nil {
+		value /= lookUp(c.Against.Value) / lookUp(c.Against.Over)
+	}
 	if c.Min != nil {
 		return result.AtLeast(c.Name, value, c.Min.Value, c.Unit())
 	}

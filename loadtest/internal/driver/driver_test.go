@@ -211,7 +211,8 @@ func TestFewestMoves(t *testing.T) {
 }
 
 func TestChecksUseMediansAndFailOnWhatOneRepeatLacks(t *testing.T) {
-	s := parse(t, "checks: [{value: rate, over: records, min: 2}, {value: settle, max: 1s}]")
+	s := parse(t, "checks: [{value: rate, over: records, min: 2}, {value: settle, max: 1s},"+
+		"{value: rate, over: records, against: {value: records, over: rate}, max: 6}]")
 	run := summarise(s.Runs[0], []sample{
 		{Run: result.Run{Metrics: metrics{"rate": 90, "records": 4, "settle": 0.1}}},
 		{Run: result.Run{Metrics: metrics{"rate": 1, "records": 4, "settle": 0.1}}},
@@ -221,6 +222,9 @@ func TestChecksUseMediansAndFailOnWhatOneRepeatLacks(t *testing.T) {
 		t.Errorf("got %+v", c)
 	}
 	if c := judge(s.Checks[1], []result.Run{run}); c.OK() {
+		t.Errorf("got %+v", c)
+	}
+	if c := judge(s.Checks[2], []result.Run{run}); c.Value != 6.25 || c.OK() {
 		t.Errorf("got %+v", c)
 	}
 }

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"maps"
@@ -154,6 +155,14 @@ func (s *Scenario) completeCheck(c *Check) *flaw {
 	if c.Over != "" {
 		if err := s.resolve(&c.Over); err != nil {
 			return flawf(".over", "%v", err)
+		}
+	}
+	if c.Against != nil {
+		if c.Over == "" || c.Against.Value == "" || c.Against.Over == "" {
+			return flawf(".against", "it compares two ratios, so both need a value and an over")
+		}
+		if err := cmp.Or(s.resolve(&c.Against.Value), s.resolve(&c.Against.Over)); err != nil {
+			return flawf(".against", "%v", err)
 		}
 	}
 	if (c.Min == nil) == (c.Max == nil) {

@@ -107,7 +107,9 @@ func (s *Scenario) Only(names []string) error {
 		return run != "" && !slices.Contains(names, run)
 	}
 	s.Runs = slices.DeleteFunc(s.Runs, func(r Run) bool { return dropped(r.Name) })
-	s.Checks = slices.DeleteFunc(s.Checks, func(c Check) bool { return dropped(c.Value) || dropped(c.Over) })
+	s.Checks = slices.DeleteFunc(s.Checks, func(c Check) bool {
+		return dropped(c.Value) || dropped(c.Over) || c.Against != nil && (dropped(c.Against.Value) || dropped(c.Against.Over))
+	})
 	return nil
 }
 

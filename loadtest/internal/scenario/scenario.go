@@ -82,14 +82,21 @@ type Workload struct {
 	Other *Workload
 }
 
-// A Check sets a target for a metric, or for the ratio of two. Each is named
-// as RUN.METRIC.
+// A Check sets a target for a metric, for the ratio of two, or for that ratio over
+// another. Each metric is named as RUN.METRIC.
 type Check struct {
-	Name  string   `yaml:"name"`
-	Value string   `yaml:"value"`
-	Over  string   `yaml:"over"`
-	Min   *Measure `yaml:"min"`
-	Max   *Measure `yaml:"max"`
+	Name    string   `yaml:"name"`
+	Value   string   `yaml:"value"`
+	Over    string   `yaml:"over"`
+	Against *Ratio   `yaml:"against"`
+	Min     *Measure `yaml:"min"`
+	Max     *Measure `yaml:"max"`
+}
+
+// A Ratio is one metric over another.
+type Ratio struct {
+	Value string `yaml:"value"`
+	Over  string `yaml:"over"`
 }
 
 // The stacks that can carry a workload. All but the first are baselines.

@@ -32,7 +32,7 @@ func TestBuiltinsHaveTargetsAndAreShort(t *testing.T) {
 		case "wide", "queries":
 			limit *= 2
 		case "spill": // its longest runs end as soon as their records have been read
-			limit *= 3
+			limit *= 4
 		}
 		if s.Name != name || s.About == "" || len(s.Checks) == 0 || s.Length() > limit {
 			t.Errorf("%s: name %q, about %q, %d checks, %v long", name, s.Name, s.About, len(s.Checks), s.Length())
@@ -134,6 +134,7 @@ func TestBadFilesGetTheirLineAndCause(t *testing.T) {
 		"duration: 20s\nfaults: [{do: cut, every: 1ms}]":                "10000 faults at most",
 		"producers: {a: 3}\nkeys: 2\npartitioned: true":                 ":3: keys: producer 2 gets none",
 		"show: [rate, p97]":                                             `show.1: unknown metric "p97"`,
+		"checks: [{value: p99, against: {value: p50}, max: 2}]":         "two ratios",
 		"checks: [{value: p99}]":                                        "either min or max",
 		"checks: [{value: p99, max: 120}]":                              "must be a time",
 		"checks: [{value: utilisation, min: 95}]":                       "must be a percentage",

@@ -52,9 +52,10 @@ type Keep struct {
 	state     keepState
 	err       error
 	declared  string
-	unwritten int   // batches that the writer has been handed
-	written   tally // what the channels have in the log
-	total     tally // and with what is on its way there
+	unwritten int          // batches that the writer has been handed
+	spare     []*keptBatch // that it has written, to be filled again
+	written   tally        // what the channels have in the log
+	total     tally        // and with what is on its way there
 	blockedAt time.Time
 	blocked   time.Duration
 }

@@ -1,6 +1,8 @@
 package disk
 
 import (
+	"slices"
+
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/transport/internal/memory"
 	"github.com/shuffled/shuffled/transport/internal/store"
@@ -28,32 +30,42 @@ func (b *keptBatch) release() {
 	for _, p := range b.pages {
 		p.Release()
 	}
-	*b = keptBatch{}
+	clear(b.blocks)
+	clear(b.pages)
+	*b = keptBatch{blocks: b.blocks[:0], buffers: b.buffers[:0], pages: b.pages[:0]}
 }
 
-// parts groups the blocks by channel, and joins runs into blocks of up to a buffer, which is
-// what a replay sends at a time.
-func (b *keptBatch) parts(channels, bufferSize int) (parts []store.Part) {
-	next := make([]int, channels) // first their counts, and then their places
-	for i := range b.blocks {
-		next[b.blocks[i].channel]++
+// A grouper is the memory in which the writer sorts one batch after another.
+type grouper struct {
+	next   []int // by channel: first its count of blocks, and then the place of its next
+	sorted []store.Block
+	parts  []store.Part
+}
+
+// group sorts blocks by channel, and joins runs into blocks of up to a buffer, which is what a
+// replay sends at a time.
+func (g *grouper) group(blocks []keptBlock, bufferSize int) []store.Part {
+	clear(g.next)
+	for i := range blocks {
+		g.next[blocks[i].channel]++
 	}
-	sorted, at := make([]store.Block, len(b.blocks)), 0
-	for channel, n := range next {
+	g.sorted, g.parts = slices.Grow(g.sorted[:0], len(blocks))[:len(blocks)], g.parts[:0]
+	at := 0
+	for channel, n := range g.next {
 		if n > 0 {
-			parts = append(parts, store.Part{Channel: channel, Blocks: sorted[at : at+n]})
+			g.parts = append(g.parts, store.Part{Channel: channel, Blocks: g.sorted[at : at+n]})
 		}
-		next[channel] = at
+		g.next[channel] = at
 		at += n
 	}
-	for _, block := range b.blocks {
-		sorted[next[block.channel]] = block.Block
-		next[block.channel]++
+	for _, b := range blocks {
+		g.sorted[g.next[b.channel]] = b.Block
+		g.next[b.channel]++
 	}
-	for _, p := range parts {
+	for _, p := range g.parts {
 		join(p.Blocks, bufferSize)
 	}
-	return parts
+	return g.parts
 }
 
 func join(blocks []store.Block, limit int) {
@@ -73,8 +85,9 @@ func join(blocks []store.Block, limit int) {
 
 // run is the writer. It alone touches the files.
 func (k *Keep) run(gone func()) {
+	g := &grouper{next: make([]int, len(k.cfg.To))}
 	for b := range k.full {
-		k.write(b)
+		k.write(b, g)
 	}
 	if !k.Over() {
 		k.publish(k.cfg.Log.Seal(k.declared)) // which cannot change any more
@@ -85,9 +98,9 @@ func (k *Keep) run(gone func()) {
 	}
 }
 
-func (k *Keep) write(b *keptBatch) {
+func (k *Keep) write(b *keptBatch, g *grouper) {
 	if !k.Over() {
-		if err := k.append(b); err != nil {
+		if err := k.append(b, g); err != nil {
 			k.Abort(err)
 		}
 	}
@@ -96,14 +109,16 @@ func (k *Keep) write(b *keptBatch) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.unwritten--
+	k.spare = append(k.spare, b)
 	if !k.Over() {
 		k.written.add(written)
 		k.wake()
 	}
 }
 
-func (k *Keep) append(b *keptBatch) error {
-	parts := b.parts(len(k.cfg.To), k.cfg.BufferSize)
+func (k *Keep) append(b *keptBatch, g *grouper) error {
+	parts := g.group(b.blocks, k.cfg.BufferSize)
+	defer clear(g.sorted) // which would keep large records alive
 	if !k.cfg.Log.Reserve(store.Size(parts)) {
 		return k.cfg.Log.OverQuota()
 	}

@@ -375,9 +375,19 @@ func (k *Keep) handOver() {
 	switch b := k.batch; {
 	case k.state == filling && len(b.blocks) > 0:
 		k.unwritten++
-		k.batch = &keptBatch{blocks: make([]keptBlock, 0, len(b.blocks))}
+		k.batch = k.emptyBatch()
 		k.full <- b // which has room, since nothing is admitted while it has none
 	default:
 		b.release()
 	}
+}
+
+func (k *Keep) emptyBatch() *keptBatch {
+	if len(k.spare) == 0 {
+		return new(keptBatch)
+	}
+	last := len(k.spare) - 1
+	b := k.spare[last]
+	k.spare = k.spare[:last]
+	return b
 }

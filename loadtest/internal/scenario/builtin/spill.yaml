@@ -20,6 +20,7 @@ runs:
   # 0.4 GiB and 4 GiB. These end when their records have been read.
   - {name: file, stack: file, route: forward, producers: {a: 1}, consumers: {a: 1}, records: 4294967, warmup: 0s, duration: 2s, baseline: true}
   - {name: keep, storage: keep, producers: {a: 1}, consumers: {b: 256}, records: 4294967, warmup: 0s, duration: 4s}
+  - {name: file-4GiB, stack: file, route: forward, producers: {a: 1}, consumers: {a: 1}, records: 42949670, warmup: 0s, duration: 35s, repeats: 1, baseline: true}
   - {name: keep-4GiB, storage: keep, producers: {a: 1}, consumers: {b: 256}, records: 42949670, warmup: 0s, duration: 60s, repeats: 1}
   - {name: keep-1024, storage: keep, producers: {a: 1}, consumers: {b: 1024}, records: 2000000, warmup: 0s, duration: 3s, repeats: 1}
 show: [rate, spilled, kept, write-bytes, read-rate, elapsed, rss, descriptors]
@@ -30,6 +31,10 @@ checks:
   - {name: writing over plain sequential writes, value: keep.write-bytes, over: file.write-bytes, min: 0.6}
   - {name: reading over the pipelined rate, value: keep.read-rate, over: pipelined.rate, min: 0.6}
   - {name: memory beyond the pool with 4 GiB, value: keep-4GiB.over-pool, max: 32MiB}
-  - {name: time for ten times the data, value: keep-4GiB.elapsed, over: keep.elapsed, max: 12}
+  - name: growth in time for ten times the data, over a plain file's
+    value: keep-4GiB.elapsed
+    over: keep.elapsed
+    against: {value: file-4GiB.elapsed, over: file.elapsed}
+    max: 1.2
   - {name: memory for ten times the data, value: keep-4GiB.rss, over: keep.rss, max: 1.2}
   - {name: open files with 1024 consumers over those with 256, value: keep-1024.descriptors, over: keep.descriptors, max: 1.2}

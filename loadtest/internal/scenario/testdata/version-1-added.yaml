@@ -11,3 +11,5 @@ runs:
   - {name: throttled, throttle: {of: mixed, to: 50%}, open-first: consumers, storage: spill}
   - {name: short, route: rebalance, queries: 4, query-size: 100, cancel-every: 10}
   - {name: buffered, baseline: true, stack: bufio, buffer: 64KiB}
+checks:
+  - {value: paced.p99, over: paced.p50, against: {value: mixed.p99, over: mixed.p50}, max: 2}

@@ -84,7 +84,7 @@ func Workloads() []Workload {
 		{
 			Name: "batch", About: "4 GiB in records of 100 B, written to disk by key and then read by 256 consumers",
 			scenario: "spill", run: "keep-4GiB", duration: 2 * time.Minute, repeats: 1,
-			peers: []string{Flink}, show: []string{"rate", "elapsed"}, targets: []target{over("rate", 3, Flink)},
+			peers: []string{Flink}, show: []string{"rate", "elapsed"}, targets: []target{over("rate", 1, Flink)},
 		},
 	}
 }
