@@ -18,6 +18,7 @@ import (
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/daemon"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/gateway"
 	"github.com/shuffled/shuffled/internal/certs"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -108,7 +109,11 @@ func printNeeds(w io.Writer, path string, cfg *config.Config) error {
 					placed = append(placed, fmt.Sprintf("%d-%d on %s", first, first+n-1, node))
 				}
 			}
-			fmt.Fprintf(t, "%s\t%s\t%s\n", name, e.Route, strings.Join(placed, ", "))
+			route := e.Route
+			if e.Standing {
+				route += ", standing"
+			}
+			fmt.Fprintf(t, "%s\t%s\t%s\n", name, route, strings.Join(placed, ", "))
 		}
 		fmt.Fprintln(t)
 	}
@@ -123,5 +128,23 @@ func printNeeds(w io.Writer, path string, cfg *config.Config) error {
 		"Garbage can double that unless GOMEMLIMIT is set, and the workers' own\n"+
 		"processes come on top. A sender needs %v.\n",
 		humanize.IBytes(transport.DefaultMaxRecord), daemon.SenderNeed(cfg))
+	printAPIs(t, cfg)
 	return t.Flush()
+}
+
+func printAPIs(t io.Writer, cfg *config.Config) {
+	if len(cfg.APINodes()) == 0 {
+		return
+	}
+	fmt.Fprintln(t, "\nNODE\tAPI\tPLACES")
+	for _, node := range cfg.APINodes() {
+		places := 0
+		for _, e := range cfg.Exchanges {
+			if e.Standing {
+				places += e.Workers[node]
+			}
+		}
+		fmt.Fprintf(t, "%s\t%s\t%d\n", node, cfg.Nodes[node].APIAddr(), places)
+	}
+	fmt.Fprintf(t, "\nEach serves up to %d clients of standing exchanges, whose own memory comes on top.\n", gateway.MaxClients)
 }

@@ -17,7 +17,7 @@ var (
 	// invocation matches a line of shell that runs shuffled, and synopsis one that only shows how to.
 	invocation = regexp.MustCompile(`(^|\| )(shuffled|go run \./cmd/shuffled) [a-z]`)
 	synopsis   = regexp.MustCompile(`\[[A-Z]+[A-Z.]*\]| CONFIG\b`)
-	needsNodes = regexp.MustCompile(`shuffled (send|status|jobs|drain) `)
+	needsNodes = regexp.MustCompile(`shuffled (?:send|receive|status|jobs|drain) (\S+)`)
 	servedNode = regexp.MustCompile(`^shuffled serve .*--node (\w+)`)
 	endless    = regexp.MustCompile(`tail -F|--watch`)
 	otherTools = regexp.MustCompile(`\b(jq|python3|xz)\b`)
@@ -50,15 +50,19 @@ func examplesIn(page, indent string) (examples []example) {
 }
 
 // exampleFiles makes a folder with the files that examples name. The configs are
-// the deployment's, on spare ports.
+// the examples' own, on spare ports.
 func exampleFiles(t *testing.T) string {
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS("../../examples/deploy")))
-	config := address.ReplaceAllStringFunc(fileText(t, dir, "shuffled.yaml"), func(string) string { return spareAddr() })
+	onSparePorts := func(path ...string) string {
+		return address.ReplaceAllStringFunc(fileText(t, path...), func(string) string { return spareAddr() })
+	}
+	config := onSparePorts(dir, "shuffled.yaml")
 	table := "user_id,time\n" + numbered("u%[1]d,%[1]d", 1, 20)
 	for name, text := range map[string]string{
 		"shuffled.yaml": config, "nodes.yaml": config, "LICENSE": fileText(t, "../../LICENSE"),
-		"access.log": numbered("GET /%d 200 512", 1, 200) + "GET /gone 404 0\n", "events.jsonl": numbered(`{"id": %d}`, 1, 20),
+		"standing.yaml": onSparePorts("../../examples/cameras/standing.yaml"),
+		"access.log":    numbered("GET /%d 200 512", 1, 200) + "GET /gone 404 0\n", "events.jsonl": numbered(`{"id": %d}`, 1, 20),
 		"events.csv": table, "east.csv": table, "west.csv": table, "ids.txt": numbered("%d", 1, 20), "urls.txt": numbered("/page/%d", 1, 20),
 		"fetch.py": "import sys\nfor line in sys.stdin: print(len(line))\n",
 	} {
@@ -110,9 +114,9 @@ func runExamples(t *testing.T, examples []example) {
 			t.Logf("not run, for want of one of %q: %s", tools, e.command)
 			continue
 		}
-		if needsNodes.MatchString(e.command) {
-			serve("a", "shuffled serve shuffled.yaml --node a")
-			serve("b", "shuffled serve shuffled.yaml --node b")
+		if m := needsNodes.FindStringSubmatch(e.command); m != nil {
+			serve("a", "shuffled serve "+m[1]+" --node a")
+			serve("b", "shuffled serve "+m[1]+" --node b")
 		}
 		command, background := strings.CutSuffix(e.command, " &")
 		if m := servedNode.FindStringSubmatch(command); m != nil {
@@ -120,6 +124,9 @@ func runExamples(t *testing.T, examples []example) {
 			continue
 		}
 		switch c := shell(t, dir, command); {
+		case strings.HasPrefix(command, "shuffled receive"): // it stays for those that follow
+			shell(t, dir, "echo first | shuffled send standing.yaml frames").exits(0)
+			c.await(c.stdout, "first\n", 1)
 		case background:
 			jobs = append(jobs, c)
 		case endless.MatchString(command):

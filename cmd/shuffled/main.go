@@ -64,7 +64,8 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newRunCommand(), newWhereCommand(), newPlanCommand(),
-		newCheckCommand(), newServeCommand(), newSendCommand(), newStatusCommand(), newJobsCommand(), newDrainCommand(), newCertsCommand(),
+		newCheckCommand(), newServeCommand(), newSendCommand(), newReceiveCommand(),
+		newStatusCommand(), newJobsCommand(), newDrainCommand(), newCertsCommand(),
 	)
 	return root
 }

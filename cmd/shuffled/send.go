@@ -36,6 +36,9 @@ that the config gives the exchange. Output and summary are those of run.
 Senders that give the same --job, and --sender 0/2 and --sender 1/2, feed the
 same workers.
 
+On a standing exchange there is no job and no output. The records go to its
+consumers, and send ends once they have acknowledged them all.
+
 ` + exitStatusHelp,
 		Example: `  shuffled send nodes.yaml enrich events.jsonl > enriched.jsonl
   shuffled send nodes.yaml users east.csv --job monday --sender 0/2 &
@@ -57,6 +60,9 @@ same workers.
 			}
 			if err := f.input.settle(cmd, &o, args[2:]); err != nil {
 				return err
+			}
+			if o.Exchange.Standing {
+				return sendStanding(cmd, cfg, o.Exchange, o.Files, f.output.quiet)
 			}
 			node, err := daemon.DialToSend(cfg, o.Exchange)
 			if err != nil {
@@ -86,6 +92,9 @@ same workers.
 func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange string) (sender.Options, error) {
 	shared, err := cfg.Exchange(exchange)
 	if err != nil {
+		return sender.Options{}, err
+	}
+	if err := checkStandingFlags(cmd, shared); err != nil {
 		return sender.Options{}, err
 	}
 	e := *shared

@@ -33,6 +33,7 @@ func merge(answers []snapshot) *Cluster {
 		}
 	}
 	down := c.Down()
+	c.Standing = mergeStanding(answers, down)
 	for i := range c.Jobs {
 		j := &c.Jobs[i]
 		j.addUp()

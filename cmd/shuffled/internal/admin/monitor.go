@@ -27,6 +27,7 @@ type Options struct {
 	Reserve      *reserve.Reserve
 	Identity     *certs.Identity
 	DroppedLines func() uint64 // of the log
+	Standing     func() []StandingStatus
 }
 
 // A Monitor keeps the books of one node, and shows them to status and at the
@@ -39,6 +40,7 @@ type Monitor struct {
 	log     *slog.Logger
 	started time.Time
 
+	standing               func() []StandingStatus
 	identity               *certs.Identity
 	droppedLines           func() uint64
 	reloads, failedReloads atomic.Uint64
@@ -67,6 +69,10 @@ func Start(o Options) (*Monitor, error) {
 		node: o.Node, caller: caller{o.Node, o.Reserve}, version: o.Version, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		started: time.Now(), state: Starting, ended: map[string]totals{}, words: map[string]heardWord{},
 		identity: o.Identity, droppedLines: o.DroppedLines,
+	}
+	m.standing = o.Standing
+	if m.standing == nil {
+		m.standing = func() []StandingStatus { return nil }
 	}
 	m.cfg.Store(o.Config)
 	m.ctx, m.stop = context.WithCancel(context.Background())
@@ -158,9 +164,10 @@ func (m *Monitor) sample() {
 // snapshot describes the oldest jobs, as many as an answer has room for.
 func (m *Monitor) snapshot() snapshot {
 	pool, state, expires := m.node.Summary().Pool, m.currentState(), m.identity.Expires()
+	standing := m.standingPart()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := snapshot{Protocol: protocol, Node: NodeStatus{
+	s := snapshot{Protocol: protocol, Standing: standing, Node: NodeStatus{
 		Name: m.node.Name(), State: state, Version: m.version, Uptime: time.Since(m.started).Seconds(), Jobs: len(m.jobs),
 		PoolBytes: int64(pool.Total) * int64(pool.Size), PoolUsed: int64(pool.InUse) * int64(pool.Size), CertificateExpires: expires,
 	}, Words: m.lastWords()}

@@ -34,6 +34,9 @@ func (c *Cluster) WriteText(w io.Writer, brief bool) error {
 	for _, warning := range c.Warnings {
 		fmt.Fprintf(t, "\nwarning: %s\n", warning)
 	}
+	for i := range c.Standing {
+		c.Standing[i].writeText(t, brief)
+	}
 	if len(c.Jobs) == 0 && len(c.Down()) < len(c.Nodes) {
 		fmt.Fprintln(t, "\nno jobs are running")
 	}

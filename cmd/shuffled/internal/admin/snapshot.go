@@ -137,10 +137,11 @@ type HotKey struct {
 
 // A snapshot is a node's answer to a question.
 type snapshot struct {
-	Protocol int         `json:"protocol"`
-	Node     NodeStatus  `json:"node"`
-	Jobs     []JobStatus `json:"jobs"`
-	Traces   []trace     `json:"traces,omitempty"` // of running and ended jobs
+	Protocol int              `json:"protocol"`
+	Node     NodeStatus       `json:"node"`
+	Jobs     []JobStatus      `json:"jobs"`
+	Traces   []trace          `json:"traces,omitempty"` // of running and ended jobs
+	Standing []StandingStatus `json:"standing,omitempty"`
 	// Words has what each other node last said of itself.
 	Words map[string]word `json:"words,omitempty"`
 }

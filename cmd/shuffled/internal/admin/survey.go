@@ -17,9 +17,10 @@ import (
 
 // A Cluster is what all of a config's nodes are doing. Its strings are Printable.
 type Cluster struct {
-	Time  time.Time    `json:"time"`
-	Nodes []NodeStatus `json:"nodes"`
-	Jobs  []JobStatus  `json:"jobs"`
+	Time     time.Time        `json:"time"`
+	Nodes    []NodeStatus     `json:"nodes"`
+	Jobs     []JobStatus      `json:"jobs"`
+	Standing []StandingStatus `json:"standing_exchanges"`
 	// Ended has the latest few jobs of each outcome, the newest first.
 	Ended []Summary `json:"ended_jobs"`
 	// History has all the jobs that the nodes remember, the oldest first.

@@ -104,6 +104,7 @@ func Serve(ctx, drain context.Context, o Options) error {
 	defer s.gateway.Close()
 	if s.monitor, err = admin.Start(admin.Options{
 		Config: cfg, Node: s.node, Version: o.Version, Logger: s.log, Reserve: kept, Identity: s.identity, DroppedLines: o.DroppedLines,
+		Standing: s.gateway.Status,
 	}); err != nil {
 		return err
 	}

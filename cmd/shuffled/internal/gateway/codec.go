@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"math/bits"
+	"sync"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -30,19 +32,44 @@ func (s guardedStream) RecvMsg(request any) error {
 	return g.refusal
 }
 
-// codec is gRPC's own, and also reads guarded requests.
-type codec struct{ encoding.CodecV2 }
+// codec is protobuf, in buffers that are not cleared for each use as gRPC's own are.
+type codec struct{}
 
-func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
-	g, ok := v.(*guarded)
-	if !ok {
-		return c.CodecV2.Unmarshal(data, v)
-	}
-	buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
-	defer buffer.Free()
-	g.refusal = parseRequest(buffer.ReadOnlyData(), g.request)
-	return nil
+func (codec) Name() string { return "proto" }
+
+func (codec) Marshal(v any) (mem.BufferSlice, error) {
+	message := v.(proto.Message)
+	buffer := buffers.Get(proto.Size(message))
+	_, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend((*buffer)[:0], message)
+	return mem.BufferSlice{mem.NewBuffer(buffer, &buffers)}, err
 }
+
+func (codec) Unmarshal(data mem.BufferSlice, v any) error {
+	buffer := data.MaterializeToBuffer(&buffers)
+	defer buffer.Free()
+	if g, ok := v.(*guarded); ok {
+		g.refusal = parseRequest(buffer.ReadOnlyData(), g.request)
+		return nil
+	}
+	return proto.Unmarshal(buffer.ReadOnlyData(), v.(proto.Message))
+}
+
+// A bufferPool has a pool for each power of two.
+type bufferPool [bits.UintSize]sync.Pool
+
+var buffers bufferPool
+
+func (p *bufferPool) Get(size int) *[]byte {
+	power := bits.Len(uint(max(size, 1) - 1))
+	buffer, ok := p[power].Get().(*[]byte)
+	if !ok {
+		buffer = new(make([]byte, 1<<power))
+	}
+	*buffer = (*buffer)[:size]
+	return buffer
+}
+
+func (p *bufferPool) Put(buffer *[]byte) { p[bits.Len(uint(cap(*buffer)))-1].Put(buffer) }
 
 func parseRequest(data []byte, request proto.Message) error {
 	for fields, rest := 0, data; len(rest) > 0; fields++ {

@@ -24,6 +24,7 @@ type consumer struct {
 	id     uint64
 	place  int // among the node's
 	token  string
+	client string // its address
 	cancel context.CancelCauseFunc
 	wake   bell // for respond
 
@@ -56,7 +57,7 @@ type arrival struct {
 	record *api.Record
 }
 
-func (x *exchange) addConsumer(first *api.ConsumeRequest, cancel context.CancelCauseFunc) (*consumer, error) {
+func (x *exchange) addConsumer(first *api.ConsumeRequest, client string, cancel context.CancelCauseFunc) (*consumer, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	place, err := x.findPlace(first)
@@ -65,7 +66,7 @@ func (x *exchange) addConsumer(first *api.ConsumeRequest, cancel context.CancelC
 	}
 	x.nextConsumer++
 	c := &consumer{
-		x: x, id: x.nextConsumer, place: place, token: first.Token, cancel: cancel, wake: newBell(),
+		x: x, id: x.nextConsumer, place: place, token: first.Token, client: client, cancel: cancel, wake: newBell(),
 		parked: map[*session]bool{}, held: map[uint64]receipt{},
 	}
 	x.consumers[c.id] = c

@@ -228,6 +228,3 @@ func (b bell) wait(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 }
-
-// totals are an exchange's counts on one node.
-type totals struct{ produced, acknowledged, redelivered, timeouts uint64 }

@@ -16,8 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/encoding"
-	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -92,7 +91,10 @@ func Start(o Options) (*Gateway, error) {
 func (g *Gateway) newServer(t *tls.Config) *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.StreamInterceptor(g.admitStream),
-		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)}),
+		grpc.ForceServerCodecV2(codec{}),
+		experimental.BufferPool(&buffers),
+		grpc.WriteBufferSize(256 << 10),
+		grpc.ReadBufferSize(64 << 10),
 		grpc.MaxRecvMsgSize(MaxMessage),
 		grpc.MaxConcurrentStreams(MaxClients + 1),
 		grpc.MaxHeaderListSize(16 << 10),

@@ -61,7 +61,7 @@ func TestBadRequestsToProduceAreRefused(t *testing.T) {
 		code    codes.Code
 		words   string
 	}{
-		{[]*api.Record{{Key: []byte("1"), Value: make([]byte, MaxRecord)}}, codes.ResourceExhausted, "record 0 has 16777217 bytes"},
+		{[]*api.Record{{Key: []byte("1"), Value: make([]byte, MaxRecord)}}, codes.ResourceExhausted, "have 16777217 bytes"},
 		{[]*api.Record{{Value: make([]byte, MaxMessage)}}, codes.ResourceExhausted, "larger than max"},
 		{slices.Repeat([]*api.Record{{}}, 2*MaxBatch), codes.ResourceExhausted, "up to 4096"},
 		{[]*api.Record{{Key: []byte("1")}, {Key: []byte("one")}}, codes.InvalidArgument, "record 1"},

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -57,6 +58,14 @@ type entry struct {
 
 // Cost returns how much of a producer's window a record takes.
 func Cost(r *api.Record) int { return len(r.Key) + len(r.Value) + RecordOverhead }
+
+// CheckSize refuses a record that is too large.
+func CheckSize(r *api.Record) error {
+	if size := len(r.Key) + len(r.Value); size > MaxRecord {
+		return fmt.Errorf("its key and value have %d bytes, and the limit is %d", size, MaxRecord)
+	}
+	return nil
+}
 
 func (x *exchange) addProducer(cancel context.CancelCauseFunc) (*producer, error) {
 	x.mu.Lock()
@@ -128,8 +137,8 @@ func (p *producer) admit(records []*api.Record) (admitted int, err error) {
 
 // lanesFor routes a record.
 func (x *exchange) lanesFor(r *api.Record, number uint64) ([]lane, error) {
-	if size := len(r.Key) + len(r.Value); size > MaxRecord {
-		return nil, status.Errorf(codes.ResourceExhausted, "record %d has %d bytes, and the limit is %d", number, size, MaxRecord)
+	if err := CheckSize(r); err != nil {
+		return nil, status.Errorf(codes.ResourceExhausted, "record %d: %v", number, err)
 	}
 	switch x.plan.route {
 	case config.RouteKey:
@@ -223,14 +232,14 @@ func (p *producer) response() (r *api.ProduceResponse, end error) {
 	if len(p.done) == 0 && limit == p.toldLimit && p.window == p.toldWindow {
 		return nil, end
 	}
-	r = &api.ProduceResponse{Acknowledged: Ranges(p.done), Limit: limit, Window: uint64(p.window)}
+	r = &api.ProduceResponse{Acknowledged: rangesOf(p.done), Limit: limit, Window: uint64(p.window)}
 	p.done, p.toldLimit, p.toldWindow = nil, limit, p.window
 	p.room.signal()
 	return r, end
 }
 
-// Ranges sorts numbers, and returns them as ranges.
-func Ranges(numbers []uint64) (ranges []*api.Range) {
+// rangesOf sorts numbers, and returns them as ranges.
+func rangesOf(numbers []uint64) (ranges []*api.Range) {
 	slices.Sort(numbers)
 	for _, n := range numbers {
 		if last := len(ranges) - 1; last >= 0 && ranges[last].End == n {

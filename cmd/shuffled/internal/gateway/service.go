@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	api "github.com/shuffled/shuffled/api/shuffled/v1"
@@ -56,7 +57,8 @@ func (s service) Consume(stream api.Exchange_ConsumeServer) error {
 	if err != nil {
 		return err
 	}
-	c, err := x.addConsumer(first, cancel)
+	client, _ := peer.FromContext(ctx) // a server's stream always has one
+	c, err := x.addConsumer(first, client.Addr.String(), cancel)
 	if err != nil {
 		return err
 	}

@@ -18,8 +18,12 @@ import { patch } from "./patch.js";
  * @typedef {{exchange: string, job: string, outcome: string, records: number, rejected: number, restarts: number,
  *   seconds: number, reason: string, ended: string, worker?: {subtask: number, node: string}, stderr?: string[],
  *   stderr_withheld?: boolean}} Summary
+ * @typedef {{subtask: number, node: string, client?: string, waiting: number, records: number, records_per_second: number,
+ *   busy: number, holding: number, slow: boolean}} PlaceStatus
+ * @typedef {{exchange: string, route: string, producers: number, consumers: number, acknowledged: number, redelivered: number,
+ *   records_per_second: number, waiting: number, places: PlaceStatus[], notable_places?: number[], notes?: string[]}} StandingStatus
  * @typedef {{time: string, nodes: NodeStatus[], jobs: JobStatus[], ended_jobs: Summary[], warnings?: string[],
- *   asked: string}} Cluster
+ *   standing_exchanges: StandingStatus[], asked: string}} Cluster
  * @typedef {Node | string} Child
  */
 
@@ -200,6 +204,26 @@ function jobSection(job) {
     ...explanation(job.verdict), workersPart(job), ...sendersPart(job)));
 }
 
+/** @type {(x: StandingStatus) => HTMLElement} */
+function standingSection(x) {
+  const title = element("div", "", element("h2", "", x.exchange), element("span", "quiet",
+    `standing, route ${x.route} · producers: ${number(x.producers)} · consumers: ${number(x.consumers)} · ` +
+    `${number(x.acknowledged)} acknowledged, ${number(x.waiting)} waiting, ${number(x.redelivered)} redelivered`));
+  const rows = x.places.filter((p) => x.notable_places?.includes(p.subtask) ?? true).map((p) => ({
+    key: `${p.subtask}/${p.node}`,
+    className: p.slow ? "limit" : "",
+    cells: [String(p.subtask), p.node, p.client ? bar(p.busy, percent(p.busy) + (p.slow ? " slow" : ""), "pressure") : element("span", "quiet", "empty"),
+      number(p.records_per_second), number(p.waiting), p.client ?? "", number(p.holding), number(p.records)],
+  }));
+  const rest = x.places.length - rows.length;
+  return keyed(`standing ${x.exchange}`, element("section", "",
+    element("div", "heading", title, element("span", "rate", `${number(x.records_per_second)} records/s`)),
+    ...(x.notes ?? []).map((note) => element("p", "warning", `${note[0].toUpperCase()}${note.slice(1)}.`)),
+    element("div", "workers", table([["Place"], ["Node"], ["Busy"], ["Records/s", "number"], ["Waiting", "number"], ["Client", "minor"],
+      ["Holding", "number lesser"], ["Records", "number lesser"]], rows)),
+    ...(rest ? [element("p", "quiet", `${number(rest)} more places are in the JSON.`)] : [])));
+}
+
 /** @type {(job: Summary, now: string) => HTMLElement} */
 function endedJob(job, now) {
   const ago = span((Date.parse(now) - Date.parse(job.ended)) / 1000);
@@ -218,7 +242,7 @@ function endedJob(job, now) {
 
 /** @type {(cluster: Cluster) => void} */
 function draw(cluster) {
-  const sections = [nodesSection(cluster), ...cluster.jobs.map(jobSection)];
+  const sections = [nodesSection(cluster), ...cluster.standing_exchanges.map(standingSection), ...cluster.jobs.map(jobSection)];
   if (!cluster.jobs.length) sections.push(keyed("idle", element("section", "quiet", "No jobs are running.")));
   if (cluster.ended_jobs.length) {
     sections.push(keyed("ended", element("section", "", element("h2", "", "Ended lately"), ...cluster.ended_jobs.map((job) => endedJob(job, cluster.time)))));
