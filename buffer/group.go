@@ -48,7 +48,8 @@ func (s *Share) leave() {
 }
 
 func (p *Pool) resize(g *group, by int) {
-	if g.shares += by; g.shares == 0 {
+	g.shares += by
+	if g.shares == 0 {
 		delete(p.groups, g.name)
 	}
 	weight := int64(math.Sqrt(float64(g.shares)) * unitWeight)

@@ -25,6 +25,8 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+
+	"github.com/shuffled/shuffled/internal/huge"
 )
 
 // DefaultSize is the size of a buffer unless another is asked for.
@@ -45,8 +47,8 @@ type Pool struct {
 	mu        sync.Mutex // guards the rest, and the counts of every Share
 	free      []*Buffer
 	allocated int
-	slab      []byte // is yet to be cut into buffers
-	weight    int64  // of the groups, and of the open shares that are in none
+	source    huge.Source
+	weight    int64 // of the groups, and of the open shares that are in none
 	groups    map[string]*group
 	minimums  int // sum of the open shares' minimums, and what is reserved for others
 	borrowed  int // held or reserved beyond the minimums
@@ -109,21 +111,6 @@ func (p *Pool) refusal(asked, need int) error {
 		ErrMemory, asked, max(p.total-need+asked, 0), p.total, (int64(need)*int64(p.size)+1023)/1024)
 }
 
-// allocate returns the memory of a new buffer. A pool that has grown beyond a huge page goes
-// on in those: a wide exchange writes to hundreds of buffers in turn, and would otherwise
-// spend much of its time on address translation.
-func (p *Pool) allocate() []byte {
-	if len(p.slab) < p.size {
-		if p.size > slabSize || p.allocated*p.size < slabSize/2 || (p.total-p.allocated)*p.size < slabSize {
-			return make([]byte, p.size)
-		}
-		p.slab = newSlab()
-	}
-	data := p.slab[:p.size:p.size]
-	p.slab = p.slab[p.size:]
-	return data
-}
-
 func (p *Pool) lendable() int {
 	free := p.total - p.minimums
 	if len(p.waiting) > 0 {
@@ -146,7 +133,8 @@ func (p *Pool) watch() <-chan struct{} {
 }
 
 func (p *Pool) wake() {
-	if p.grant(); p.changed != nil {
+	p.grant()
+	if p.changed != nil {
 		close(p.changed)
 		p.changed = nil
 	}

@@ -84,7 +84,8 @@ func (s *Share) repay() {
 	if !s.closed || back <= 0 {
 		return
 	}
-	if s.owed, r.returning = s.held, r.returning-back; r.closed {
+	s.owed, r.returning = s.held, r.returning-back
+	if r.closed {
 		s.pool.minimums -= back
 	} else {
 		r.left += back

@@ -76,7 +76,8 @@ func (s *Share) Close() {
 	p.borrowed -= s.debt()
 	s.reserved, s.closed = 0, true
 	p.borrowed += s.debt()
-	if p.minimums -= s.minimum - s.owed; s.from != nil {
+	p.minimums -= s.minimum - s.owed
+	if s.from != nil {
 		s.from.returning += s.owed
 	}
 	s.repay()
@@ -110,7 +111,7 @@ func (s *Share) take() *Buffer {
 			panic("buffer: written to after its release")
 		}
 	} else {
-		b = &Buffer{data: p.allocate()}
+		b = &Buffer{data: p.source.Take(p.size, (p.total-p.allocated)*p.size)}
 		p.allocated++
 	}
 	b.share = s
@@ -140,7 +141,8 @@ func (s *Share) set(held, reserved int) {
 	fewer := held+reserved < s.held+s.reserved
 	s.pool.borrowed -= s.debt()
 	s.held, s.reserved = held, reserved
-	if s.pool.borrowed += s.debt(); fewer {
+	s.pool.borrowed += s.debt()
+	if fewer {
 		s.repay()
 		s.pool.redistribute()
 	}

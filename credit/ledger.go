@@ -1,7 +1,7 @@
-// Package credit keeps the books of flow control between one sender and one
-// consumer, at both ends, and sizes the consumer's grants. Credit is the consumer's
-// word on how much more may be sent. The package has no goroutines or clocks, and
-// never sees the data that it counts.
+// Package credit is flow control between producers and a consumer: the books that both ends keep
+// ([Ledger]), the consumer's grants ([Lender]), and the bounds on what waits at a producer
+// ([Backlog]). Credit is the consumer's word on how much more may be sent. The package has no
+// goroutines, locks or clocks, and never sees the data that it counts.
 //
 // Credit has two dimensions. Bytes are backed by the consumer's memory. Records
 // bound its queue in time. Limits are absolute ("up to N since the start"), so a
@@ -25,8 +25,11 @@ type Amount struct {
 	Bytes, Records uint64
 }
 
-func (a Amount) plus(b Amount) Amount  { return Amount{a.Bytes + b.Bytes, a.Records + b.Records} }
-func (a Amount) minus(b Amount) Amount { return Amount{a.Bytes - b.Bytes, a.Records - b.Records} }
+// Plus returns the sum of two amounts.
+func (a Amount) Plus(b Amount) Amount { return Amount{a.Bytes + b.Bytes, a.Records + b.Records} }
+
+// Minus returns what is left of a without b.
+func (a Amount) Minus(b Amount) Amount { return Amount{a.Bytes - b.Bytes, a.Records - b.Records} }
 
 // A Ledger is one end's account of a channel. Both ends make the same entries:
 // the consumer grants and then tells the producer, and the producer spends or
@@ -55,11 +58,19 @@ func (l *Ledger) Check(a Amount) error {
 
 // Spend uses up credit, or returns the error of Check and changes nothing.
 func (l *Ledger) Spend(a Amount) error {
-	err := l.Check(a)
-	if err == nil {
-		l.spent = l.spent.plus(a)
+	if l.TrySpend(a) {
+		return nil
 	}
-	return err
+	return l.Check(a)
+}
+
+// TrySpend is Spend for a caller that expects to run out.
+func (l *Ledger) TrySpend(a Amount) bool {
+	if l.limit.Bytes-l.spent.Bytes < a.Bytes || l.limit.Records-l.spent.Records < a.Records {
+		return false
+	}
+	l.spent = l.spent.Plus(a)
+	return true
 }
 
 // EndEpoch gives up all unused credit and voids the grants still on their way.
@@ -69,7 +80,7 @@ func (l *Ledger) EndEpoch() {
 }
 
 // Available returns the credit that is granted and not spent.
-func (l *Ledger) Available() Amount { return l.limit.minus(l.spent) }
+func (l *Ledger) Available() Amount { return l.limit.Minus(l.spent) }
 
 // Limit returns the position up to which credit is granted.
 func (l *Ledger) Limit() Amount { return l.limit }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
-	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 // widths has an exchange whose channels have frames of their own, and one that shares bundles.
@@ -144,13 +143,13 @@ func TestARetryUnderTheSameNameInheritsNothing(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			onEachLink(t, func(t *testing.T, n *testnet.Net, a, b *transport.Node) {
 				for run := range 40 {
-					name, attempt := fmt.Sprint("q", run), uint64(run%2) // half of them have no attempts
+					name, attempt := fmt.Sprint("q", run), uint64(run%2)
 					in := n.Input(b, transport.InputConfig{Exchange: name, Attempt: attempt})
 					out := n.Output(a, transport.OutputConfig{Exchange: name, Attempt: attempt, To: to(b, 1), Ready: make(chan struct{}, 1)})
 					fail(n.Ctx, out, in)
 					out.Close()
 					in.Close()
-					outs, ins := allToAll(n, a, b, 1, transport.OutputConfig{Exchange: name, Attempt: 2 * attempt})
+					outs, ins := allToAll(n, a, b, 1, transport.OutputConfig{Exchange: name, Attempt: attempt + 1})
 					mustPass(t, n, outs, ins, "new")
 				}
 			})
@@ -235,21 +234,4 @@ func TestACauseCrossesAnyNumberOfExchangesEitherWay(t *testing.T) {
 		out.Abort(&transport.Cause{Code: 7, Data: make([]byte, 4097), Text: "why"})
 		hasCause(t, n.Receive(in).Err(), &transport.Cause{Code: 7, Text: "over the limit"})
 	})
-}
-
-func TestAnAttemptIsRefusedByNameTowardAVersion1Peer(t *testing.T) {
-	n := testnet.New(t, testnet.EventLoop)
-	b := n.Node("b")
-	peer := newRawPeer(t, n, wire.V1)
-	peer.heartbeat(n, 0, 100*time.Millisecond)
-	out := transport.OutputConfig{Exchange: "x", Attempt: 1, To: []transport.Endpoint{{Node: "d"}}}
-	fails(t, fateOfOutput(n, b, out), transport.ErrMismatch, "attempts", "version 1")
-
-	n.Input(b, transport.InputConfig{Exchange: "y", Attempt: 1})
-	peer.send(wire.Open{Exchange: "y", Consumers: []int32{0}}.Frame(wire.V1, 1))
-	if f := peer.await(wire.KindRefuse); !strings.Contains(f.Abort().Reason, "attempt 1") {
-		t.Errorf("its producer is told %q", f.Abort().Reason)
-	}
-	peer.conn.Close()
-	b.Forget("d")
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/transport/internal/memory"
 	"github.com/shuffled/shuffled/transport/internal/node"
 	"github.com/shuffled/shuffled/transport/internal/store"
 	"github.com/shuffled/shuffled/transport/internal/stream"
@@ -76,9 +77,6 @@ type Config struct {
 	// connect is then believed. Set it on a network that you trust, or if Listener and Dial
 	// bring a security of their own.
 	Insecure bool
-	// Checksums guards each frame with CRC32C. It is on for a link if either
-	// node asks. A mismatch drops the connection, which then resumes.
-	Checksums bool
 
 	// OpenTimeout is how long a subtask waits for its other ends to open, 30 s by
 	// default. If negative, it waits until its context ends.
@@ -129,11 +127,11 @@ func (c *Config) protocol() (node.Config, error) {
 	size := cmp.Or(c.BufferSize, buffer.DefaultSize)
 	lc := node.Config{
 		Config: stream.Config{
-			Name: c.Name, Version: wire.V2, BufferSize: size, Checksums: c.Checksums,
+			Name: c.Name, BufferSize: size, Encrypted: c.TLS != nil,
 			Liveness: cmp.Or(c.LivenessTimeout, 5*time.Second), Reconnect: cmp.Or(c.ReconnectTimeout, 30*time.Second),
 		},
 		MaxRecord: cmp.Or(c.MaxRecord, DefaultMaxRecord), MaxChannels: cmp.Or(c.MaxChannels, 1<<22), MaxTrunks: cmp.Or(c.MaxChannels, 1<<16),
-		LargeBudget: int(min(memory/2, 1<<30)), LocalLinks: max(runtime.GOMAXPROCS(0)/2, 1), Encrypted: c.TLS != nil,
+		LargeBudget: int(min(memory/2, 1<<30)), LocalLinks: max(runtime.GOMAXPROCS(0)/2, 1),
 		Latency: c.Latency, OpenTimeout: cmp.Or(c.OpenTimeout, 30*time.Second),
 	}
 	if lc.Name == "" {
@@ -154,8 +152,17 @@ func (c *Config) protocol() (node.Config, error) {
 	case c.Listen != "" && c.Listener != nil:
 		return lc, invalid("Listen and Listener are both set")
 	}
+	lc.Slabs = newSlabs(memory, size)
 	lc.Gate, lc.Pool = *gate, buffer.NewPool(memory, size)
 	return lc, nil
+}
+
+// newSlabs returns the memory that links are read into: half as much as the pool has, up to 64 MiB. A
+// slab is large, so that a list of records lies in few, and holds several of the largest frames.
+func newSlabs(pool int64, bufferSize int) *memory.Slabs {
+	total := int(min(pool/2, 64<<20))
+	size := max(min(max(total/16, 256<<10), 1<<20), 4*bufferSize)
+	return memory.NewSlabs(max(total/size, 1), size)
 }
 
 func (c *Config) eventLoops() int {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
-	"github.com/shuffled/shuffled/transport/internal/inbound"
+	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
@@ -80,7 +80,7 @@ func (o *Output) Emit(channel int, e Event) error {
 }
 
 // eventOf returns the event in a delivery, or nil.
-func (in *Input) eventOf(d *inbound.Delivery) *Event {
+func (in *Input) eventOf(d *recv.Delivery) *Event {
 	switch e := d.Event; {
 	case e != nil:
 		return &Event{Kind: EventKind(e.Type), Value: e.Value, Data: bytes.Clone(e.Data), Gated: e.Gated}

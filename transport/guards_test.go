@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/shuffled/shuffled/credit"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
 	"github.com/shuffled/shuffled/transport/internal/codec"
@@ -36,9 +36,9 @@ type (
 	}
 )
 
-func breaches(v wire.Version) map[string]breach {
+func breaches() map[string]breach {
 	open := func(exchange string, id uint32) wire.Frame {
-		return wire.Open{Exchange: exchange, Consumers: []int32{0}}.Frame(v, id)
+		return wire.Open{Exchange: exchange, Consumers: []int32{0}}.Frame(id)
 	}
 	with := func(f wire.Frame, change func(*wire.Frame)) wire.Frame {
 		change(&f)
@@ -49,70 +49,55 @@ func breaches(v wire.Version) map[string]breach {
 		packed := bytes.Clone(new(codec.Compressor).Compress(id, make([]byte, 1<<20)))
 		return frames{{Kind: wire.KindData, ID: 1, Codec: uint8(id), Size: 4096, Count: 1, Payload: packed}}
 	}
-	custom := wire.Event{Type: wire.EventCustom, Data: make([]byte, 3000)}.Frame(1)
-	all := map[string]breach{
-		"credit overrun":          {frames{dataFrame("\x01a\x01b", 2)}, "credit overrun"},
-		"frame over the buffer":   {frames{dataFrame(strings.Repeat("x", bufferSize+1), 1)}, "32769 bytes"},
-		"s2 larger than stated":   {bomb(codec.S2), "decompressing"},
-		"zstd larger than stated": {bomb(codec.Zstd), "decompressing"},
-		"record past its frame":   {frames{dataFrame("\x7fshort", 1)}, "does not hold the records"},
-		"bytes after the records": {frames{dataFrame("\x01a\x01b", 1)}, "does not hold the records"},
-		"event inside a record":   {frames{fragment, custom}, "has no place"},
-		"end inside a record":     {frames{fragment, wire.End(v, 1, 1)}, "ends channel 1"},
-		"wrong count at the end":  {frames{wire.End(v, 1, 5)}, "after 5 records"},
-		"event window overrun":    {frames{custom, custom}, "event window"},
-		"event over the limit":    {frames{wire.Event{Type: wire.EventCustom, Data: make([]byte, wire.MaxEvent+1)}.Frame(1)}, "over the limit"},
-		"name over the limit":     {frames{open(strings.Repeat("x", 256), 2)}, "malformed"},
-		"channel opened twice":    {frames{open("y", 1)}, "opens channel 1"},
-		"channel never opened":    {frames{wire.End(v, 9, 0)}, "never opened"},
-		"ack of the future":       {frames{wire.Ack{Received: 1000}.Frame(0)}, "acknowledges 1000"},
-		"backlog over a buffer":   {frames{wire.Backlog{Need: 1 << 40}.Frame(1)}, "for one frame"},
-		"overtaking event":        {frames{with(custom, func(f *wire.Frame) { f.Flags = wire.FlagOvertakes })}, "unknown flags"},
-		"garbage":                 {nil, "unknown kind"},
-	}
-	if v == wire.V1 {
-		all["channel out of turn"] = breach{frames{open("y", 7)}, "channel 7"}
-		return all
-	}
+	custom := on(1, wire.Event{Type: wire.EventCustom, Data: make([]byte, 3000)}.Frame())
 	bundle := func(payload string, count uint32) wire.Frame {
 		return with(dataFrame(payload, count), func(f *wire.Frame) { f.Kind = wire.KindBundle })
 	}
-	maps.Copy(all, map[string]breach{
+	return map[string]breach{
+		"frame over the buffer":          {frames{dataFrame(strings.Repeat("x", bufferSize+1), 1)}, "32769 bytes"},
+		"s2 larger than stated":          {bomb(codec.S2), "decompressing"},
+		"zstd larger than stated":        {bomb(codec.Zstd), "decompressing"},
+		"record past its frame":          {frames{dataFrame("\x7fshort", 1)}, "does not hold the records"},
+		"bytes after the records":        {frames{dataFrame("\x01a\x01b", 1)}, "does not hold the records"},
+		"event inside a record":          {frames{fragment, custom}, "has no place"},
+		"end inside a record":            {frames{fragment, on(1, wire.End(1))}, "ends channel 1"},
+		"wrong count at the end":         {frames{on(1, wire.End(5))}, "after 5 records"},
+		"event window overrun":           {frames{custom, custom}, "event window"},
+		"event over the limit":           {frames{on(1, wire.Event{Type: wire.EventCustom, Data: make([]byte, wire.MaxEvent+1)}.Frame())}, "over the limit"},
+		"name over the limit":            {frames{open(strings.Repeat("x", 256), 2)}, "malformed"},
+		"channel opened twice":           {frames{open("y", 1)}, "opens channel 1"},
+		"channel never opened":           {frames{on(9, wire.End(0))}, "never opened"},
+		"ack of the future":              {frames{wire.Ack{Received: 1000}.Frame(0)}, "acknowledges 1000"},
+		"backlog over a buffer":          {frames{wire.Backlog{Need: 1 << 40}.Frame(1)}, "for one frame"},
+		"unknown flag":                   {frames{with(custom, func(f *wire.Frame) { f.Flags = 0x80 })}, "unknown flags"},
+		"unknown kind":                   {frames{{}}, "unknown kind"},
 		"credit overrun":                 {frames{dataFrame(strings.Repeat("\x01a", wire.HeadStart+1), wire.HeadStart+1)}, "credit overrun"},
-		"bundle for an unknown consumer": {frames{bundle("\x01a\x05\x00", 1)}, "unknown consumer"},
-		"bundle over the credit":         {frames{bundle(strings.Repeat("\x01a\x00\x00", wire.HeadStart), wire.HeadStart), bundle("\x00\x00\x00", 1)}, "credit overrun"},
-		"length past the bundle":         {frames{bundle("\x7fshort\x00\x00", 1)}, "past the end of its bundle"},
-		"tag past the bundle":            {frames{bundle("\x01a\x00", 1)}, "past the end of its bundle"},
-		"bundle with a wrong count":      {frames{bundle("\x01a\x00\x00", 2)}, "does not hold the records"},
+		"bundle for an unknown consumer": {frames{bundle("\x01\x00\x05\x00a", 1)}, "unknown consumer"},
+		"bundle over the credit":         {frames{bundle(strings.Repeat("\x01\x00\x00\x00a", wire.HeadStart), wire.HeadStart), bundle("\x00\x00\x00\x00", 1)}, "credit overrun"},
+		"length past the bundle":         {frames{bundle("\x7f\x00\x00\x00short", 1)}, "past the end of its bundle"},
+		"head past the bundle":           {frames{bundle("\x00\x00\x00", 1)}, "past the end of its bundle"},
+		"bundle with a wrong count":      {frames{bundle("\x01\x00\x00\x00a", 2)}, "does not hold the records"},
 		"bundle larger than stated":      {frames{with(bomb(codec.S2)[0], func(f *wire.Frame) { f.Kind = wire.KindBundle })}, "decompressing"},
 		"slot beyond the trunk":          {frames{with(custom, func(f *wire.Frame) { f.Slot = 3 })}, "unknown consumer"},
-		"more counts than channels":      {frames{wire.End(v, 1, 0, 0)}, "with 2 counts"},
+		"more counts than channels":      {frames{on(1, wire.End(0, 0))}, "with 2 counts"},
 		"account never opened":           {frames{wire.Backlog{Need: 64}.Frame(9)}, "never opened"},
 		"mark for no channel":            {frames{{Kind: wire.KindMarks, Payload: (&wire.Mark{Trunk: 9}).Append(nil)}}, "never opened"},
 		"mark cut short":                 {frames{{Kind: wire.KindMarks, Payload: []byte{1, 0}}}, "a mark"},
-	})
-	return all
-}
-
-func TestAPeerThatBreaksTheProtocolIsCutOffAndHarmsNoOther(t *testing.T) {
-	for _, v := range []wire.Version{wire.V1, wire.V2} {
-		cutOff(t, v)
+		"grant cut short":                {frames{{Kind: wire.KindGrants, Payload: []byte{1, 0}}}, "a grant"},
 	}
 }
 
-func cutOff(t *testing.T, v wire.Version) {
-	for name, c := range breaches(v) {
-		t.Run(fmt.Sprint("version ", v, ": ", name), func(t *testing.T) {
+func TestAPeerThatBreaksTheProtocolIsCutOffAndHarmsNoOther(t *testing.T) {
+	for name, c := range breaches() {
+		t.Run(name, func(t *testing.T) {
 			testnet.Each(t, []testnet.Kind{testnet.EventLoop, testnet.Pipe}, func(t *testing.T, n *testnet.Net) {
 				a, b := n.Pair()
 				honest, atB := n.Channel("honest", a, b)
 				untilOpen(t, honest)
 				in := n.Input(b, transport.InputConfig{})
-				p := newRawPeer(t, n, v)
+				p := newRawPeer(t, n)
 				p.open("x")
-				if p.send(c.frames...); c.frames == nil {
-					_, _ = p.conn.Write([]byte("GET / HTTP/1.1\r\nHost: b\r\n\r\n")) // it may be cut short
-				}
+				p.send(c.frames...)
 				if len(c.frames) > 1 { // reading would return credit and window
 					untilHungUp(t, p.conn)
 				}
@@ -131,7 +116,7 @@ func TestARecordOverTheLimitIsRefusedBeforeMemoryIsSpent(t *testing.T) {
 	n := testnet.New(t, testnet.EventLoop)
 	b := n.Node("b")
 	in := n.Input(b, transport.InputConfig{})
-	p := newRawPeer(t, n, wire.V1)
+	p := newRawPeer(t, n)
 	p.open("x")
 	first := dataFrame("part", 1<<32-1)
 	first.Flags = wire.FlagFragment
@@ -165,7 +150,7 @@ func TestAHelloThatDoesNotFitIsRefusedWithTheReason(t *testing.T) {
 	n := testnet.New(t, testnet.EventLoop)
 	n.Node("b")
 	for word, change := range map[string]func(*wire.Hello){
-		"versions 3 to 4":     func(h *wire.Hello) { h.MinVersion, h.MaxVersion = 3, 4 },
+		`"d" speaks version 2 of the protocol, and node "b" speaks version 3`: func(h *wire.Hello) { h.Version = 2 },
 		`wants node "c"`:      func(h *wire.Hello) { h.To = "c" },
 		"two nodes are named": func(h *wire.Hello) { h.From = "b" },
 		"no incarnation":      func(h *wire.Hello) { h.Incarnation = 0 },
@@ -183,10 +168,11 @@ func TestAHelloThatDoesNotFitIsRefusedWithTheReason(t *testing.T) {
 // boundless opens an output to a raw peer, which grants it all the credit that there is.
 func boundless(t *testing.T, n *testnet.Net, b *transport.Node) (*rawPeer, *transport.Output) {
 	t.Helper()
-	p := newRawPeer(t, n, wire.V1)
+	p := newRawPeer(t, n)
 	out := n.Output(b, transport.OutputConfig{To: []transport.Endpoint{{Node: "d"}}})
 	p.await(wire.KindOpen)
-	p.send(wire.Credit{ByteLimit: 1 << 60, RecordLimit: 1 << 60, ByteWindow: 1 << 60, RecordWindow: 1 << 60}.Frame(1))
+	all := credit.Amount{Bytes: 1 << 60, Records: 1 << 60}
+	p.send(marksFrame(wire.Mark{Trunk: 1, Account: 1, Flags: wire.MarkAccept}), grantFrame(wire.Grant{Account: 1, Limit: all, Window: all}))
 	return p, out
 }
 
@@ -209,7 +195,7 @@ func TestAPeerThatNeverReadsLeavesFewBytesUnsent(t *testing.T) {
 		for range 5000 { // whose answers would take twice the slack
 			p.send(wire.Ack{Received: p.received}.Frame(wire.FlagAckNow))
 		}
-		p.send((&wire.Abort{Reason: "that is all"}).Frame(wire.V1, wire.KindRefuse, 1))
+		p.send((&wire.Abort{Reason: "that is all"}).Frame(wire.KindRefuse), marksFrame(wire.Mark{Trunk: 1, Flags: wire.MarkRefused}))
 		until(t, "the node has read them", func() bool { return out.Err() != nil })
 		if link := testnet.Link(b, "d"); max(link.Unsent, link.PeakUnsent) > 16<<10+bufferSize+65<<10 {
 			t.Errorf("the link has %+v", link)
@@ -218,13 +204,13 @@ func TestAPeerThatNeverReadsLeavesFewBytesUnsent(t *testing.T) {
 	})
 }
 
-// Each Recall is owed a Return, which stays in the log until it is acknowledged.
+// Each recall is owed a Return, which stays in the log until it is acknowledged.
 func TestAPeerThatAsksForAnswersAndAcknowledgesNoneIsCutOffAtOnce(t *testing.T) {
 	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
 		p, out := boundless(t, n, n.Node("b", func(c *transport.Config) { c.MaxChannels = 8 }))
 		recalls := make(frames, 1<<16+1000)
 		for epoch := range recalls {
-			recalls[epoch] = wire.Recall(1, uint64(epoch))
+			recalls[epoch] = grantFrame(wire.Grant{Account: 1, Flags: wire.GrantRecall, Epoch: uint64(epoch)})
 		}
 		p.send(recalls...)
 		synctest.Wait()

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/shuffled/shuffled/transport/internal/inbound"
 	"github.com/shuffled/shuffled/transport/internal/node"
+	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
@@ -53,7 +53,7 @@ type InputConfig struct {
 
 // MinBuffers returns how many buffers of the pool the input is guaranteed, and so
 // needs in order to open.
-func (c InputConfig) MinBuffers() int { return inbound.MinBuffers }
+func (c InputConfig) MinBuffers() int { return recv.MinBuffers }
 
 func (c *InputConfig) check() error {
 	switch {
@@ -68,17 +68,14 @@ func (c *InputConfig) check() error {
 // An Input is a consumer's end of an exchange. It belongs to one goroutine at a
 // time, except where a method says otherwise.
 type Input struct {
-	// The current record is frame.Data[start:end], and left more follow from next on.
-	start, end, next, left int
-	frame                  inbound.Delivery
+	cursor
 
-	event *Event
-	err   error
-	over  bool // err is final
-	only  int  // the producer that was last given to NextFrom, or -1
+	err  error
+	over bool // err is final
+	only int  // the producer that was last given to NextFrom, or -1
 
 	node *Node
-	core *inbound.Input
+	core *recv.Input
 	id   Error
 	waiter
 	unbind     func() bool // from the context
@@ -111,7 +108,7 @@ func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply,
 	if !cfg.Elastic && cfg.Producers == 0 {
 		cfg.Producers = 1
 	}
-	in.core, err = n.core.OpenInput(inbound.Config{
+	in.core, err = n.core.OpenInput(recv.Config{
 		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Producers: max(cfg.Producers, 0), FirstProducer: cfg.FirstProducer,
 		Elastic: cfg.Elastic, Events: cfg.Events, Ends: cfg.Ends, DeferConfirm: cfg.DeferConfirm,
 		Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready,
@@ -131,14 +128,13 @@ func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply,
 // has it send no more. The other producers go on. An input with fixed producers fails
 // with [ErrInvalid] if it cannot have that one.
 func (in *Input) Pause(producer Endpoint) {
-	if in.core.Pause(in.node.resolve(producer), in.frame.Data[in.next:], in.left) {
-		in.frame.Data, in.left = in.frame.Data[:in.next], 0
+	if in.core.Pause(in.node.resolve(producer), in.unread()) {
+		in.dropUnread()
 	}
 }
 
 // Enough ends the input early and without error, as for a LIMIT. Its producers drop what is
-// meant for it, and [Output.Wanted] tells them so. A producer that speaks version 1 of the
-// protocol cannot be told, and fails.
+// meant for it, and [Output.Wanted] tells them so.
 func (in *Input) Enough() {
 	in.forget()
 	in.core.Enough()

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/shuffled/shuffled/credit"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
 	"github.com/shuffled/shuffled/transport/internal/wire"
@@ -158,27 +159,27 @@ func TestDataWaitsWhenManyFramesAreUnacknowledged(t *testing.T) {
 	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
 		const width = 100
 		b := n.Node("b", func(c *transport.Config) { c.LivenessTimeout = time.Hour })
-		p, consumers := newRawPeer(t, n, wire.V1), make([]transport.Endpoint, width)
-		for i := range consumers {
-			consumers[i] = transport.Endpoint{Node: "d", Subtask: i}
-		}
-		out := n.Output(b, transport.OutputConfig{To: consumers})
+		p, all := newRawPeer(t, n), credit.Amount{Bytes: 1 << 60, Records: 1 << 60}
+		var outputs []*transport.Output
 		for i := range uint32(width) {
+			outputs = append(outputs, n.Output(b, transport.OutputConfig{Subtask: int(i), To: []transport.Endpoint{{Node: "d"}}}))
 			p.await(wire.KindOpen)
-			p.send(wire.Credit{ByteLimit: 1 << 60, RecordLimit: 1 << 60, ByteWindow: 1 << 60, RecordWindow: 1 << 60}.Frame(i + 1))
+			p.send(marksFrame(wire.Mark{Trunk: i + 1, Account: 1, Flags: wire.MarkAccept}), grantFrame(wire.Grant{Account: 1, Limit: all, Window: all}))
 		}
 		n.Go(func() error {
 			untilHungUp(t, p.conn)
 			return nil
 		})
-		out.SetDeadline(time.Now().Add(5 * time.Second))
-		for i := 0; i < 500 && out.Write(transport.All, nil) == nil; i++ {
-			time.Sleep(time.Millisecond) // on the fake clock, so that each is a frame for each channel
+		for range 340 {
+			for _, out := range outputs {
+				check(t, out.Write(0, nil))
+			}
+			time.Sleep(time.Millisecond) // on the fake clock, so that each is a frame
 		}
 		synctest.Wait()
 		var frames uint64
-		for _, c := range out.Stats().Channels {
-			frames += c.Frames
+		for _, out := range outputs {
+			frames += out.Stats().Channels[0].Frames
 		}
 		if frames < 32_000 || frames > 33_000 {
 			t.Errorf("%d frames have been sent", frames)
@@ -190,10 +191,10 @@ func TestDataWaitsWhenManyFramesAreUnacknowledged(t *testing.T) {
 func TestTrunksOfClosedSlotsCountAgainstTheLimitOnChannels(t *testing.T) {
 	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
 		n.Node("b", func(c *transport.Config) { c.MaxChannels = 2 * wire.MaxSlots })
-		p, consumers := newRawPeer(t, n, wire.V2), slices.Repeat([]int32{wire.NoConsumer}, wire.MaxSlots)
+		p, consumers := newRawPeer(t, n), slices.Repeat([]int32{wire.NoConsumer}, wire.MaxSlots)
 		consumers[0] = 0
 		for id := range uint32(300) {
-			p.send(wire.Open{Exchange: "x", Consumers: consumers}.Frame(wire.V2, id+1))
+			p.send(wire.Open{Exchange: "x", Consumers: consumers}.Frame(id + 1))
 		}
 		if refusal := p.await(wire.KindRefuse); !strings.Contains(refusal.Abort().Reason, "takes at most 8192 channels") {
 			t.Errorf("the node says %+v", refusal.Abort())

@@ -52,7 +52,6 @@ func TestADamagedByteDropsTheConnectionWhichResumes(t *testing.T) {
 	testnet.Each(t, testnet.Remote, func(t *testing.T, n *testnet.Net) {
 		relay := n.Relay("b")
 		a, b := n.Pair(buffers(16), func(c *transport.Config) {
-			c.Checksums = c.Name == "b" && c.TLS == nil
 			c.LivenessTimeout = time.Second // a damaged length makes TLS wait for more
 		})
 		underFire(t, n, a, b, transport.NoCompression, func(i int) { relay.Flip(5000 + i*7) })

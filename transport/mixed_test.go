@@ -49,7 +49,7 @@ func TestOneWorkloadGivesOneResultUnderAnySettings(t *testing.T) {
 			for _, name := range []string{"a", "b", "c"} {
 				m.nodes = append(m.nodes, n.Node(name, func(c *transport.Config) {
 					c.BufferSize, c.Memory = size, int64(size*pick(r, 48, 64, 2048))
-					c.HighWatermark, c.EventLoops, c.Checksums = pick(r, 0, 2*size), 1+r.IntN(2), r.IntN(4) == 0
+					c.HighWatermark, c.EventLoops = pick(r, 0, 2*size), 1+r.IntN(2)
 				}))
 			}
 			check(t, errors.Join(m.nodes[0].Connect(n.Ctx, "c"), m.nodes[1].Connect(n.Ctx, "c"))) // it does not dial

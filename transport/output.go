@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/transport/internal/balance"
 	"github.com/shuffled/shuffled/transport/internal/codec"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/framing"
 	"github.com/shuffled/shuffled/transport/internal/node"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
@@ -94,7 +95,7 @@ func (c *OutputConfig) checkProducers() error {
 }
 
 func (c *OutputConfig) minBuffers(size int) int {
-	return (&outbound.Config{Use: outbound.Use(c.Storage), Reroute: c.Reroute, RunAhead: c.RunAhead}).MinBuffers(len(c.To), size)
+	return (&send.Config{Reroute: c.Reroute, RunAhead: c.RunAhead, DiskBuffers: c.Storage.buffers()}).MinBuffers(len(c.To), size)
 }
 
 // An Output is a producer's end of an exchange. It belongs to one goroutine at a
@@ -125,11 +126,11 @@ type outputCore interface {
 	End(channel int) error
 
 	Declare(routing string) error
-	SetPolicy(func([]outbound.Offer) int) error
+	SetPolicy(func([]balance.Offer) int) error
 	SetConsumers(to []fault.Endpoint, take func(int) (*buffer.Share, error)) error
 	Consumers() []fault.Endpoint
 	Wanted(channel int) bool
-	Stats(channels bool) outbound.Stats
+	Stats(channels bool) send.Stats
 
 	Sync() error
 	Finish() error
@@ -177,7 +178,7 @@ func (o *Output) open(ctx context.Context, cfg OutputConfig) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	o.core, err = o.openCore(&cfg, outbound.Config{
+	o.core, err = o.openCore(&cfg, send.Config{
 		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Codec: codec.ID(cfg.Compression), Reroute: cfg.Reroute,
 		RunAhead: cfg.RunAhead, Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready, Table: &o.table,
 	}, to)

@@ -1,6 +1,6 @@
 package transport
 
-import "github.com/shuffled/shuffled/transport/internal/outbound"
+import "github.com/shuffled/shuffled/transport/internal/balance"
 
 // An Offer is a channel that has credit for unbound records now.
 type Offer struct {
@@ -39,7 +39,7 @@ func (o *Output) SetPolicy(policy Policy) error {
 	}
 	if err == nil {
 		var offers []Offer
-		err = o.core.SetPolicy(func(from []outbound.Offer) int {
+		err = o.core.SetPolicy(func(from []balance.Offer) int {
 			offers = offers[:0]
 			for _, offer := range from {
 				offers = append(offers, Offer(offer))

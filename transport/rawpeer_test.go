@@ -23,7 +23,7 @@ type rawPeer struct {
 
 func helloFrom(name string) wire.Hello {
 	return wire.Hello{
-		MinVersion: wire.V1, MaxVersion: wire.V2, BufferSize: bufferSize, LivenessMillis: 5000,
+		Version: wire.Version, BufferSize: bufferSize, LivenessMillis: 5000,
 		Incarnation: 1, From: name, To: "b",
 	}
 }
@@ -46,12 +46,10 @@ func greet(conn net.Conn, hello wire.Hello) (wire.Hello, error) {
 	return wire.ReadHello(conn)
 }
 
-func newRawPeer(t *testing.T, n *testnet.Net, v wire.Version) *rawPeer {
+func newRawPeer(t *testing.T, n *testnet.Net) *rawPeer {
 	t.Helper()
-	p := &rawPeer{t: t, conn: dialRaw(t, n), decoder: wire.Decoder{Format: wire.Format{Version: v}, MaxData: bufferSize}}
-	hello := helloFrom("d")
-	hello.MaxVersion = v
-	reply, err := greet(p.conn, hello)
+	p := &rawPeer{t: t, conn: dialRaw(t, n), decoder: wire.Decoder{Checked: true, MaxData: bufferSize}}
+	reply, err := greet(p.conn, helloFrom("d"))
 	if check(t, err); reply.Status != wire.StatusOK {
 		t.Fatalf("the node answers %+v", reply)
 	}
@@ -60,13 +58,32 @@ func newRawPeer(t *testing.T, n *testnet.Net, v wire.Version) *rawPeer {
 }
 
 // send ignores errors, since the node may cut the peer off half-way.
-func (p *rawPeer) send(frames ...wire.Frame) {
-	e := wire.Encoder{Format: p.decoder.Format}
+func (p *rawPeer) send(frames ...wire.Frame) { _, _ = p.conn.Write(encode(frames...)) }
+
+func encode(frames ...wire.Frame) []byte {
+	e := wire.Encoder{Checked: true}
 	for i := range frames {
-		e.Add(&frames[i])
+		e.Add(&frames[i], true)
 	}
-	slices := net.Buffers(e.Slices())
-	_, _ = slices.WriteTo(p.conn)
+	return e.Own()
+}
+
+// on returns a frame for the first slot of a trunk.
+func on(trunk uint32, f wire.Frame) wire.Frame {
+	f.ID = trunk
+	return f
+}
+
+func marksFrame(marks ...wire.Mark) wire.Frame {
+	f := wire.Frame{Kind: wire.KindMarks}
+	for _, m := range marks {
+		f.Payload = m.Append(f.Payload)
+	}
+	return f
+}
+
+func grantFrame(g wire.Grant) wire.Frame {
+	return wire.Frame{Kind: wire.KindGrants, Payload: g.Append(nil)}
 }
 
 // await returns the next frame of the given kind.
@@ -87,17 +104,16 @@ func (p *rawPeer) await(kind wire.Kind) wire.Frame {
 			buf := make([]byte, 4096)
 			size, err := p.conn.Read(buf)
 			check(p.t, err)
-			p.unread = buf[:size]
+			p.unread = append(p.unread, buf[:size]...)
 		}
 	}
 }
 
-// open opens channel 1, and returns its first credit.
-func (p *rawPeer) open(exchange string) wire.Credit {
+// open opens trunk 1, and waits for its first credit.
+func (p *rawPeer) open(exchange string) {
 	p.t.Helper()
-	p.send(wire.Open{Exchange: exchange, Consumers: []int32{0}}.Frame(p.decoder.Version, 1))
-	f := p.await(wire.KindCredit)
-	return f.Credit()
+	p.send(wire.Open{Exchange: exchange, Consumers: []int32{0}}.Frame(1))
+	p.await(wire.KindGrants)
 }
 
 // untilHungUp reads until the node closes the connection.
@@ -110,12 +126,10 @@ func untilHungUp(t *testing.T, conn net.Conn) {
 
 // heartbeat keeps the link alive, without reading, until it is closed.
 func (p *rawPeer) heartbeat(n *testnet.Net, flags wire.Flags, every time.Duration) {
-	e := wire.Encoder{Format: p.decoder.Format}
-	ack := wire.Ack{Received: p.received}.Frame(flags)
-	e.Add(&ack)
+	ack := encode(wire.Ack{Received: p.received}.Frame(flags))
 	n.Go(func() error {
 		for tick := time.Tick(every); n.Ctx.Err() == nil; <-tick {
-			if _, err := p.conn.Write(e.Slices()[0]); err != nil {
+			if _, err := p.conn.Write(ack); err != nil {
 				break
 			}
 		}

@@ -4,29 +4,48 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"iter"
-	"sync/atomic"
 
-	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/framing"
-	"github.com/shuffled/shuffled/transport/internal/inbound"
-	"github.com/shuffled/shuffled/transport/internal/wire"
+	"github.com/shuffled/shuffled/transport/internal/recv"
 )
 
+// lookAhead is how many records of a list are being fetched into the cache while one is read.
+const lookAhead = 6
+
 var errFraming = errors.New("a frame does not hold the records that it claims")
+
+// A cursor is a consumer's place in its delivery.
+type cursor struct {
+	record []byte // nil at an event
+	// The next record is at this offset of a run, or at this index of a list, and so many are left.
+	next, left int
+	frame      recv.Delivery
+	event      *Event
+}
 
 // Next waits for the next record, or under [InputConfig.Events] the next event.
 // When it returns false, [Input.Err] says why. The time between calls is how the
 // input measures its consumer's speed, so call it when ready for more.
 func (in *Input) Next() bool {
-	if start, end := framing.Short(in.frame.Data, in.next); end <= len(in.frame.Data) && in.left > 0 {
-		in.start, in.end, in.next = start, end, end+in.frame.Gap
-		in.left--
-		return true
+	if in.left > 0 {
+		if places := in.frame.Places; places != nil {
+			in.record = places[in.next].In(in.frame.Pages)
+			if ahead := in.next + lookAhead; ahead < len(places) {
+				places[ahead].Prefetch(in.frame.Pages)
+			}
+			in.next++
+			in.left--
+			return true
+		}
+		if start, end := framing.Short(in.frame.Data, in.next); end <= len(in.frame.Data) {
+			in.record, in.next = in.frame.Data[start:end:end], end
+			in.left--
+			return true
+		}
 	}
 	if in.only >= 0 {
 		in.only = -1
-		_, _ = in.core.Only(-1, nil, 0) // it cannot fail
+		in.core.All()
 	}
 	return in.nextSlowly()
 }
@@ -39,13 +58,14 @@ func (in *Input) Next() bool {
 // [OutputConfig.RunAhead].
 func (in *Input) NextFrom(producer int) bool {
 	if (producer != in.only || producer < 0) && !in.over {
-		putBack, err := in.core.Only(int(min(uint(producer), wire.MaxIndex+1)), in.frame.Data[in.next:], in.left)
+		putBack, err := in.core.Only(producer, in.unread())
 		if err != nil {
 			in.err = in.id.wrap(err)
 			return false
 		}
-		if in.only = producer; putBack {
-			in.frame.Data, in.left = in.frame.Data[:in.next], 0
+		in.only = producer
+		if putBack {
+			in.dropUnread()
 		}
 	}
 	return in.nextSlowly()
@@ -54,17 +74,22 @@ func (in *Input) NextFrom(producer int) bool {
 // Record returns the current record in place, or nil at an event. It is valid
 // until the next call of Next or Close, and must not be changed: a local producer's
 // other consumers may be reading the same bytes.
-func (in *Input) Record() []byte { return in.frame.Data[in.start:in.end:in.end] }
+func (in *Input) Record() []byte { return in.record }
 
 // Copy returns the current record in memory that is the caller's to keep.
-func (in *Input) Copy() []byte { return bytes.Clone(in.Record()) }
+func (in *Input) Copy() []byte { return bytes.Clone(in.record) }
 
 // Event returns the current event, or nil at a record.
 func (in *Input) Event() *Event { return in.event }
 
 // Producer returns the producer of the current record or event. For an event that
 // stands for all producers it returns the zero Endpoint.
-func (in *Input) Producer() Endpoint { return Endpoint(in.frame.Source(in.end)) }
+func (in *Input) Producer() Endpoint {
+	if places := in.frame.Places; places != nil {
+		return Endpoint(in.frame.Source(places[in.next-1]))
+	}
+	return Endpoint(in.frame.From)
+}
 
 // Rerouted reports whether the current record was first given to a consumer that
 // was then lost. That consumer may have seen it, and events that were emitted
@@ -82,15 +107,10 @@ func (in *Input) Err() error { return in.err }
 
 func (in *Input) nextSlowly() bool {
 	for !in.over {
-		if in.left > 0 {
-			if record, rest, ok := framing.Next(in.frame.Data[in.next:]); ok {
-				in.end = len(in.frame.Data) - len(rest)
-				in.start, in.next = in.end-len(record), in.end+in.frame.Gap
-				in.left--
-				return true
-			}
+		if in.step() {
+			return true
 		}
-		if in.left > 0 || in.next < len(in.frame.Data) {
+		if in.unread() != (recv.Unread{}) {
 			in.core.Malformed(errFraming)
 		}
 		in.forget()
@@ -98,20 +118,15 @@ func (in *Input) nextSlowly() bool {
 		//nolint:errorlint // neither is wrapped, and a failure may wrap anything
 		switch err {
 		case nil:
-			if in.frame.Bare {
-				in.end, in.next = len(in.frame.Data), len(in.frame.Data)
+			if in.begin() {
 				return true
 			}
-			if in.event = in.eventOf(&in.frame); in.event != nil {
-				return true
-			}
-			in.left = in.frame.Records
 		case ErrWouldBlock:
 			if again, err := in.wait(err); !again {
 				in.err = in.id.wrap(err)
 				return false
 			}
-		case inbound.ErrProducerEnded:
+		case recv.ErrProducerEnded:
 			in.err = ErrProducerEnded
 			return false
 		case io.EOF:
@@ -123,78 +138,56 @@ func (in *Input) nextSlowly() bool {
 	return false
 }
 
-func (in *Input) forget() {
-	in.start, in.end, in.next, in.left, in.frame, in.event = 0, 0, 0, 0, inbound.Delivery{}, nil
-}
-
-// A Batch is records from one producer that stay valid, in place, until Release.
-// It may be handed to another goroutine.
-type Batch struct {
-	first    []byte
-	rest     []byte // with their lengths
-	gap      int    // after each of the rest
-	len      int
-	held     *inbound.Held
-	released atomic.Bool
-}
-
-// Batch takes the current record together with those of the same producer that follow
-// it in its buffer, and Next goes on after them. In a wide exchange that is often no more.
-// It returns nil unless there is a current record.
-//
-// The batch holds memory of the input's share. A consumer that keeps all of that
-// gets no more records until it releases some. Holding a batch does not put off
-// confirming its records; [InputConfig.DeferConfirm] does.
-func (in *Input) Batch() *Batch {
-	if in.end == 0 {
-		return nil
+// begin starts on a delivery, and reports whether that is one thing, which is now the current one.
+func (in *Input) begin() bool {
+	f := &in.frame
+	switch {
+	case f.Bare:
+		in.record, in.next = f.Data[:len(f.Data):len(f.Data)], len(f.Data)
+		return true
+	case f.Records == 0:
+		in.event = in.eventOf(f)
+		return true
 	}
-	data, from := in.frame.Data, in.Producer()
-	b := &Batch{first: in.Record(), gap: in.frame.Gap, len: 1, held: in.core.Hold()}
-	first := in.next
-	for ; in.left > 0; in.left-- {
-		end := framing.End(data, in.next)
-		if end > len(data) || b.gap > 0 && framing.Tag(data, end) != framing.Tag(data, in.end) {
-			break
+	for _, p := range f.Places[:min(len(f.Places), lookAhead+1)] {
+		p.Prefetch(f.Pages)
+	}
+	in.left = f.Records
+	return false
+}
+
+// step goes on to the delivery's next record, if there is one and it is whole.
+func (c *cursor) step() bool {
+	switch {
+	case c.left == 0:
+		return false
+	case c.frame.Places != nil:
+		c.record = c.frame.Places[c.next].In(c.frame.Pages)
+		c.next++
+	default:
+		record, rest, ok := framing.Next(c.frame.Data[c.next:])
+		if !ok {
+			return false
 		}
-		in.next = end + b.gap
-		b.len++
+		c.record, c.next = record, len(c.frame.Data)-len(rest)
 	}
-	b.rest = data[first:in.next]
-	if b.gap == 0 && (in.left > 0 || in.next < len(data)) {
-		in.core.Malformed(errFraming)
-		in.forget()
-	}
-	in.start, in.end, in.frame.From = 0, 0, fault.Endpoint(from)
-	return b
+	c.left--
+	return true
 }
 
-// Len returns the number of records.
-func (b *Batch) Len() int { return b.len }
-
-// All yields the records in order. It panics if the batch has been released.
-func (b *Batch) All() iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for record, rest, ok := b.first, b.rest, true; ok; {
-			if b.released.Load() {
-				panic("transport: a batch was read after its release")
-			}
-			if !yield(record) || len(rest) == 0 {
-				return
-			}
-			if !b.released.Load() {
-				if record, rest, ok = framing.Next(rest); ok {
-					rest = rest[b.gap:]
-				}
-			}
-		}
+func (c *cursor) unread() recv.Unread {
+	if c.frame.Places != nil {
+		return recv.Unread{Records: c.left}
 	}
+	return recv.Unread{Records: c.left, Bytes: len(c.frame.Data) - c.next}
 }
 
-// Release gives the batch's memory back. It panics if called twice.
-func (b *Batch) Release() {
-	if b.released.Swap(true) {
-		panic("transport: a batch was released twice")
+// dropUnread follows the core's taking back of what unread returned.
+func (c *cursor) dropUnread() {
+	if c.frame.Places == nil {
+		c.frame.Data = c.frame.Data[:c.next]
 	}
-	b.held.Release()
+	c.left = 0
 }
+
+func (c *cursor) forget() { *c = cursor{} }

@@ -38,7 +38,6 @@ func TestRecordsArriveWithAnySettings(t *testing.T) {
 		"least memory":     buffers(4),
 		"smallest buffers": func(c *transport.Config) { c.BufferSize = 1 << 10 },
 		"largest buffers":  func(c *transport.Config) { c.BufferSize = 1 << 20 },
-		"checksums":        func(c *transport.Config) { c.Checksums = c.Name == "b" },
 		"least latency":    func(c *transport.Config) { c.Latency = 1 },
 		"least watermarks": func(c *transport.Config) { c.HighWatermark = 1 },
 		"many loops":       func(c *transport.Config) { c.EventLoops = 4 },

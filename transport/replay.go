@@ -9,12 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shuffled/shuffled/transport/internal/dispatch"
 	"github.com/shuffled/shuffled/transport/internal/fault"
-	"github.com/shuffled/shuffled/transport/internal/inbound"
 	"github.com/shuffled/shuffled/transport/internal/node"
+	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/wire"
-	"github.com/shuffled/shuffled/transport/internal/work"
 )
 
 // A Source says where one producer's output is kept, and where in it to begin.
@@ -111,7 +109,7 @@ type askers struct {
 type asker struct {
 	request
 	sources []Source
-	core    *inbound.Input
+	core    *recv.Input
 	closed  chan struct{}
 }
 
@@ -147,7 +145,7 @@ func (n *Node) newAsker(cfg *InputConfig, sources []Source) (*asker, error) {
 }
 
 // startAsking goes on until the input has met its producers or is over. It returns what ends it.
-func (n *Node) startAsking(a *asker, core *inbound.Input) (stop func()) {
+func (n *Node) startAsking(a *asker, core *recv.Input) (stop func()) {
 	a.core = core
 	n.askers.mu.Lock()
 	n.askers.all[a.Alias] = a
@@ -185,12 +183,9 @@ func (n *Node) keepAsking(a *asker) {
 			return
 		}
 		for keeper, positions := range missing {
-			tooOld := work.Func(func(*work.List) {
-				a.core.Abort(fault.Errorf(ErrMismatch, "kept outputs need protocol version 2, and node %q speaks version 1", keeper))
-			})
 			r := a.request
 			for r.Producers = range slices.Chunk(positions, maxPositions) {
-				n.core.Note(keeper, dispatch.Note{Data: r.encode(), Refused: tooOld})
+				n.core.Note(keeper, r.encode())
 			}
 		}
 		select {
@@ -211,7 +206,7 @@ func (n *Node) refuse(to string, r request, err error) {
 	r.Producers, r.Refusal = nil, err.Error()
 	r.Refusal = r.Refusal[:min(len(r.Refusal), wire.MaxText)]
 	r.Cause = max(slices.IndexFunc(refusalCauses, func(cause error) bool { return errors.Is(err, cause) }), 0)
-	n.core.Note(to, dispatch.Note{Data: r.encode()})
+	n.core.Note(to, r.encode())
 }
 
 // refused fails the input whose request has come back.
@@ -234,7 +229,7 @@ func (r *refusal) Error() string { return r.text }
 func (r *refusal) Unwrap() error { return r.cause }
 
 // shown gives an input's snapshot the subtask that its user knows.
-func (n *Node) shown(s inbound.Stats) InputStats {
+func (n *Node) shown(s recv.Stats) InputStats {
 	if s.Subtask >= firstAlias {
 		if a := n.askers.find(s.Subtask); a != nil {
 			s.Subtask = a.Consumer

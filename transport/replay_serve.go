@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/codec"
+	"github.com/shuffled/shuffled/transport/internal/disk"
 	"github.com/shuffled/shuffled/transport/internal/fault"
-	"github.com/shuffled/shuffled/transport/internal/framing"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/store"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
@@ -41,8 +41,9 @@ type note struct {
 }
 
 type replay struct {
-	*outbound.Output
+	*send.Output
 	manifest *store.Manifest
+	disk     *disk.Spill
 }
 
 // hear is called on event loops.
@@ -133,7 +134,9 @@ func (n *Node) serve(to string, r *request, p position) (err error) {
 	case p.Skip > channels[i].Records:
 		return fault.Errorf(ErrMismatch, "consumer %d skips %d records, and only %d were written for it", r.Consumer, p.Skip, channels[i].Records)
 	default:
-		out.Serve(fault.Endpoint{Node: to, Subtask: r.Alias}, store.Start(i, p.Skip), string(out.manifest.Routing))
+		out.Serve(fault.Endpoint{Node: to, Subtask: r.Alias}, string(out.manifest.Routing), func(ch send.Channel) send.Lane {
+			return out.disk.Replay(ch, store.Start(i, p.Skip))
+		})
 		return nil
 	}
 }
@@ -147,9 +150,10 @@ func (n *Node) startReplay(key store.Key) (*replay, error) {
 		log.Close()
 		return nil, fault.Errorf(ErrMismatch, "it was written with buffers of %d bytes and compression %d, which a node with buffers of %d bytes cannot send", m.BufferSize, m.Codec, n.bufferSize)
 	}
-	out, err := n.core.OpenOutput(outbound.Config{
+	d := n.newSpill(log, 0)
+	out, err := n.core.OpenOutput(send.Config{
 		Exchange: key.Exchange, Subtask: key.Subtask, Attempt: key.Attempt, Codec: codec.ID(m.Codec),
-		OpenTimeout: replayOpenTimeout, Table: new(framing.Table), Use: outbound.Replay, Log: log,
+		OpenTimeout: replayOpenTimeout, Disk: d,
 	}, nil, n.pool)
-	return &replay{out, m}, err
+	return &replay{out, m, d}, err
 }

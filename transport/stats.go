@@ -5,8 +5,8 @@ import (
 
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/credit"
-	"github.com/shuffled/shuffled/transport/internal/inbound"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/recv"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/stream"
 )
 
@@ -112,11 +112,11 @@ func (in *Input) Stats() InputStats {
 	return s
 }
 
-func outputStats(s outbound.Stats) OutputStats {
+func outputStats(s send.Stats) OutputStats {
 	return OutputStats{
 		Exchange: s.Exchange, Subtask: s.Subtask, Records: s.Records, Confirmed: s.Confirmed, Rerouted: s.Rerouted,
 		Backlog: s.Backlog, Buffers: s.Buffers, BufferLimit: s.BufferLimit, Blocked: Blocked(s.Blocked), Spilled: s.Spilled, OnDisk: s.OnDisk,
-		Channels: convert(s.Channels, func(c outbound.ChannelStats) ChannelStats {
+		Channels: convert(s.Channels, func(c send.ChannelStats) ChannelStats {
 			return ChannelStats{
 				Other: Endpoint(c.Other), Local: c.Local, Open: c.Open, Awaited: c.Awaited,
 				Records: c.Records, Confirmed: c.Confirmed, Bytes: c.Bytes, Frames: c.Frames,
@@ -126,11 +126,11 @@ func outputStats(s outbound.Stats) OutputStats {
 	}
 }
 
-func inputStats(s inbound.Stats) InputStats {
+func inputStats(s recv.Stats) InputStats {
 	return InputStats{
 		Exchange: s.Exchange, Subtask: s.Subtask, Records: s.Records, Confirmed: s.Confirmed, Rate: s.Rate,
 		Buffers: s.Buffers, BufferLimit: s.BufferLimit, Idle: s.Idle,
-		Channels: convert(s.Channels, func(c inbound.ChannelStats) ChannelStats {
+		Channels: convert(s.Channels, func(c recv.ChannelStats) ChannelStats {
 			return ChannelStats{
 				Other: Endpoint(c.Other), Local: c.Local, Open: c.Open, Awaited: c.Awaited,
 				Records: c.Records, Confirmed: c.Confirmed, Bytes: c.Bytes, Frames: c.Frames, Credit: c.Credit, Backlog: c.Backlog,

@@ -8,7 +8,7 @@ import (
 
 	"github.com/shuffled/shuffled/transport/internal/disk"
 	"github.com/shuffled/shuffled/transport/internal/fault"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/store"
 )
 
@@ -28,6 +28,14 @@ const (
 	// [OutputConfig.Producers]. Sync, SetConsumers and SetPolicy are refused.
 	Keep
 )
+
+// buffers returns how many an output is guaranteed for the sake of its storage.
+func (s Storage) buffers() int {
+	if s == NoStorage {
+		return 0
+	}
+	return 4
+}
 
 // Further causes of an [Error].
 var (
@@ -57,9 +65,8 @@ func (c *Config) openDir(name string) (*store.Dir, error) {
 }
 
 // openCore opens the output, with a log if it is to have one.
-func (o *Output) openCore(cfg *OutputConfig, live outbound.Config, to []fault.Endpoint) (_ outputCore, err error) {
+func (o *Output) openCore(cfg *OutputConfig, live send.Config, to []fault.Endpoint) (_ outputCore, err error) {
 	n := o.node
-	live.Use, live.SpillTimeout = outbound.Use(cfg.Storage), cmp.Or(cfg.SpillTimeout, defaultSpillTimeout)
 	switch {
 	case cfg.Storage == NoStorage:
 	case cfg.Storage > Keep:
@@ -67,7 +74,7 @@ func (o *Output) openCore(cfg *OutputConfig, live outbound.Config, to []fault.En
 	case n.dir == nil:
 		err = invalid("Storage is set, and the node has no SpillDir")
 	case cfg.Storage == Spill:
-		live.Log, err = n.dir.Spill()
+		return o.openSpill(cfg, live, to)
 	default:
 		return o.openKeep(cfg, to)
 	}
@@ -75,6 +82,19 @@ func (o *Output) openCore(cfg *OutputConfig, live outbound.Config, to []fault.En
 		return nil, err
 	}
 	return n.core.OpenOutput(live, to, o.supply)
+}
+
+func (o *Output) openSpill(cfg *OutputConfig, live send.Config, to []fault.Endpoint) (*send.Output, error) {
+	log, err := o.node.dir.Spill()
+	if err != nil {
+		return nil, err
+	}
+	live.Disk, live.DiskBuffers = o.node.newSpill(log, cmp.Or(cfg.SpillTimeout, defaultSpillTimeout)), cfg.Storage.buffers()
+	return o.node.core.OpenOutput(live, to, o.supply)
+}
+
+func (n *Node) newSpill(log *store.Log, timeout time.Duration) *disk.Spill {
+	return disk.NewSpill(disk.SpillConfig{Log: log, BufferSize: n.bufferSize, Timeout: timeout, Logger: n.logger})
 }
 
 func (o *Output) openKeep(cfg *OutputConfig, to []fault.Endpoint) (*disk.Keep, error) {

@@ -21,19 +21,24 @@ const manyChunks = 11
 // while the consumer is behind. There is no need to flush: a lone record leaves
 // at once, and under load records leave together.
 func (o *Output) Write(channel int, record []byte) error {
-	if c, slot := o.chunk(channel, len(record)); c != nil && (c.AppendShort(record) || c.Append(record)) {
-		if slot != 0 {
-			c.Tag(slot - 1)
-		}
-		if c.Publish(); len(o.table.Chunks) > manyChunks {
-			c.Prefetch()
-		}
-		if !o.table.Eager.Load() {
-			return nil
-		}
+	c, slot := o.chunk(channel, len(record))
+	var appended bool
+	if slot != 0 {
+		appended = c.AppendFor(slot-1, record)
+	} else if c != nil {
+		appended = c.AppendShort(record) || c.Append(record)
+	}
+	if !appended {
+		return o.writeSlowly(channel, record)
+	}
+	c.Publish()
+	if len(o.table.Chunks) > manyChunks {
+		c.Prefetch()
+	}
+	if o.table.Eager.Load() {
 		return o.flush(channel)
 	}
-	return o.writeSlowly(channel, record)
+	return nil
 }
 
 // Give is Write without the copy, for a record that is larger than a buffer. It is sent from
@@ -64,14 +69,14 @@ func (o *Output) Give(channel int, record []byte, free func()) error {
 func (o *Output) WriteBatch(channel int, records [][]byte) (int, error) {
 	var unpublished *framing.Chunk
 	for i, record := range records {
-		if c, slot := o.chunk(channel, len(record)); c != nil && (c.AppendShort(record) || c.Append(record)) {
-			if unpublished = c; slot != 0 {
-				c.Tag(slot - 1)
-			}
+		c, slot := o.chunk(channel, len(record))
+		if slot != 0 && c.AppendFor(slot-1, record) || slot == 0 && c != nil && (c.AppendShort(record) || c.Append(record)) {
+			unpublished = c
 			continue
 		}
 		err := o.publish(channel, unpublished)
-		if unpublished = nil; err == nil {
+		unpublished = nil
+		if err == nil {
 			err = o.writeSlowly(channel, record)
 		}
 		if err != nil {
@@ -105,9 +110,7 @@ func (o *Output) Commit(size int) error {
 	if r.chunk == nil {
 		return o.id.wrap(o.core.Commit(r.channel, size))
 	}
-	if r.chunk.Keep(r.size, size); r.slot != 0 {
-		r.chunk.Tag(r.slot - 1)
-	}
+	r.chunk.Keep(r.size, size, r.slot-1)
 	return o.publish(r.channel, r.chunk)
 }
 
@@ -150,7 +153,8 @@ func (o *Output) publish(channel int, c *framing.Chunk) error {
 	if c == nil {
 		return nil
 	}
-	if c.Publish(); o.table.Eager.Load() {
+	c.Publish()
+	if o.table.Eager.Load() {
 		return o.flush(channel)
 	}
 	return nil

@@ -19,33 +19,34 @@ var stack = map[string][]string{
 	"codec":     nil,
 	"framing":   nil,
 	"watermark": nil,
-	"credit":    nil,
-	"buffer":    {"internal/checked"},
-	"wire":      {"codec"},
+	"credit":    {"internal/fifo"},
+	"buffer":    {"internal/checked", "internal/huge"},
+	"wire":      {"codec", "credit"},
 	"fault":     {"wire"},
 	"work":      {"internal/fifo"},
-	"memory":    {"buffer", "internal/checked", "work"},
-	"flow":      {"credit", "internal/fifo"},
+	"memory":    {"buffer", "internal/checked", "internal/huge", "work"},
 	"stream":    {"watermark", "codec", "fault", "internal/fifo", "memory", "wire", "work"},
-	"dispatch":  {"credit", "codec", "fault", "internal/fifo", "framing", "memory", "stream", "wire", "work"},
-	"outbound":  {"buffer", "credit", "codec", "dispatch", "fault", "internal/fifo", "flow", "framing", "memory", "store", "stream", "wire", "work"},
+	"queue":     {"credit", "internal/fifo", "framing", "memory", "wire", "work"},
+	"balance":   {"buffer", "fault", "framing", "memory", "queue", "wire", "work"},
+	"align":     {"fault", "wire"},
+	"send":      {"balance", "buffer", "credit", "codec", "fault", "internal/fifo", "framing", "memory", "queue", "stream", "wire", "work"},
+	"recv":      {"align", "buffer", "credit", "internal/checked", "codec", "fault", "internal/fifo", "framing", "memory", "stream", "wire", "work"},
 	"store":     {"fault", "framing"},
-	"disk":      {"buffer", "fault", "framing", "memory", "outbound", "store", "wire", "work"},
-	"inbound":   {"buffer", "credit", "internal/checked", "codec", "dispatch", "fault", "internal/fifo", "flow", "framing", "memory", "wire", "work"},
-	"registry":  {"buffer", "dispatch", "fault", "internal/fifo", "inbound", "outbound", "work"},
-	"node":      {"buffer", "disk", "dispatch", "fault", "inbound", "memory", "outbound", "registry", "stream", "wire", "work"},
-	"eventloop": {"stream"},
+	"disk":      {"balance", "buffer", "fault", "framing", "memory", "queue", "send", "store", "wire", "work"},
+	"registry":  {"buffer", "fault", "internal/fifo", "recv", "send", "work"},
+	"node":      {"buffer", "disk", "fault", "memory", "recv", "registry", "send", "stream", "wire", "work"},
+	"eventloop": {"memory", "stream", "work"},
 	"netconn":   {"stream"},
 	"transport": {
-		"buffer", "credit", "watermark", "codec", "eventloop", "fault", "framing", "inbound", "netconn", "node", "outbound", "stream", "wire",
-		"disk", "dispatch", "store", "work",
+		"balance", "buffer", "credit", "watermark", "codec", "disk", "eventloop", "fault", "framing", "memory", "netconn", "node", "recv",
+		"send", "store", "stream", "wire", "work",
 	},
 	"router": {"transport", "internal/hotkeys"},
 }
 
 // Only drivers and their users do I/O. The rest of the stack is handed bytes and time.
 var (
-	drivers = []string{"buffer", "eventloop", "netconn", "store", "transport", "router"}
+	drivers = []string{"buffer", "memory", "eventloop", "netconn", "store", "transport", "router"}
 	impure  = []string{"net", "os", "syscall", "context", "crypto/tls", "math/rand/v2", "github.com/panjf2000/gnet/v2"}
 )
 
@@ -77,7 +78,7 @@ func TestRulesCatchWhatTheyShould(t *testing.T) {
 	for _, bad := range [][2]string{
 		{"transport", module + "router"},
 		{core + "stream", "net"},
-		{core + "inbound", module + core + "outbound"},
+		{core + "recv", module + core + "send"},
 		{"router", module + "transport/internal/wire"},
 		{"loadtest", module + core + "stream"},
 		{"examples/wordcount", module + "internal/yamlfile"},

@@ -13,7 +13,6 @@ type plan struct {
 	BufferSize int
 	// Spare is how many buffers a node is left with beyond its subtasks' minimums.
 	Spare     int
-	Checksums bool
 	Exchanges []exchange
 }
 
@@ -75,7 +74,7 @@ func (p *plan) tune(c *transport.Config) {
 		output := x.output(0, make([]transport.Endpoint, len(x.Consumers)))
 		buffers += 4 * (count(x.Producers, c.Name)*output.MinBuffers() + count(x.Consumers, c.Name)*transport.InputConfig{}.MinBuffers())
 	}
-	c.BufferSize, c.Memory, c.Checksums = p.BufferSize, int64(max(buffers, 8)*p.BufferSize), p.Checksums
+	c.BufferSize, c.Memory = p.BufferSize, int64(max(buffers, 8)*p.BufferSize)
 	// A starved machine must not look like a dead one.
 	c.LivenessTimeout, c.OpenTimeout = 20*time.Second, -1
 }

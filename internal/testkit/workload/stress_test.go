@@ -17,7 +17,7 @@ func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choic
 
 // randomPlan has a wide exchange beside some narrow ones, on the given nodes.
 func randomPlan(r *rand.Rand, nodes ...string) *plan {
-	p := &plan{BufferSize: pick(r, 1<<10, 4<<10, 32<<10), Spare: pick(r, 0, 16, 1000), Checksums: r.IntN(4) == 0}
+	p := &plan{BufferSize: pick(r, 1<<10, 4<<10, 32<<10), Spare: pick(r, 0, 16, 1000)}
 	place := func(subtasks int) (at []string) {
 		among := pick(r, nodes, []string{pick(r, nodes...)})
 		for range subtasks {

@@ -207,7 +207,6 @@ func (w *Workload) checkBaseline() *flaw {
 		lacks(len(w.Stages) == 0, "stages", "has no stages"),
 		lacks(w.Stack == File || len(w.Producers) == 1 && len(w.Consumers) == 1 && len(w.Nodes()) == 2, "consumers", "needs the producers on one node and the consumers on another"),
 		lacks(!w.Has(DoCut, DoDiscard, DoFlip), "faults", "cannot mend a broken link"),
-		lacks(!w.Checksums, "checksums", "has no checksums"),
 		lacks(w.Compress == "none", "compress", "does not compress"),
 		lacks(w.Latency == 0, "latency", "has no such setting"),
 		lacks(w.OpenFirst == "", "open-first", "has no subtasks to open"),

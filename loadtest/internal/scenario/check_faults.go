@@ -89,7 +89,6 @@ func (w *Workload) checkFault(f Fault) *flaw {
 		needs(DoRescale, len(w.Consumers) == 1, "all consumers on one node, where they hand over their state"),
 		needs(DoKill, w.Reroute, "reroute: true"),
 		needs(DoKill, w.Consumers[f.Node] > 0 && w.Producers[f.Node] == 0, "a node with consumers and no producers"),
-		needs(DoFlip, w.Checksums || w.TLS, "checksums or tls, without which nothing notices it"),
 	)
 }
 

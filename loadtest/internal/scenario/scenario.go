@@ -71,7 +71,7 @@ type Workload struct {
 
 	Memory    Size          `yaml:"memory"`
 	Latency   time.Duration `yaml:"latency"`
-	Checksums bool          `yaml:"checksums"`
+	Checksums bool          `yaml:"checksums"` // stored files may have it; every frame is checked, whatever it says
 	TLS       bool          `yaml:"tls"`
 	Compress  string        `yaml:"compress"`
 	Reroute   bool          `yaml:"reroute"`

@@ -128,7 +128,6 @@ func TestBadFilesGetTheirLineAndCause(t *testing.T) {
 		"faults: [{do: freeze}]":                                        `freeze needs "consumer"`,
 		"faults: [{do: freeze, consumer: 1}]":                           "faults.0.consumer: must be from 0 to 0",
 		"faults: [{do: cut, node: b}]":                                  "means nothing to cut",
-		"faults: [{do: flip}]":                                          "needs checksums or tls",
 		"faults: [{do: leave, consumer: 0}]":                            "no consumer is left",
 		"faults: [{do: join, consumer: 0}]":                             "has been there before",
 		"duration: 20s\nfaults: [{do: cut, every: 1ms}]":                "10000 faults at most",

@@ -39,7 +39,7 @@ type shuffledNode struct {
 
 func runShuffled(ctx context.Context, j *Job) error {
 	node, err := transport.NewNode(transport.Config{
-		Name: j.Node, Listen: j.ListenAddr(), Memory: int64(j.Memory), Latency: j.Latency, Checksums: j.Checksums, TLS: j.TLSConfig,
+		Name: j.Node, Listen: j.ListenAddr(), Memory: int64(j.Memory), Latency: j.Latency, TLS: j.TLSConfig,
 		SpillDir: folder, Insecure: true, // the scenario says whether there is TLS, between namespaces and hosts too
 	})
 	if err != nil {

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
@@ -17,4 +18,14 @@ func encodeEvent(e *wire.Event) []byte {
 	}
 	binary.LittleEndian.PutUint64(data[2:], uint64(e.Value))
 	return append(data, e.Data...)
+}
+
+func decodeEvent(data []byte) *wire.Event {
+	if len(data) < eventHeader || len(data) > eventHeader+wire.MaxEvent {
+		return nil
+	}
+	return &wire.Event{
+		Type: wire.EventType(data[0]), Gated: data[1] != 0,
+		Value: int64(binary.LittleEndian.Uint64(data[2:])), Data: slices.Clone(data[eventHeader:]),
+	}
 }

@@ -13,10 +13,11 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/transport/internal/balance"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/framing"
 	"github.com/shuffled/shuffled/transport/internal/memory"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/store"
 	"github.com/shuffled/shuffled/transport/internal/work"
 )
@@ -85,7 +86,7 @@ func NewKeep(cfg KeepConfig, share *buffer.Share, large *memory.Budget, gone fun
 		full: make(chan *keptBatch, keptBatches),
 	}
 	k.channels, k.active, k.batch = make([]keptChannel, len(cfg.To)), len(cfg.To), new(keptBatch)
-	cfg.Table.Ways = make([]framing.Way, len(cfg.To)-outbound.All)
+	cfg.Table.Ways = make([]framing.Way, len(cfg.To)-send.All)
 	cfg.Table.Chunks = []*framing.Chunk{new(framing.Chunk)}
 	go k.run(gone)
 	return k
@@ -224,12 +225,12 @@ func (k *Keep) Consumers() []fault.Endpoint { return k.cfg.To }
 
 // Stats returns a snapshot of the output, with or without its channels. Any goroutine may
 // call it.
-func (k *Keep) Stats(channels bool) outbound.Stats {
+func (k *Keep) Stats(channels bool) send.Stats {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	s := outbound.Stats{
+	s := send.Stats{
 		Exchange: k.cfg.Exchange, Subtask: k.cfg.Subtask, Buffers: k.share.Held(), BufferLimit: k.share.Limit(),
-		Blocked: outbound.Blocked{Pool: k.timeBlocked()}, Spilled: k.written.bytes, OnDisk: k.cfg.Log.Used(),
+		Blocked: send.Blocked{Pool: k.timeBlocked()}, Spilled: k.written.bytes, OnDisk: k.cfg.Log.Used(),
 	}
 	var each []tally
 	if channels {
@@ -244,7 +245,7 @@ func (k *Keep) Stats(channels bool) outbound.Stats {
 		s.Backlog.Records, s.Backlog.Bytes = total.records-k.written.records, total.bytes-k.written.bytes
 	}
 	for i, t := range each {
-		c := outbound.ChannelStats{Other: k.cfg.To[i], Local: true, Records: t.records, Bytes: t.bytes}
+		c := send.ChannelStats{Other: k.cfg.To[i], Local: true, Records: t.records, Bytes: t.bytes}
 		if k.state == published {
 			c.Confirmed = t.records
 		}
@@ -262,7 +263,7 @@ func NeedsConsumers(call string) error {
 func (k *Keep) Sync() error { return NeedsConsumers("Sync") }
 
 // SetPolicy is refused.
-func (k *Keep) SetPolicy(func([]outbound.Offer) int) error { return NeedsConsumers("SetPolicy") }
+func (k *Keep) SetPolicy(func([]balance.Offer) int) error { return NeedsConsumers("SetPolicy") }
 
 // SetConsumers is refused.
 func (k *Keep) SetConsumers([]fault.Endpoint, func(int) (*buffer.Share, error)) error {

@@ -7,7 +7,7 @@ import (
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/framing"
 	"github.com/shuffled/shuffled/transport/internal/memory"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/store"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
@@ -210,8 +210,8 @@ func (k *Keep) checkChannel(channel int) error {
 func (k *Keep) admit(channel int) error {
 	err := k.usable()
 	switch {
-	case err != nil, channel == outbound.All:
-	case channel == outbound.Any:
+	case err != nil, channel == send.All:
+	case channel == send.Any:
 		err = fault.Errorf(fault.ErrInvalid, "a record for any consumer needs a policy to choose one")
 	default:
 		err = k.checkChannel(channel)
@@ -231,7 +231,7 @@ func (k *Keep) admit(channel int) error {
 
 // turnTo takes the records that lie ahead of whatever is next given to a channel, or to All.
 func (k *Keep) turnTo(channel int) {
-	if all := channel == outbound.All; all != k.broadcasting {
+	if all := channel == send.All; all != k.broadcasting {
 		k.broadcasting = all
 		for _, l := range k.openLanes() {
 			k.take(l)
@@ -272,7 +272,7 @@ func tallyOf(b *store.Block) tally {
 
 // each visits a channel, or for All those that are not ended.
 func (k *Keep) each(channel int, visit func(int)) {
-	if channel != outbound.All {
+	if channel != send.All {
 		visit(channel)
 		return
 	}
@@ -302,7 +302,7 @@ func (k *Keep) count(each []tally) tally {
 	return total
 }
 
-func (k *Keep) way(channel int) *framing.Way { return &k.cfg.Table.Ways[channel-outbound.All] }
+func (k *Keep) way(channel int) *framing.Way { return &k.cfg.Table.Ways[channel-send.All] }
 
 func (k *Keep) openLanes() []*keptLane { return k.lanes[:len(k.cfg.Table.Chunks)-1] }
 

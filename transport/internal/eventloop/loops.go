@@ -15,15 +15,12 @@ import (
 	"github.com/panjf2000/gnet/v2/pkg/logging"
 )
 
-// readBuffer is the most that one read takes. It stays in a core's cache until
-// it has been copied to the pool.
-const readBuffer = 256 << 10
-
 // Loops is a set of event loops, started when the first connection needs them.
 type Loops struct {
 	count   int
 	logger  *slog.Logger
 	sockets sync.WaitGroup
+	splicer splicer
 
 	// gnet must not be touched once it has stopped: Enroll would hang, and a
 	// wake-up would be written to whatever has reused the descriptor.
@@ -53,11 +50,12 @@ func (l *Loops) admit() (*gnet.Client, error) {
 		return nil, net.ErrClosed
 	}
 	if l.client == nil {
-		client, err := startClient(gnet.WithNumEventLoop(l.count), gnet.WithReadBufferCap(readBuffer), gnet.WithTCPNoDelay(gnet.TCPNoDelay))
+		client, err := startClient(gnet.WithNumEventLoop(l.count), gnet.WithReadBufferCap(firstRead), gnet.WithTCPNoDelay(gnet.TCPNoDelay))
 		if err != nil {
 			return nil, fmt.Errorf("starting the event loops: %w", err)
 		}
 		l.client = client
+		l.splicer.start()
 	}
 	l.sockets.Add(1)
 	return l.client, nil
@@ -100,6 +98,7 @@ func (l *Loops) whileRunning(f func() error) {
 // closed every socket and starts no more.
 func (l *Loops) Stop() error {
 	l.sockets.Wait()
+	l.splicer.stop()
 	l.mu.Lock()
 	l.stopped = true
 	client := l.client

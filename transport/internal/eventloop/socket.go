@@ -10,13 +10,7 @@ import (
 	"github.com/panjf2000/gnet/v2"
 
 	"github.com/shuffled/shuffled/transport/internal/stream"
-)
-
-// The states of the writer's turn.
-const (
-	writing int32 = iota // someone has the turn
-	again                // and has been asked to go round once more
-	idle
+	"github.com/shuffled/shuffled/transport/internal/work"
 )
 
 // borrowedRounds is how many batches a subtask's goroutine writes before it
@@ -36,7 +30,8 @@ type Socket struct {
 	loops *Loops
 	raw   net.Conn
 	conn  *stream.Conn
-	turn  atomic.Int32
+	turn  work.Turn
+	more  func([]byte) int // reads the descriptor, on the loop
 
 	vector   vector      // belongs to whoever has the turn
 	rest     [][]byte    // of a batch, for the loop to write; belongs to whoever has the turn
@@ -52,7 +47,12 @@ type Socket struct {
 
 // NewSocket wraps a connection for which [Takes] is true. Until Start, the turn
 // to write is nobody's to take.
-func (l *Loops) NewSocket(c net.Conn) *Socket { return &Socket{loops: l, raw: c} }
+func (l *Loops) NewSocket(c net.Conn) *Socket {
+	s := &Socket{loops: l, raw: c}
+	s.more = func(to []byte) int { return readMore(s.fd, to) }
+	s.turn.Take()
+	return s
+}
 
 // Start hands the connection to a loop, after the handshake.
 func (s *Socket) Start(conn *stream.Conn) {
@@ -84,9 +84,13 @@ func (s *Socket) opened(c gnet.Conn) bool {
 }
 
 func (s *Socket) received(b []byte) {
-	s.conn.Receive(b)
+	if len(b) < firstRead {
+		s.conn.Receive(b, nil)
+	} else {
+		s.conn.Receive(b, s.more)
+	}
 	// gnet has no event for a drained buffer. Traffic is the earliest sign of one.
-	if s.watch.Load() && s.turn.Swap(again) == idle {
+	if s.watch.Load() && s.turn.Take() {
 		s.drive(true)
 	}
 }
@@ -111,9 +115,12 @@ func (s *Socket) Close() {
 	}
 }
 
+// Splices implements [stream.Socket].
+func (s *Socket) Splices() bool { return s.loops.splicer.works() }
+
 // Flush implements [stream.Socket].
 func (s *Socket) Flush() {
-	if s.turn.Swap(again) == idle {
+	if s.turn.Take() {
 		s.drive(false)
 	}
 }
@@ -122,7 +129,7 @@ func (s *Socket) Flush() {
 // it up or passes it on.
 func (s *Socket) drive(onLoop bool) {
 	for round := 0; ; round++ {
-		s.turn.Store(writing) // before looking, so that no request is lost
+		s.turn.Begin() // before looking, so that no request is lost
 		if s.closed.Load() {
 			s.loops.sockets.Done() // and the turn is never given up again
 			return
@@ -139,27 +146,29 @@ func (s *Socket) drive(onLoop bool) {
 				go s.compress()
 				return
 			}
-			if !s.write(s.conn.Encode(), onLoop) {
+			if !s.write(onLoop) {
 				return
 			}
 		}
-		if s.turn.CompareAndSwap(writing, idle) {
+		if s.turn.End() {
 			return
 		}
 	}
 }
 
 func (s *Socket) compress() {
-	if s.write(s.conn.Encode(), false) && !s.turn.CompareAndSwap(writing, idle) {
+	if s.write(false) && !s.turn.End() {
 		s.drive(false)
 	}
 }
 
 // write sends a batch, and reports false if the loop has to finish it and has
 // been given the turn.
-func (s *Socket) write(batch [][]byte, onLoop bool) bool {
+func (s *Socket) write(onLoop bool) bool {
+	batch, spliced := s.conn.Encode()
 	if !s.buffered {
-		if batch = s.writeDirect(batch); len(batch) == 0 {
+		batch = s.writeDirect(batch, spliced)
+		if len(batch) == 0 {
 			s.conn.Written(0)
 			return true
 		}
@@ -175,15 +184,19 @@ func (s *Socket) write(batch [][]byte, onLoop bool) bool {
 
 // writeDirect returns what the kernel did not take. After an error that is all
 // of it, and gnet meets the error again and closes the connection.
-func (s *Socket) writeDirect(batch [][]byte) [][]byte {
+func (s *Socket) writeDirect(batch [][]byte, spliced bool) [][]byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed.Load() {
 		return nil
 	}
-	n, err := s.vector.write(s.fd, batch)
-	if err != nil {
-		return batch
+	n := 0
+	if spliced {
+		n, spliced = s.loops.splicer.write(s.fd, batch)
+	}
+	if !spliced {
+		n, _ = s.vector.write(s.fd, batch)
+		n = max(n, 0)
 	}
 	for len(batch) > 0 && n >= len(batch[0]) {
 		n, batch = n-len(batch[0]), batch[1:]

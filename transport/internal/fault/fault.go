@@ -26,7 +26,7 @@ var (
 	// ErrNodeClosed fails whatever is left when a node closes.
 	ErrNodeClosed = fmt.Errorf("the node was %w", ErrClosed)
 	// ErrEnough ends the channels of a consumer that wants no more records.
-	ErrEnough = errors.New("the consumer has enough, which a producer of protocol version 1 cannot be told")
+	ErrEnough = errors.New("the consumer has enough")
 )
 
 // Errorf returns an error that has one of the causes above.
@@ -106,7 +106,8 @@ func Message(err error) *wire.Abort {
 		m.Reason = r.Abort.Reason
 	}
 	if c, ok := errors.AsType[*Cause](err); ok {
-		if m.Engine, m.Data = uint64(c.Code)+1, bytes.Clone(c.Data); len(c.Data) > wire.MaxCause {
+		m.Engine, m.Data = uint64(c.Code)+1, bytes.Clone(c.Data)
+		if len(c.Data) > wire.MaxCause {
 			m.Data, m.Reason = nil, fmt.Sprintf("(%d bytes of its cause are over the limit of %d) %s", len(c.Data), wire.MaxCause, m.Reason)
 		}
 	}

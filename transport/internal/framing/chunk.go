@@ -1,6 +1,9 @@
 package framing
 
-import "sync/atomic"
+import (
+	"encoding/binary"
+	"sync/atomic"
+)
 
 // A Mark is a position in a chunk: a count of records above an offset, in one
 // word so that both are published at once.
@@ -25,20 +28,34 @@ type Chunk struct {
 	stop      Mark // appending ends at this many records
 	resume    Mark // stop, while a reservation holds it at zero
 	committed atomic.Uint64
-	_         [8]byte // a cache line to itself
+	bundle    bool // with it, the chunk is a cache line
 }
 
-// Reset starts over in buf, with no records allowed yet.
+// Reset starts a run in buf, with no records allowed yet.
 func (c *Chunk) Reset(buf []byte) {
-	c.buf, c.mark, c.stop = buf, 0, 0
+	c.buf, c.mark, c.stop, c.bundle = buf, 0, 0, false
 	c.committed.Store(0)
+}
+
+// ResetBundle is Reset for a bundle.
+func (c *Chunk) ResetBundle(buf []byte) {
+	c.Reset(buf[:min(len(buf), MaxBundle)])
+	c.bundle = true
 }
 
 // Allow lets n more records be appended, as far as they fit.
 func (c *Chunk) Allow(n int) { c.stop = Mark(c.mark.Records()+min(n, len(c.buf))) * oneRecord }
 
 // Fits reports whether there is space for a record of n bytes.
-func (c *Chunk) Fits(n int) bool { return Size(n) <= len(c.buf)-c.mark.Offset() }
+func (c *Chunk) Fits(n int) bool { return c.width(n)+n <= len(c.buf)-c.mark.Offset() }
+
+// width returns how many bytes go before a record of n bytes.
+func (c *Chunk) width(n int) int {
+	if c.bundle {
+		return HeadSize
+	}
+	return prefixSize(n)
+}
 
 // AppendShort is Append for records under 128 bytes, and reports false for any
 // other. It is small enough to be inlined.
@@ -53,16 +70,25 @@ func (c *Chunk) AppendShort(record []byte) bool {
 	return true
 }
 
-// Append adds a record without publishing it, if it is allowed and fits.
+// Append adds a record to a run without publishing it, if it is allowed and fits.
 func (c *Chunk) Append(record []byte) bool {
-	n := len(record)
-	if c.mark >= c.stop || !c.Fits(n) {
+	size, free := Size(len(record)), c.buf[c.mark.Offset():]
+	if c.mark >= c.stop || size > len(free) {
 		return false
 	}
-	width, free := prefixSize(n), c.buf[c.mark.Offset():]
-	putPrefix(free[:width], n)
-	c.mark += oneRecord + Mark(width+n)
-	copy(free[width:], record)
+	c.mark += oneRecord + Mark(size)
+	Put(free[:size], record)
+	return true
+}
+
+// AppendFor is Append for a bundle. It is small enough to be inlined.
+func (c *Chunk) AppendFor(slot uint16, record []byte) bool {
+	n, free := len(record), c.buf[uint32(c.mark):]
+	if len(free) < n+HeadSize || c.mark >= c.stop {
+		return false
+	}
+	binary.LittleEndian.PutUint32(free, uint32(n)|uint32(slot)<<16)
+	c.mark += oneRecord + HeadSize + Mark(copy(free[HeadSize:], record))
 	return true
 }
 
@@ -73,24 +99,21 @@ func (c *Chunk) Reserve(n int) []byte {
 		return nil
 	}
 	c.resume, c.stop = c.stop, 0
-	start := c.mark.Offset() + prefixSize(n)
+	start := c.mark.Offset() + c.width(n)
 	return c.buf[start : start+n : start+n]
 }
 
 // Keep turns the first n of the bytes just reserved into a record, without
-// publishing it.
-func (c *Chunk) Keep(reserved, n int) {
-	start, width := c.mark.Offset(), prefixSize(reserved)
-	putPrefix(c.buf[start:start+width], n)
+// publishing it. Only a bundle has use for the slot.
+func (c *Chunk) Keep(reserved, n int, slot uint16) {
+	start, width := c.mark.Offset(), c.width(reserved)
+	if c.bundle {
+		binary.LittleEndian.PutUint32(c.buf[start:], head(n, slot))
+	} else {
+		putPrefix(c.buf[start:start+width], n)
+	}
 	c.stop = c.resume
 	c.mark += oneRecord + Mark(width+n)
-}
-
-// Tag follows the record just added with a tag. A chunk for tagged records is Reset to
-// all but the last TagSize bytes of its memory, so there is always room.
-func (c *Chunk) Tag(tag uint16) {
-	PutTag(c.buf[:cap(c.buf)], c.mark.Offset(), tag)
-	c.mark += TagSize
 }
 
 // Abandon gives a reservation up.

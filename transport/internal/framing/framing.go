@@ -1,7 +1,7 @@
-// Package framing lays records out in buffers: each is a varint length and then
-// its bytes. Where records of several channels lie together, a tag after each says
-// whose it is. The package owns the per-record path at both ends, and leaves
-// where the buffers come from and go to the caller.
+// Package framing lays records out in buffers. In a run, which is for one channel, each is a
+// varint length and then its bytes. In a bundle, each has a head with its length and its
+// channel's slot. The package owns the per-record path at both ends, and leaves where the
+// buffers come from and go to the caller.
 package framing
 
 import (
@@ -9,19 +9,17 @@ import (
 	"math/bits"
 )
 
-// TagSize is the size of a tag.
-const TagSize = 2
-
-// Tag returns the tag at the given offset.
-func Tag(data []byte, at int) uint16 { return binary.LittleEndian.Uint16(data[at:]) }
-
-// PutTag sets the tag at the given offset.
-func PutTag(data []byte, at int, tag uint16) { binary.LittleEndian.PutUint16(data[at:], tag) }
-
 // Size returns how many bytes a record of n bytes takes with its length.
 func Size(n int) int { return n + prefixSize(n) }
 
 func prefixSize(n int) int { return (bits.Len(uint(n)|1) + 6) / 7 }
+
+// Put writes a record behind its length, to memory of exactly its [Size].
+func Put(dst, record []byte) {
+	width := len(dst) - len(record)
+	putPrefix(dst[:width], len(record))
+	copy(dst[width:], record)
+}
 
 // putPrefix fills all of dst with n as a varint, padding it if it is short.
 func putPrefix(dst []byte, n int) {

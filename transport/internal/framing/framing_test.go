@@ -33,7 +33,7 @@ func TestAShortCommitPadsItsLength(t *testing.T) {
 	if c.Append(nil) || c.Reserve(0) != nil {
 		t.Fatal("a record gets in during a reservation")
 	}
-	c.Keep(200, n)
+	c.Keep(200, n, 0)
 	c.Append([]byte("d"))
 	if c.Committed() != 0 {
 		t.Fatal("records are visible before Publish")

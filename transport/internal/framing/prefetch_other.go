@@ -5,11 +5,8 @@ package framing
 // Prefetch does nothing on this processor.
 func (c *Chunk) Prefetch() {}
 
-// PrefetchAt does nothing on this processor.
-func PrefetchAt([]byte, int) {}
+// Prefetch does nothing either.
+func (Place) Prefetch([][]byte) {}
 
 // Warm does nothing either.
 func Warm[T any]([]T) {}
-
-// WarmOne does nothing either.
-func WarmOne[T any](*T) {}

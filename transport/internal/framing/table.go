@@ -14,5 +14,5 @@ type Table struct {
 // A Way leads to a chunk. The zero value leads to one that never has room.
 type Way struct {
 	Chunk uint16
-	Slot  uint16 // plus one, which the record is to be tagged with; zero if it is not
+	Slot  uint16 // plus one, if the chunk is a bundle; otherwise zero
 }

@@ -149,7 +149,8 @@ func (a *Arena) Trim() {
 	over := len(a.blocks) - a.Limit()
 	a.blocks = slices.DeleteFunc(a.blocks, func(b *block) bool {
 		touched := b.touched
-		if b.touched = false; touched && over <= 0 || !b.retire() {
+		b.touched = false
+		if touched && over <= 0 || !b.retire() {
 			return false
 		}
 		over--

@@ -55,7 +55,8 @@ func (b *block) whole(n int) *Page {
 func (b *block) freeHeap() {
 	switch a := b.arena; {
 	case b.large:
-		if a.budget.used.Add(int64(-b.size)); b.beyond {
+		a.budget.used.Add(int64(-b.size))
+		if b.beyond {
 			a.beyond.Add(int64(-b.size))
 		}
 	case a != nil:
@@ -101,7 +102,8 @@ func (a *Arena) book(n int, mayGoBeyond bool, page func() *Page) *Page {
 		return nil
 	}
 	p := page()
-	if p.block.arena, p.block.large, p.block.beyond = a, true, beyond; beyond {
+	p.block.arena, p.block.large, p.block.beyond = a, true, beyond
+	if beyond {
 		a.beyond.Add(int64(n))
 	}
 	return p

@@ -1,6 +1,6 @@
 // Package memory cuts a subtask's share of the pool into pages of the sizes that it
 // needs, so that a queue takes memory in proportion to its length. It also owns the
-// memory of records that are larger than a buffer.
+// memory of records that are larger than a buffer, and the slabs that links are read into.
 //
 // An [Arena] belongs to whoever holds its subtask's lock. A [Page] can be released
 // from anywhere without a lock, and that calls nobody back: at most it signals the
@@ -23,10 +23,11 @@ const units = 64
 type Page struct {
 	block       *block
 	refs        atomic.Int32
-	first, span uint8 // in units, if the block is a pooled buffer
+	exposed     atomic.Bool // the kernel may go on referring to it
+	first, span uint8       // in units, if the block is a pooled buffer
 }
 
-// A block is a pooled buffer with its pages, or one page on the heap.
+// A block is a pooled buffer with its pages, or one page: a slab, or else on the heap.
 type block struct {
 	arena *Arena // nil for a page of Loose
 	data  []byte
@@ -41,6 +42,7 @@ type block struct {
 	size   int    // that was asked for, on the heap
 	large  bool   // it counts against the budget for large records
 	beyond bool   // and went beyond that
+	slabs  *Slabs // that it is one of
 	given  func() // hands data back to the engine that it belongs to
 }
 
@@ -64,6 +66,9 @@ func (p *Page) Bytes() []byte {
 	return b.data[start:end:end]
 }
 
+// Offset returns where data starts in the page. Its capacity must reach to the page's end.
+func (p *Page) Offset(data []byte) int { return len(p.Bytes()) - cap(data) }
+
 // Large reports whether the page holds one record and nothing else.
 func (p *Page) Large() bool { return p != nil && p.block.large }
 
@@ -83,20 +88,36 @@ func (p *Page) Release() {
 	if p == nil {
 		return
 	}
-	if left := p.refs.Add(-1); left > 0 {
-		return
-	} else if left < 0 {
+	left := p.refs.Add(-1)
+	if left < 0 {
 		panic("memory: a page was released twice")
 	}
+	if left == 0 {
+		p.free()
+	}
+}
+
+func (p *Page) free() {
 	b := p.block
 	a := b.arena
+	if p.exposed.Load() {
+		p.exposed.Store(false)
+		disown(p.extent())
+	}
 	if checked.Enabled && b.given == nil && b.data != nil {
 		checked.Poison(p.Bytes())
 	}
-	if b.buf == nil {
+	switch {
+	case b.slabs != nil:
+		b.slabs.recycle(b)
+	case b.buf == nil:
 		b.freeHeap()
-	} else if m := mask(p.first, p.span); b.used.And(^m) == m && a.closed.Load() {
-		b.retire()
+	default:
+		mine := mask(p.first, p.span)
+		used := b.used.And(^mine)
+		if used == mine && a.closed.Load() {
+			b.retire()
+		}
 	}
 	if a != nil && a.awaited.Load() && a.awaited.Swap(false) {
 		work.Signal(a.ready)
@@ -107,7 +128,11 @@ func (p *Page) Release() {
 // first n bytes. It belongs to the holder of the arena.
 func (p *Page) Keep(n int) {
 	if p != nil && p.block.buf != nil {
-		if span := max(p.block.spanOf(n), 1); span < p.span {
+		if n >= MinSpliced {
+			n += -n & (systemPage - 1)
+		}
+		span := max(p.block.spanOf(n), 1)
+		if span < p.span {
 			p.block.used.And(^mask(p.first+span, p.span-span))
 			p.span = span
 		}
@@ -123,9 +148,12 @@ func (p *Page) Lend() bool {
 	if b.beyond || b.large && b.arena.Spills {
 		return false
 	}
-	if a := b.arena; !b.large && int(a.lent.Add(1)) > a.share.Limit()/2 {
-		a.lent.Add(-1)
-		return false
+	if a := b.arena; !b.large {
+		lent := a.lent.Add(1)
+		if int(lent) > a.share.Limit()/2 {
+			a.lent.Add(-1)
+			return false
+		}
 	}
 	p.Retain()
 	return true

@@ -60,7 +60,8 @@ func (c *Cork) corked(f func() error) error {
 	err := f()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.on = false; err != nil || c.w == nil {
+	c.on = false
+	if err != nil || c.w == nil {
 		return err
 	}
 	return c.w.Flush()

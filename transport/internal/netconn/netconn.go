@@ -10,6 +10,7 @@ import (
 	"github.com/shuffled/shuffled/transport/internal/stream"
 )
 
+// readBuffer is the most that one system call reads.
 const readBuffer = 128 << 10
 
 // A Socket is one connection.
@@ -37,37 +38,43 @@ func (s *Socket) Flush() {
 // for a peer that does not read. The protocol has its own end markers.
 func (s *Socket) Close() { s.raw.Close() }
 
+// Splices implements [stream.Socket].
+func (*Socket) Splices() bool { return false }
+
 // Run drives the connection until it ends.
 func (s *Socket) Run(conn *stream.Conn) {
 	s.raw.Widen()
 	var writer sync.WaitGroup
 	done := make(chan struct{})
 	writer.Go(func() { s.write(conn, done) })
-	buf := make([]byte, readBuffer)
-	for {
-		n, err := s.read(buf)
-		if n > 0 {
-			conn.Receive(buf[:n])
-		}
-		if err != nil {
-			conn.Closed(err)
-			break
-		}
-	}
+	conn.Closed(s.read(conn))
 	s.Close()
 	close(done)
 	writer.Wait()
 }
 
-// read gathers what has already arrived. TLS returns one record at a time, and
-// each handed over alone would wake the consumer.
-func (s *Socket) read(buf []byte) (n int, err error) {
-	for more := true; more && err == nil && n < len(buf); more = s.raw.holdsRecord() {
-		var m int
-		m, err = s.secured.Read(buf[n:])
-		n += m
+// read waits for one TLS record at a time, and then gathers those that have already arrived. Each
+// handed over alone would wake the consumer.
+func (s *Socket) read(conn *stream.Conn) (err error) {
+	gather := func(to []byte) (n int) {
+		for err == nil && n < len(to) && s.raw.holdsRecord() {
+			var m int
+			m, err = s.secured.Read(to[n:])
+			n += m
+		}
+		return n
 	}
-	return n, err
+	first := make([]byte, maxRecord)
+	for err == nil {
+		var n int
+		n, err = s.secured.Read(first)
+		if err == nil && s.raw.holdsRecord() {
+			conn.Receive(first[:n], gather)
+		} else if n > 0 {
+			conn.Receive(first[:n], nil)
+		}
+	}
+	return err
 }
 
 func (s *Socket) write(conn *stream.Conn, done <-chan struct{}) {
@@ -81,7 +88,8 @@ func (s *Socket) write(conn *stream.Conn, done <-chan struct{}) {
 			continue
 		}
 		err := s.raw.corked(func() error {
-			for _, b := range conn.Encode() {
+			batch, _ := conn.Encode()
+			for _, b := range batch {
 				if _, err := s.secured.Write(b); err != nil {
 					return err
 				}

@@ -9,12 +9,11 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/transport/internal/dispatch"
 	"github.com/shuffled/shuffled/transport/internal/fault"
-	"github.com/shuffled/shuffled/transport/internal/inbound"
 	"github.com/shuffled/shuffled/transport/internal/memory"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/registry"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/stream"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 	"github.com/shuffled/shuffled/transport/internal/work"
@@ -30,6 +29,7 @@ type Host interface {
 type Config struct {
 	stream.Config
 	Pool        *buffer.Pool
+	Slabs       *memory.Slabs
 	MaxRecord   int
 	MaxChannels int // from one peer; half of them may be waiting for their inputs
 	MaxTrunks   int // the same, for the trunks that hold them
@@ -38,7 +38,6 @@ type Config struct {
 	// Latency and OpenTimeout are for subtasks that have none of their own.
 	Latency     time.Duration
 	OpenTimeout time.Duration
-	Encrypted   bool
 	// Notes hears what other nodes send by [Node.Note]. It must neither wait nor keep data.
 	Notes func(from string, data []byte)
 }
@@ -51,45 +50,39 @@ type Node struct {
 
 	cfg    Config
 	large  memory.Budget
-	locals []*dispatch.Peer
-	inEnv  inbound.Env
-	outEnv outbound.Env
+	locals []*peer
+	inEnv  recv.Env
+	outEnv send.Env
 }
 
 // New returns a node without peers or subtasks.
 func New(cfg Config, host Host) *Node {
 	n := &Node{cfg: cfg, Clock: work.NewClock(host), large: memory.Budget{Limit: cfg.LargeBudget}}
-	n.inEnv = inbound.Env{
-		Name: cfg.Name, Clock: n.Clock, BufferSize: cfg.BufferSize, MaxRecord: cfg.MaxRecord,
-		MaxChannels: cfg.MaxTrunks, Large: &n.large, Encrypted: cfg.Encrypted,
-	}
-	n.outEnv = outbound.Env{Name: cfg.Name, Clock: n.Clock, BufferSize: cfg.BufferSize, Large: &n.large, Logger: cfg.Logger, Sender: n.sender}
+	n.outEnv = send.Env{Name: cfg.Name, Clock: n.Clock, BufferSize: cfg.BufferSize, Large: &n.large, Logger: cfg.Logger, Sender: n.sender}
 	remember := max(cfg.OpenTimeout, cfg.Reconnect)
 	n.Registry = registry.New(&n.inEnv, &n.outEnv, remember)
-	env := &dispatch.Env{
-		Name: cfg.Name, BufferSize: cfg.BufferSize, MaxRecord: cfg.MaxRecord, MaxChannels: cfg.MaxChannels, MaxTrunks: cfg.MaxTrunks,
-		OrphanTime: remember, Directory: n.Registry, Notes: cfg.Notes,
+	n.inEnv = recv.Env{
+		Name: cfg.Name, Clock: n.Clock, BufferSize: cfg.BufferSize, MaxRecord: cfg.MaxRecord, MaxChannels: cfg.MaxChannels, MaxTrunks: cfg.MaxTrunks,
+		OrphanTime: remember, Encrypted: cfg.Encrypted, Large: &n.large, Slabs: cfg.Slabs, Directory: n.Registry,
 	}
-	n.Links = stream.NewTable(cfg.Config, n.Clock, host, func(l *stream.Link) stream.User { return dispatch.NewPeer(env, l) })
+	n.Links = stream.NewTable(cfg.Config, n.Clock, host, cfg.Slabs, func(l *stream.Link) stream.User { return n.newPeer(l, false) })
 	for range cfg.LocalLinks {
-		n.locals = append(n.locals, dispatch.NewLocal(env))
+		n.locals = append(n.locals, n.newLoop())
 	}
 	return n
 }
 
-func (n *Node) sender(w *work.List, name string, cfg *outbound.Config) *dispatch.Sender {
+func (n *Node) sender(w *work.List, name string, cfg *send.Config) *send.Sender {
 	if name == n.cfg.Name {
 		h := fnv.New32a()
 		h.Write([]byte(cfg.Exchange))
-		return &n.locals[(uint(h.Sum32())+uint(cfg.Subtask))%uint(len(n.locals))].Sender
+		return n.locals[(uint(h.Sum32())+uint(cfg.Subtask))%uint(len(n.locals))].sender
 	}
 	if l := n.Links.Link(w, name); l != nil {
-		return senderOf(l)
+		return peerOf(l).sender
 	}
 	return nil
 }
-
-func senderOf(l *stream.Link) *dispatch.Sender { return &l.User().(*dispatch.Peer).Sender }
 
 // A Supply is where subtasks get their shares: the pool, or a part that is set aside.
 type Supply interface {
@@ -112,12 +105,14 @@ func (n *Node) open(from Supply, minimum int) (*buffer.Share, error) {
 	return from.Open(minimum)
 }
 
-// OpenOutput opens an output, and starts to open its channels. It takes cfg.Log over.
-func (n *Node) OpenOutput(cfg outbound.Config, to []fault.Endpoint, from Supply) (*outbound.Output, error) {
-	var o *outbound.Output
+// OpenOutput opens an output, and starts to open its channels. It takes cfg.Disk over.
+func (n *Node) OpenOutput(cfg send.Config, to []fault.Endpoint, from Supply) (*send.Output, error) {
+	var o *send.Output
 	defer func() {
-		if o == nil && cfg.Log != nil {
-			cfg.Log.Close() // it has no files yet
+		if o == nil && cfg.Disk != nil {
+			w := n.Clock.Begin()
+			cfg.Disk.Tend(w, send.Pressure{Over: true})
+			w.Finish()
 		}
 	}()
 	cfg.Latency, cfg.OpenTimeout = cmp.Or(cfg.Latency, n.cfg.Latency), cmp.Or(cfg.OpenTimeout, n.cfg.OpenTimeout)
@@ -136,7 +131,8 @@ func (n *Node) OpenOutput(cfg outbound.Config, to []fault.Endpoint, from Supply)
 	}
 	w := n.Clock.Begin()
 	o, err = n.Registry.OpenOutput(w, cfg, share)
-	if w.Finish(); err != nil {
+	w.Finish()
+	if err != nil {
 		share.Close()
 		return nil, err
 	}
@@ -148,9 +144,9 @@ func (n *Node) OpenOutput(cfg outbound.Config, to []fault.Endpoint, from Supply)
 }
 
 // OpenInput opens an input, and accepts the channels that were waiting for it.
-func (n *Node) OpenInput(cfg inbound.Config, from Supply) (*inbound.Input, error) {
+func (n *Node) OpenInput(cfg recv.Config, from Supply) (*recv.Input, error) {
 	cfg.Latency, cfg.OpenTimeout = cmp.Or(cfg.Latency, n.cfg.Latency), cmp.Or(cfg.OpenTimeout, n.cfg.OpenTimeout)
-	share, err := n.open(from, inbound.MinBuffers)
+	share, err := n.open(from, recv.MinBuffers)
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +166,7 @@ func (n *Node) Abort(exchange string, attempt uint64, cause error) {
 	n.Registry.Abort(w, exchange, attempt, cause)
 	m := wire.AbortExchange{Exchange: exchange, Attempt: attempt, Abort: fault.Message(cause)}
 	for _, l := range n.Links.Links() {
-		senderOf(l).Abort(w, m)
+		peerOf(l).sender.Tell(w, m.Frame())
 	}
 }
 
@@ -182,7 +178,7 @@ func (n *Node) Close() <-chan struct{} {
 	w := n.Clock.Begin()
 	defer w.Finish()
 	for _, l := range n.Links.Links() {
-		senderOf(l).Close(w)
+		takeLeave(w, l)
 	}
 	return closed
 }
@@ -204,8 +200,8 @@ func (n *Node) Leaks() []string { return n.inEnv.Leaks.Stacks() }
 type Stats struct {
 	LargeBytes int
 	Peers      []stream.Stats
-	Outputs    []outbound.Stats
-	Inputs     []inbound.Stats
+	Outputs    []send.Stats
+	Inputs     []recv.Stats
 }
 
 // Stats returns a snapshot of the node, with or without the channels. It holds one subtask's

@@ -14,17 +14,16 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/transport/internal/dispatch"
 	"github.com/shuffled/shuffled/transport/internal/fault"
-	"github.com/shuffled/shuffled/transport/internal/inbound"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/recv"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/work"
 )
 
 // A Registry is a node's subtasks. Its methods are safe for concurrent use.
 type Registry struct {
-	inEnv  *inbound.Env
-	outEnv *outbound.Env
+	inEnv  *recv.Env
+	outEnv *send.Env
 	alarm  work.Alarm
 
 	mu        sync.Mutex
@@ -32,13 +31,7 @@ type Registry struct {
 	subtasks  map[uint64]subtask // by the order of their opening
 	serial    uint64
 	aborted   memory[string, abort]
-	unmet     memory[key, struct{}] // inputs that failed before they had met every producer
 	closing   bool
-}
-
-type key struct {
-	exchange string
-	subtask  int
 }
 
 type abort struct {
@@ -54,13 +47,13 @@ type Output interface {
 	Dismiss(error)
 	Chores(*work.List)
 	Shed()
-	Stats(channels bool) outbound.Stats
+	Stats(channels bool) send.Stats
 }
 
 // A subtask is an output or an input.
 type subtask struct {
 	out Output
-	in  *inbound.Input
+	in  *recv.Input
 }
 
 // An exchange is the ends that the node has of one attempt, and the links on which channels
@@ -68,15 +61,15 @@ type subtask struct {
 type exchange struct {
 	attempt   uint64
 	outputs   map[int]Output
-	inputs    map[int]*inbound.Input
-	crowd     *inbound.Crowd
-	receivers []*dispatch.Receiver
+	inputs    map[int]*recv.Input
+	crowd     *recv.Crowd
+	receivers []*recv.Receiver
 }
 
 // New returns a registry that remembers what has failed for the given time.
-func New(in *inbound.Env, out *outbound.Env, remember time.Duration) *Registry {
+func New(in *recv.Env, out *send.Env, remember time.Duration) *Registry {
 	r := &Registry{inEnv: in, outEnv: out, exchanges: map[string]*exchange{}, subtasks: map[uint64]subtask{}}
-	r.aborted.span, r.unmet.span, r.alarm.Task = remember, remember, work.Func(r.chores)
+	r.aborted.span, r.alarm.Task = remember, work.Func(r.chores)
 	return r
 }
 
@@ -99,7 +92,7 @@ func (r *Registry) join(w *work.List, name string, attempt uint64) (*exchange, e
 	case x != nil || attempt > 1:
 		r.abort(w, name, attempt-1, superseded(attempt))
 	}
-	next := &exchange{attempt: attempt, outputs: map[int]Output{}, inputs: map[int]*inbound.Input{}, crowd: new(inbound.Crowd)}
+	next := &exchange{attempt: attempt, outputs: map[int]Output{}, inputs: map[int]*recv.Input{}, crowd: new(recv.Crowd)}
 	r.exchanges[name] = next
 	return next, nil
 }
@@ -125,9 +118,9 @@ func (r *Registry) enter(w *work.List, name string, x *exchange, forget func(*wo
 }
 
 // OpenOutput opens an output without consumers, which takes the share over.
-func (r *Registry) OpenOutput(w *work.List, cfg outbound.Config, share *buffer.Share) (o *outbound.Output, err error) {
+func (r *Registry) OpenOutput(w *work.List, cfg send.Config, share *buffer.Share) (o *send.Output, err error) {
 	err = r.AddOutput(w, cfg.Exchange, cfg.Attempt, cfg.Subtask, share, func(gone work.Task) Output {
-		o = outbound.New(r.outEnv, cfg, share, gone, w.Now)
+		o = send.NewOutput(r.outEnv, cfg, share, gone, w.Now)
 		return o
 	})
 	return o, err
@@ -162,7 +155,7 @@ func (r *Registry) AddOutput(w *work.List, name string, attempt uint64, producer
 
 // OpenInput opens an input, which takes the share over, and has it meet the channels that
 // were waiting for it.
-func (r *Registry) OpenInput(w *work.List, cfg inbound.Config, share *buffer.Share) (*inbound.Input, error) {
+func (r *Registry) OpenInput(w *work.List, cfg recv.Config, share *buffer.Share) (*recv.Input, error) {
 	share.Join(cfg.Exchange)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -170,35 +163,27 @@ func (r *Registry) OpenInput(w *work.List, cfg inbound.Config, share *buffer.Sha
 	if err != nil {
 		return nil, err
 	}
-	k, place := key{cfg.Exchange, cfg.Subtask}, inbound.Place{Crowd: x.crowd}
-	_, place.Doubtful = r.unmet.get(k, w.Now)
-	if old := x.inputs[cfg.Subtask]; old != nil {
-		retired, unmet := old.Retired()
-		if !retired && !old.Lingers() {
+	if old := x.inputs[cfg.Subtask]; old != nil && !old.Retired() {
+		if !old.Lingers() {
 			return nil, fault.Errorf(fault.ErrInvalid, "this input is already open")
 		}
-		if place.Doubtful = place.Doubtful || unmet; !retired {
-			w.Do(work.Func(func(*work.List) { old.Abort(fault.ErrClosed) }))
-		}
+		w.Do(work.Func(func(*work.List) { old.Abort(fault.ErrClosed) }))
 	}
-	var in *inbound.Input
-	serial, gone := r.enter(w, cfg.Exchange, x, func(w *work.List) {
-		if x.crowd.Size.Add(-1); x.inputs[cfg.Subtask] == in {
+	var in *recv.Input
+	serial, gone := r.enter(w, cfg.Exchange, x, func(*work.List) {
+		x.crowd.Size.Add(-1)
+		if x.inputs[cfg.Subtask] == in {
 			delete(x.inputs, cfg.Subtask)
 		}
-		if _, unmet := in.Retired(); unmet && cfg.Attempt == 0 {
-			r.unmet.put(k, struct{}{}, w.Now)
-		}
 	})
-	place.Gone, place.Meet = gone, work.Func(func(w *work.List) { r.meet(w, x, &cfg, in) })
 	x.crowd.Size.Add(1)
-	in = inbound.New(r.inEnv, cfg, share, place, w.Now)
+	in = recv.NewInput(r.inEnv, cfg, share, recv.Place{Crowd: x.crowd, Gone: gone}, w.Now)
 	x.inputs[cfg.Subtask], r.subtasks[serial] = in, subtask{in: in}
-	w.Do(place.Meet)
+	w.Do(work.Func(func(w *work.List) { r.meet(w, x, &cfg, in) }))
 	return in, nil
 }
 
-func (r *Registry) meet(w *work.List, x *exchange, cfg *inbound.Config, in *inbound.Input) {
+func (r *Registry) meet(w *work.List, x *exchange, cfg *recv.Config, in *recv.Input) {
 	r.mu.Lock()
 	receivers := slices.Clone(x.receivers)
 	r.mu.Unlock()
@@ -213,8 +198,8 @@ func (r *Registry) meet(w *work.List, x *exchange, cfg *inbound.Config, in *inbo
 	in.Opened()
 }
 
-// Find implements [dispatch.Directory].
-func (r *Registry) Find(w *work.List, receiver *dispatch.Receiver, o *dispatch.Origin, consumers []int32, to []dispatch.Input) ([]dispatch.Input, error) {
+// Find implements [recv.Directory].
+func (r *Registry) Find(w *work.List, receiver *recv.Receiver, o *recv.Origin, consumers []int32, to []*recv.Input) ([]*recv.Input, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	x, err := r.join(w, o.Exchange, o.Attempt)
@@ -227,21 +212,17 @@ func (r *Registry) Find(w *work.List, receiver *dispatch.Receiver, o *dispatch.O
 		x.receivers = append(x.receivers, receiver)
 	}
 	for _, c := range consumers {
-		if in := x.inputs[int(c)]; in != nil {
-			to = append(to, in)
-		} else {
-			to = append(to, nil)
-		}
+		to = append(to, x.inputs[int(c)])
 	}
 	return to, nil
 }
 
-// Forget implements [dispatch.Directory].
-func (r *Registry) Forget(receiver *dispatch.Receiver, name string) {
+// Forget implements [recv.Directory].
+func (r *Registry) Forget(receiver *recv.Receiver, name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if x := r.exchanges[name]; x != nil {
-		x.receivers = slices.DeleteFunc(x.receivers, func(other *dispatch.Receiver) bool { return other == receiver })
+		x.receivers = slices.DeleteFunc(x.receivers, func(other *recv.Receiver) bool { return other == receiver })
 		r.tidy(name, x)
 	}
 }
@@ -287,7 +268,7 @@ func inOrder[K cmp.Ordered, V any](m map[K]V) []V {
 }
 
 // Subtasks returns those that are open, oldest first.
-func (r *Registry) Subtasks() (outputs []Output, inputs []*inbound.Input) {
+func (r *Registry) Subtasks() (outputs []Output, inputs []*recv.Input) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range inOrder(r.subtasks) {

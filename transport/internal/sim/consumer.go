@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/framing"
-	"github.com/shuffled/shuffled/transport/internal/inbound"
+	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
@@ -49,8 +50,8 @@ type consumer struct {
 	follows  *consumer // an earlier one of its index, which must end first
 	replaced bool
 
-	in       *inbound.Input
-	frame    inbound.Delivery
+	in       *recv.Input
+	frame    recv.Delivery
 	previous func() // releases the frame before this one
 	leaving  bool
 	gated    bool
@@ -71,7 +72,7 @@ func (x *exchange) addConsumer(m *machine, index int, h habits) *consumer {
 }
 
 func (c *consumer) open() (err error) {
-	cfg := inbound.Config{
+	cfg := recv.Config{
 		Exchange: c.x.name, Subtask: c.index, Elastic: c.x.elastic,
 		Events: c.events, DeferConfirm: c.confirms != byReading, Ready: c.ready,
 	}
@@ -126,26 +127,34 @@ func (c *consumer) source() *producer { return c.x.producers[c.frame.From.Subtas
 // has had the most time to be used again.
 func (c *consumer) read() {
 	w, f := c.w, &c.frame
-	w.tracef("%s reads %d records, of %d unless mixed (%d)", c, f.Records, f.From.Subtask, f.Gap)
+	w.tracef("%s reads %d records, of %d unless listed (%v)", c, f.Records, f.From.Subtask, f.Places != nil)
 	pauseAt := -1
 	if c.pauses && w.oneIn(6) {
 		pauseAt = w.rng.IntN(f.Records)
 	}
-	whole, rest := f.Data, f.Data
+	var records [][]byte
+	rest := f.Data
 	for i := range f.Records {
-		record, after, ok := framing.Next(rest)
-		if f.Bare {
-			record, after = rest, nil
-		} else if !ok {
+		record, from, ok := rest, f.From, true
+		switch {
+		case f.Places != nil:
+			record, from = f.Places[i].In(f.Pages), f.Source(f.Places[i])
+		case f.Bare:
+			rest = nil
+		default:
+			record, rest, ok = framing.Next(rest)
+		}
+		if !ok {
 			w.failf("%s gets a frame that ends after %d of %d records", c, i, f.Records)
 		}
-		p := c.x.producers[f.Source(len(whole)-len(after)).Subtask]
-		if rest = after[f.Gap:]; c.lane(p).paused {
+		p := c.x.producers[from.Subtask]
+		if c.lane(p).paused {
 			w.failf("%s is given a record of %s, which it has paused", c, p)
 		}
 		c.checkRecord(p, record, f.Rerouted)
-		if i == pauseAt && c.pause(p, rest, f.Records-i-1) {
-			whole, rest = whole[:len(whole)-len(rest)], nil
+		records = append(records, record)
+		if i == pauseAt && c.pause(p, recv.Unread{Records: f.Records - i - 1, Bytes: len(rest)}) {
+			rest = nil
 			break
 		}
 	}
@@ -154,9 +163,9 @@ func (c *consumer) read() {
 	}
 	c.letGo()
 	if c.holds == untilNext {
-		c.previous = c.hold(whole)
+		c.previous = c.hold(records)
 	} else if c.holds == forAWhile && w.oneIn(3) {
-		w.after(w.span(10*time.Microsecond, 30*time.Millisecond), c.hold(whole))
+		w.after(w.span(10*time.Microsecond, 30*time.Millisecond), c.hold(records))
 	}
 	if c.confirms == byTimer {
 		upTo := c.received
@@ -167,15 +176,15 @@ func (c *consumer) read() {
 	}
 }
 
-func (c *consumer) pause(p *producer, unread []byte, records int) (putBack bool) {
-	c.w.tracef("%s pauses %d with %d records unread", c, p.index, records)
+func (c *consumer) pause(p *producer, rest recv.Unread) (putBack bool) {
+	c.w.tracef("%s pauses %d with %d records unread", c, p.index, rest.Records)
 	c.lane(p).paused = true
 	if c.shuns && p.index == 0 {
 		c.w.soon(c.x.review)
 	} else {
 		c.w.after(c.w.span(10*time.Microsecond, 30*time.Millisecond), func() { c.resume(p) })
 	}
-	return c.in.Pause(p.endpoint(), unread, records)
+	return c.in.Pause(p.endpoint(), rest)
 }
 
 func (c *consumer) resume(p *producer) {
@@ -185,10 +194,11 @@ func (c *consumer) resume(p *producer) {
 	}
 }
 
-func (c *consumer) hold(data []byte) (release func()) {
-	held, was := c.in.Hold(), bytes.Clone(data)
+func (c *consumer) hold(records [][]byte) (release func()) {
+	places := c.frame.Places
+	held, was := c.in.Hold(places[:min(len(places), len(records))]), slices.Concat(records...)
 	return func() {
-		if !bytes.Equal(data, was) {
+		if !bytes.Equal(slices.Concat(records...), was) {
 			c.w.failf("a batch changed while %s held it", c)
 		}
 		if !c.m.crashed {

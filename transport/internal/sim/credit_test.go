@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/transport/internal/inbound"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/recv"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 	"github.com/shuffled/shuffled/watermark"
 )
@@ -15,10 +15,9 @@ func creditOf(p *producer) uint64 { return p.out.Stats(true).Channels[0].Credit.
 
 func TestAnIdleChannelsFloatingCreditIsRecalled(t *testing.T) {
 	play(t, func(s stage) {
-		s.onVersion1()
 		s.addConsumers(10 * time.Microsecond)
 		last := records(1, 0, 100, 5*time.Second)
-		busy, quiet := s.addWriter(records(5000, 0, 1000, 0), last), s.addWriter(last)
+		busy, quiet := s.addWriter(records(5000, 0, 1000, 0), last), s.addProducer(s.addNode(), s.consumers, last)
 		s.start()
 		s.await(func() bool { return s.consumers[0].received == 5000 })
 		s.wait(5 * time.Millisecond)
@@ -35,12 +34,12 @@ func TestAnIdleChannelsFloatingCreditIsRecalled(t *testing.T) {
 
 func TestAChannelWithoutExclusiveCreditGetsALoneRecordThrough(t *testing.T) {
 	play(t, func(s stage) {
-		s.b.buffers = inbound.MinBuffers
-		s.onVersion1()
+		s.b.buffers = recv.MinBuffers
+		s.b.start()
 		s.addConsumers(0)
 		p := s.addWriter(records(3, 0, 100, time.Second))
 		for range 31 {
-			s.addWriter(records(1, 0, 100, 5*time.Second))
+			s.addProducer(s.addNode(), s.consumers, records(1, 0, 100, 5*time.Second))
 		}
 		s.start()
 		for n := 1; n <= 3; n++ {
@@ -85,10 +84,10 @@ func TestQueuesAreBoundedInTime(t *testing.T) {
 
 func TestAChannelThatOwesItsBarrierIsNotStarved(t *testing.T) {
 	play(t, func(s stage) {
-		s.b.buffers = inbound.MinBuffers
+		s.b.buffers = recv.MinBuffers
 		s.b.start()
 		s.addConsumers(time.Microsecond)
-		barrier := []act{{channel: outbound.All, event: &wire.Event{Type: wire.EventBarrier, Value: 1}}}
+		barrier := []act{{channel: send.All, event: &wire.Event{Type: wire.EventBarrier, Value: 1}}}
 		flood := records(100, 0, 30_000, 0)
 		early := s.addWriter(barrier, flood)
 		s.addWriter(records(1, 0, 100, 50*time.Millisecond), flood, barrier)

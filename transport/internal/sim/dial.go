@@ -112,9 +112,9 @@ func (s *socket) start(conn *stream.Conn) {
 		return
 	}
 	s.conn = conn
-	s.tap.decoder.Format, s.tap.decoder.MaxData, s.tap.encoder.Format = conn.Format(), s.m.size, conn.Format()
+	s.tap.decoder, s.tap.encoder.Checked = wire.Decoder{Checked: true, MaxData: s.m.size}, true
 	if len(s.inbox) > 0 {
-		conn.Receive(s.inbox)
+		conn.Receive(s.inbox, nil)
 	}
 	s.m.w.soon(s.drive)
 }

@@ -56,9 +56,7 @@ func (w *world) anyPath() *path {
 func (w *world) cut() { w.anyPath().cutIn = w.spread(1, 4000) }
 
 func (w *world) flip() {
-	if p := w.anyPath(); w.machine(p.ends[0]).cfg.Checksums || w.machine(p.ends[1]).cfg.Checksums {
-		p.flipIn = w.spread(1, 4000)
-	}
+	w.anyPath().flipIn = w.spread(1, 4000)
 }
 
 func (w *world) stall() {
@@ -137,7 +135,7 @@ func (w *world) restart() {
 	again := func(bool) {
 		w.after(pick(w, w.span(0, 2*liveness), w.span(0, 2*liveness), time.Hour), func() {
 			w.tracef("%s starts again", m)
-			if next := w.boot(machine{cfg: m.cfg, size: m.size, buffers: m.buffers, dialsOnly: m.dialsOnly}); next.dialsOnly {
+			if next := w.boot(machine{cfg: m.cfg, size: m.size, buffers: m.buffers, slabs: m.slabs, slabSize: m.slabSize, dialsOnly: m.dialsOnly}); next.dialsOnly {
 				next.connect()
 			}
 			for _, c := range lost {

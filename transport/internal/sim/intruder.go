@@ -6,10 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shuffled/shuffled/transport/internal/balance"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/framing"
-	"github.com/shuffled/shuffled/transport/internal/inbound"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/recv"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/stream"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
@@ -33,24 +34,21 @@ var exposed = []string{"fixed", "elastic", "unopened"}
 // An intruder is a peer that has passed the handshake and then sends what a script
 // says, to a node that has inputs open for it and outputs to it.
 type intruder struct {
-	m       *machine
-	script  []byte
-	hello   wire.Hello
-	version wire.Version
-	conn    *stream.Conn
-	last    []byte
+	m      *machine
+	script []byte
+	hello  wire.Hello
+	conn   *stream.Conn
+	last   []byte
 
-	inputs  []*inbound.Input
-	outputs []*outbound.Output
+	inputs  []*recv.Input
+	outputs []*send.Output
 }
 
 // Intrude plays a script against a node that is running a job with another. It
 // fails if that job does, or if the node's memory is not bounded and in the end
-// whole. A frame in the script is a byte each for its kind, flags and channel, and then for
-// data its size, count, codec and filling, or else eight numbers and an exchange. In
-// version 2 the channel is followed by a slot, a codec, a count, five numbers, and a payload
-// behind its length.
-func Intrude(v wire.Version, script []byte) error {
+// whole. A frame in the script is a byte each for its kind, flags, number, slot, codec and count, then
+// five numbers, and a payload behind its length.
+func Intrude(script []byte) error {
 	w := newWorld(1, Options{})
 	return w.guard(func() {
 		a, b := w.boot(newMachine("a", 1024, 256)), w.boot(newMachine("b", 1024, 32))
@@ -61,7 +59,7 @@ func Intrude(v wire.Version, script []byte) error {
 		}
 		w.begin(func() time.Duration { return 0 })
 		w.shaken = true
-		i := &intruder{m: a, script: script, version: v}
+		i := &intruder{m: a, script: script}
 		i.open()
 		for len(i.script) > 0 {
 			i.move()
@@ -75,20 +73,20 @@ func Intrude(v wire.Version, script []byte) error {
 func (i *intruder) open() {
 	n, ready := i.m.node, make(chan struct{}, 1)
 	i.connect(true)
-	for _, cfg := range []inbound.Config{{Exchange: exposed[0], Producers: 2}, {Exchange: exposed[1], Elastic: true, DeferConfirm: true}} {
+	for _, cfg := range []recv.Config{{Exchange: exposed[0], Producers: 2}, {Exchange: exposed[1], Elastic: true, DeferConfirm: true}} {
 		cfg.Events, cfg.Ready = true, ready
 		in, err := n.OpenInput(cfg, i.m.cfg.Pool)
 		i.must(err)
 		i.inputs = append(i.inputs, in)
 	}
 	for subtask := range 2 {
-		out, err := n.OpenOutput(outbound.Config{
+		out, err := n.OpenOutput(send.Config{
 			Exchange: "out", Subtask: subtask, Reroute: subtask == 1, Ready: ready, Table: new(framing.Table),
 		}, []fault.Endpoint{{Node: intruderName}}, i.m.cfg.Pool)
 		i.must(err)
 		i.outputs = append(i.outputs, out)
 	}
-	i.must(i.outputs[1].SetPolicy(func([]outbound.Offer) int { return 0 }))
+	i.must(i.outputs[1].SetPolicy(func([]balance.Offer) int { return 0 }))
 }
 
 func (i *intruder) must(err error) {
@@ -114,14 +112,15 @@ func (i *intruder) hangUp() {
 }
 
 // Flush and Close make the intruder a [stream.Socket] that needs no prompting.
-func (*intruder) Flush() {}
-func (*intruder) Close() {}
+func (*intruder) Flush()        {}
+func (*intruder) Close()        {}
+func (*intruder) Splices() bool { return false }
 
 func (i *intruder) connect(afresh bool) {
 	i.hangUp()
 	if afresh {
 		i.hello = wire.Hello{
-			MinVersion: i.version, MaxVersion: i.version, BufferSize: uint32(i.m.size),
+			Version: wire.Version, BufferSize: uint32(i.m.size),
 			Incarnation: i.hello.Incarnation + 1, From: intruderName, To: i.m.cfg.Name,
 		}
 	}
@@ -171,46 +170,28 @@ func (i *intruder) move() {
 	case MoveWrite:
 		size := int(min(i.number(), 4096))
 		i.write(i.outputs[0], 0, size)
-		i.write(i.outputs[1], outbound.Any, size)
+		i.write(i.outputs[1], send.Any, size)
 	default:
-		e := wire.Encoder{Format: wire.Format{Version: i.version}}
-		e.Add(i.frame(wire.Kind(move) % wire.KindLimit))
-		i.last = slices.Concat(e.Slices()...)
+		e := wire.Encoder{Checked: true}
+		e.Add(i.frame(wire.Kind(move)%wire.KindLimit), true)
+		i.last = e.Own()
 		i.send()
 	}
 }
 
 func (i *intruder) frame(kind wire.Kind) *wire.Frame {
 	f := &wire.Frame{Kind: kind, Flags: wire.Flags(i.byte() % 4), ID: uint32(i.number())}
-	if i.version >= wire.V2 {
-		f.Slot = uint16(i.number())
-		f.Codec, f.Count = i.byte()%3*btoi(kind.HasRecords()), uint32(i.number())*uint32(btoi(kind.HasRecords()))
-		for n := range f.Args[:5] {
-			f.Args[n] = i.number()
-		}
-		size := min(int(i.byte()), len(i.script))
-		f.Payload, i.script, f.Size = i.script[:size], i.script[size:], uint32(size)*uint32(btoi(kind.HasRecords()))
-		return f
-	}
-	if kind == wire.KindData {
-		f.Size, f.Count, f.Codec = uint32(i.number()), uint32(i.number()), i.byte()%4
-		f.Payload = slices.Repeat([]byte{i.byte()}, int(min(f.Size, 2048)))
-		return f
-	}
+	f.Slot = uint16(i.number())
+	id, count := i.byte()%3, uint32(i.number())
 	for n := range f.Args {
 		f.Args[n] = i.number()
 	}
-	if name := int(i.byte()); name > 0 {
-		f.Payload = []byte(exposed[(name-1)%len(exposed)])
+	size := min(int(i.byte()), len(i.script))
+	f.Payload, i.script = i.script[:size], i.script[size:]
+	if kind.HasRecords() {
+		f.Codec, f.Count, f.Size = id, count, uint32(size)
 	}
 	return f
-}
-
-func btoi(b bool) uint8 {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 // send also takes what the node has to say, and ignores it.
@@ -218,16 +199,16 @@ func (i *intruder) send() {
 	if i.conn == nil {
 		return
 	}
-	for i.conn.Receive(i.last); i.conn.Collect(); i.conn.Written(0) {
+	for i.conn.Receive(i.last, nil); i.conn.Collect(); i.conn.Written(0) {
 		i.conn.Encode()
 	}
 }
 
 func (i *intruder) read() {
 	for _, in := range i.inputs {
-		var d inbound.Delivery
+		var d recv.Delivery
 		for in.Take(&d) == nil {
-			if size, records := framing.Cut(d.Data, len(d.Data), d.Records); !d.Bare && d.Gap == 0 && (size != len(d.Data) || records != d.Records) {
+			if size, records := framing.Cut(d.Data, len(d.Data), d.Records); !d.Bare && d.Places == nil && (size != len(d.Data) || records != d.Records) {
 				in.Malformed(errors.New("a frame does not hold the records that it claims"))
 			}
 			_ = in.Confirm(d.Records / 2) // only one of the inputs defers
@@ -237,7 +218,7 @@ func (i *intruder) read() {
 }
 
 // write does nothing if the output is full or has failed.
-func (i *intruder) write(out *outbound.Output, channel, size int) {
+func (i *intruder) write(out *send.Output, channel, size int) {
 	if _, err := out.Prepare(channel, size+i.m.size); err == nil {
 		_ = out.Commit(channel, size)
 	}

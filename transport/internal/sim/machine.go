@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
-	"github.com/shuffled/shuffled/transport/internal/inbound"
+	"github.com/shuffled/shuffled/transport/internal/memory"
 	"github.com/shuffled/shuffled/transport/internal/node"
+	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/stream"
 	"github.com/shuffled/shuffled/transport/internal/work"
 )
@@ -20,6 +21,8 @@ type machine struct {
 	buffers int
 	size    int // of a buffer
 	node    *node.Node
+
+	slabs, slabSize int
 
 	dialsOnly bool
 	blocking  bool // its driver waits for the kernel, as the net.Conn driver does
@@ -52,12 +55,13 @@ func (m *machine) start() {
 		handler := slog.NewTextHandler(trace, &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: dropTime})
 		m.cfg.Logger = slog.New(handler).With("node", m.cfg.Name)
 	}
-	m.cfg.BufferSize = m.size
-	if m.node = node.New(m.cfg, m); m.w.withoutHelp {
+	m.cfg.BufferSize, m.cfg.Slabs = m.size, memory.NewSlabs(m.slabs, m.slabSize)
+	m.node = node.New(m.cfg, m)
+	if m.w.withoutHelp {
 		// Trying everything again would hide a lost wake-up. Only memory that is tied up
 		// in idle credit has to wait for the chores.
 		m.node.Registry.SetChores(func(_ *work.List, usual func()) {
-			if _, inputs := m.node.Registry.Subtasks(); !m.w.withoutHelp || slices.ContainsFunc(inputs, (*inbound.Input).Stuck) {
+			if _, inputs := m.node.Registry.Subtasks(); !m.w.withoutHelp || slices.ContainsFunc(inputs, (*recv.Input).Stuck) {
 				m.w.withoutHelp = false // the chores count on more to follow
 				usual()
 			}
@@ -177,6 +181,9 @@ func (m *machine) leak() string {
 		return ""
 	}
 	pool, s := m.cfg.Pool.Stats(), m.node.Stats(false)
+	if lent := m.cfg.Slabs.Lent(); lent > 0 {
+		return fmt.Sprintf("%s holds %d slabs", m, lent)
+	}
 	if pool.InUse+pool.Guaranteed+pool.Borrowed+s.LargeBytes+len(s.Inputs)+len(s.Outputs) == 0 {
 		return ""
 	}

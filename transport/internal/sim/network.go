@@ -74,6 +74,8 @@ func (s *socket) Flush() {
 
 func (s *socket) Close() { s.m.w.soon(func() { s.shut(errStopped) }) }
 
+func (*socket) Splices() bool { return false }
+
 func (s *socket) unsent() int { return max(0, len(s.pending)-s.path.kernel) }
 
 // drive is the writer. Other events may come between its three calls, as other
@@ -100,7 +102,8 @@ func (s *socket) writeBatch() {
 	if s.m.crashed {
 		return
 	}
-	if batch := slices.Concat(s.conn.Encode()...); !s.closed {
+	parts, _ := s.conn.Encode()
+	if batch := slices.Concat(parts...); !s.closed {
 		s.path.writes[s.m]++
 		s.write(s.inspect(batch))
 	}
@@ -190,10 +193,27 @@ func (s *socket) receive(b []byte) {
 	switch {
 	case s.closed || len(b) == 0:
 	case s.conn != nil:
-		s.conn.Receive(b)
+		s.read(b)
 	default:
 		s.inbox = append(s.inbox, b...)
 		s.greeting(nil)
+	}
+}
+
+// read hands a piece over as the drivers do: whole, or its start and then as much more as is asked for.
+func (s *socket) read(b []byte) {
+	for len(b) > 0 {
+		if s.m.w.oneIn(2) {
+			s.conn.Receive(b, nil)
+			return
+		}
+		first := b[:1+s.m.w.rng.IntN(len(b))]
+		b = b[len(first):]
+		s.conn.Receive(first, func(to []byte) int {
+			n := copy(to, b)
+			b = b[n:]
+			return n
+		})
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"math"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
@@ -79,7 +79,7 @@ func (p *producer) note(channel int, e entry) {
 	switch {
 	case !p.x.load:
 		for i, c := range p.to {
-			if channel == i || channel == outbound.All {
+			if channel == i || channel == send.All {
 				c.lane(p).due = append(c.lane(p).due, len(p.log))
 				e.owed++
 			}

@@ -4,12 +4,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shuffled/shuffled/transport/internal/balance"
 	"github.com/shuffled/shuffled/transport/internal/codec"
-	"github.com/shuffled/shuffled/transport/internal/inbound"
 	"github.com/shuffled/shuffled/transport/internal/node"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/stream"
-	"github.com/shuffled/shuffled/transport/internal/wire"
 	"github.com/shuffled/shuffled/watermark"
 )
 
@@ -25,8 +24,8 @@ const (
 // newMachine returns a node's settings, as near the defaults as matters.
 func newMachine(name string, size, buffers int) machine {
 	gate, _ := watermark.New(0, 0) // the defaults are valid
-	return machine{size: size, buffers: buffers, cfg: node.Config{
-		Config:    stream.Config{Name: name, Version: wire.V2, Gate: *gate, Liveness: liveness, Reconnect: reconnectWindow},
+	return machine{size: size, buffers: buffers, slabs: 32, slabSize: 1 << 20, cfg: node.Config{
+		Config:    stream.Config{Name: name, Gate: *gate, Liveness: liveness, Reconnect: reconnectWindow},
 		MaxRecord: largestSize, MaxChannels: 1 << 13, MaxTrunks: 1 << 13, LargeBudget: size * buffers / 2, LocalLinks: 1, OpenTimeout: openTimeout,
 	}}
 }
@@ -67,16 +66,17 @@ func (w *world) begin(delay func() time.Duration) {
 }
 
 func (w *world) planMachines(lethal, shaky bool) {
-	size, checksums := pick(w, 1024, 1024, 1024, 1500, 2048, 8192), w.oneIn(2)
+	size := pick(w, 1024, 1024, 1024, 1500, 2048, 8192)
 	for i, name := range []string{"a", "b", "c"}[:pick(w, 1, 2, 2, 2, 3, 3)] {
 		m := newMachine(name, size, 0)
 		gate, err := watermark.New(pick(w, 0, w.spread(2, 16*size), w.spread(size, 16*size)), 0)
 		if err != nil {
 			w.failf("%v", err)
 		}
-		m.cfg.Gate, m.cfg.Checksums = *gate, checksums && i < 2 && (i == 0 || w.oneIn(2))
+		m.cfg.Gate = *gate
+		m.slabs, m.slabSize = pick(w, 1, 2, 4, 64), pick(w, 2, 8, 96)*size
 		m.cfg.Latency = pick(w, m.cfg.Latency, w.span(time.Millisecond, 500*time.Millisecond))
-		m.cfg.Version, m.cfg.LocalLinks = pick(w, wire.V1, wire.V2, wire.V2, wire.V2, wire.V2, wire.V2), pick(w, 1, 1, 3)
+		m.cfg.LocalLinks = pick(w, 1, 1, 3)
 		m.cfg.LargeBudget = pick(w, 0, 4*size, 64*size)
 		if !lethal {
 			m.cfg.OpenTimeout = -1
@@ -103,7 +103,7 @@ func (w *world) planMemory() {
 			need[&p.task] = p.minimum()
 		}
 		for _, c := range x.consumers {
-			need[&c.task] = inbound.MinBuffers
+			need[&c.task] = recv.MinBuffers
 		}
 	}
 	for _, m := range w.machines {
@@ -166,7 +166,7 @@ func (w *world) planExchange(mustOutliveDoubt bool) {
 	}
 	for range producers {
 		p := x.addProducer(pick(w, w.machines...), to, x.planScript(s, to))
-		p.policy = func(offers []outbound.Offer) int { return w.rng.IntN(len(offers)) }
+		p.policy = func(offers []balance.Offer) int { return w.rng.IntN(len(offers)) }
 	}
 	w.tracef("%s", x)
 }

@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/transport/internal/balance"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/framing"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
@@ -28,10 +29,10 @@ type act struct {
 type producer struct {
 	task
 	script []act
-	policy func([]outbound.Offer) int
+	policy func([]balance.Offer) int
 	to     []*consumer
 
-	out    *outbound.Output
+	out    *send.Output
 	table  framing.Table
 	commit func() error // of the record that is reserved
 
@@ -46,7 +47,7 @@ func (x *exchange) addProducer(m *machine, to []*consumer, script []act) *produc
 }
 
 func (p *producer) minimum() int {
-	return (&outbound.Config{Reroute: p.x.reroute}).MinBuffers(len(p.to), p.m.size)
+	return (&send.Config{Reroute: p.x.reroute}).MinBuffers(len(p.to), p.m.size)
 }
 
 func endpoints(to []*consumer) []fault.Endpoint {
@@ -59,7 +60,7 @@ func endpoints(to []*consumer) []fault.Endpoint {
 
 func (p *producer) open() (err error) {
 	p.unbook()
-	p.out, err = p.m.node.OpenOutput(outbound.Config{
+	p.out, err = p.m.node.OpenOutput(send.Config{
 		Exchange: p.x.name, Subtask: p.index, Codec: p.x.codec, Reroute: p.x.reroute, Ready: p.ready, Table: &p.table,
 	}, endpoints(p.to), p.m.cfg.Pool)
 	if err != nil {
@@ -155,7 +156,7 @@ func (p *producer) setConsumers(to []*consumer) error {
 func (p *producer) reserve(channel, size int) error {
 	id := len(p.log)
 	find := func() (*framing.Chunk, uint16, []byte) {
-		way := p.table.Ways[channel-outbound.All]
+		way := p.table.Ways[channel-send.All]
 		return p.table.Chunks[way.Chunk], way.Slot, p.table.Chunks[way.Chunk].Reserve(size)
 	}
 	chunk, slot, space := find()
@@ -177,10 +178,9 @@ func (p *producer) reserve(channel, size int) error {
 	}
 	p.commit = func() error {
 		fill(space, p.index, id)
-		if chunk.Keep(size, size); slot != 0 {
-			chunk.Tag(slot - 1)
-		}
-		if chunk.Publish(); p.table.Eager.Load() {
+		chunk.Keep(size, size, slot-1)
+		chunk.Publish()
+		if p.table.Eager.Load() {
 			return p.out.Flush(channel)
 		}
 		return nil

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shuffled/shuffled/transport/internal/flow"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/credit"
+	"github.com/shuffled/shuffled/transport/internal/send"
 )
 
 func TestASlowConsumerHasTheSmallestShareUntilItRecovers(t *testing.T) {
@@ -14,8 +14,8 @@ func TestASlowConsumerHasTheSmallestShareUntilItRecovers(t *testing.T) {
 		const cost = 200 * time.Microsecond
 		s.load = true
 		s.addConsumers(cost, cost, cost, 10*cost)
-		s.addWriter(records(20_000, outbound.Any, 100, 0))
-		s.addWriter(records(20_000, outbound.Any, 100, 0))
+		s.addWriter(records(20_000, send.Any, 100, 0))
+		s.addWriter(records(20_000, send.Any, 100, 0))
 		s.start()
 		s.wait(300 * time.Millisecond)
 
@@ -25,7 +25,7 @@ func TestASlowConsumerHasTheSmallestShareUntilItRecovers(t *testing.T) {
 		if slices.Min(counts[:3]) < 2400 || counts[3] < 200 || counts[3] > 300 {
 			t.Errorf("consumers that can take 2500, 2500, 2500 and 250 records take %v", counts)
 		}
-		if queued := queuedAt(slow); time.Duration(queued)*slow.cost > 2*flow.MinLatency {
+		if queued := queuedAt(slow); time.Duration(queued)*slow.cost > 2*credit.MinLatency {
 			t.Errorf("%d records wait for the slow consumer", queued)
 		}
 
@@ -51,7 +51,7 @@ func TestLoneRecordsOfManyProducersReachEveryConsumer(t *testing.T) {
 				s.load = true
 				s.addConsumers(make([]time.Duration, 8)...)
 				for range 64 {
-					s.addWriter(records(1, outbound.Any, 100, pause))
+					s.addWriter(records(1, send.Any, 100, pause))
 				}
 				s.start()
 				if counts := s.during(time.Second); slices.Min(counts) < 4 {
@@ -68,7 +68,7 @@ func TestTiedConsumersShareATrickleEvenly(t *testing.T) {
 			s.load = true
 			s.addConsumers(0, 0, 0, 0)
 			s.consumers[stuck].cost = 5 * time.Second
-			s.addWriter(records(400, outbound.Any, 100, 5*time.Millisecond))
+			s.addWriter(records(400, send.Any, 100, 5*time.Millisecond))
 			s.start()
 			s.wait(100 * time.Millisecond)
 			counts := s.during(1500 * time.Millisecond)
@@ -88,7 +88,7 @@ func TestIdlenessDoesNotShrinkTheWindow(t *testing.T) {
 		)
 		s.load, s.path("a", "b").delay = true, roundTrip/2
 		s.addConsumers(10*time.Microsecond, 10*time.Microsecond)
-		once := slices.Concat(records(1, outbound.Any, 100, 990*time.Millisecond), records(burst-1, outbound.Any, 100, 10*time.Microsecond))
+		once := slices.Concat(records(1, send.Any, 100, 990*time.Millisecond), records(burst-1, send.Any, 100, 10*time.Microsecond))
 		p := s.addWriter(slices.Repeat(once, 10))
 		s.start()
 		var trips []time.Duration

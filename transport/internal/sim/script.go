@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shuffled/shuffled/transport/internal/outbound"
+	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
@@ -52,7 +52,7 @@ func (x *exchange) planScript(s style, to []*consumer) []act {
 		if next := s.changes[barrier]; next != nil {
 			d.rescale(barrier, next)
 		} else if !x.skipped[barrier] || w.oneIn(2) {
-			d.add(act{channel: outbound.All, event: &wire.Event{Type: wire.EventBarrier, Value: barrier}})
+			d.add(act{channel: send.All, event: &wire.Event{Type: wire.EventBarrier, Value: barrier}})
 		}
 	}
 }
@@ -72,7 +72,7 @@ func (d *writer) step() {
 	w := d.w
 	channel := w.rng.IntN(60)
 	if w.oneIn(d.broadcastIn) {
-		channel = outbound.All
+		channel = send.All
 	}
 	switch {
 	case d.eventsIn > 0 && w.oneIn(d.eventsIn):
@@ -85,7 +85,7 @@ func (d *writer) step() {
 		d.reshape()
 	default:
 		if d.load {
-			channel = outbound.Any
+			channel = send.Any
 		}
 		size := pick(w, w.spread(0, d.largest), w.rng.IntN(d.largest+1), d.largest-w.rng.IntN(12))
 		if d.dense && w.oneIn(100) {

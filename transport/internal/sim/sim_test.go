@@ -47,7 +47,7 @@ func TestSabotageIsCaught(t *testing.T) {
 	skip := func(kind wire.Kind) func(*wire.Frame, bool) {
 		return func(f *wire.Frame, _ bool) {
 			if f.Kind == kind {
-				*f = wire.Frame{Kind: wire.KindSkip}
+				*f = wire.Frame{Kind: wire.KindNote}
 			}
 		}
 	}
@@ -63,10 +63,13 @@ func TestSabotageIsCaught(t *testing.T) {
 			}
 		},
 		"credit that was not granted": func(f *wire.Frame, _ bool) {
-			if f.Kind == wire.KindCredit {
-				m := f.Credit()
-				m.ByteLimit += 1024
-				*f = m.Frame(f.ID)
+			if f.Kind == wire.KindGrants {
+				var raised []byte
+				for _, g := range grantsOf(f) {
+					g.Limit.Bytes += 1024
+					raised = g.Append(raised)
+				}
+				f.Payload = raised
 			}
 		},
 		"credit that is never asked for": skip(wire.KindBacklog),

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -8,8 +9,7 @@ import (
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/router"
 	"github.com/shuffled/shuffled/transport"
-	"github.com/shuffled/shuffled/transport/internal/outbound"
-	"github.com/shuffled/shuffled/transport/internal/wire"
+	"github.com/shuffled/shuffled/transport/internal/balance"
 )
 
 // A stage is a world that a test lays out by hand: one exchange, with its producers
@@ -34,10 +34,9 @@ func play(t *testing.T, scene func(s stage)) {
 	}
 }
 
-// onVersion1 gives each channel an account of its own, as if each came from another node.
-func (s stage) onVersion1() {
-	s.b.cfg.Version = wire.V1
-	s.b.start()
+// addNode returns another node like a, whose producers have accounts of their own.
+func (s stage) addNode() *machine {
+	return s.boot(newMachine(fmt.Sprint("a", len(s.machines)), s.a.size, s.a.buffers))
 }
 
 func (s stage) addConsumers(costs ...time.Duration) {
@@ -51,7 +50,7 @@ func (s stage) addConsumers(costs ...time.Duration) {
 func (s stage) addWriter(script ...[]act) *producer {
 	p := s.addProducer(s.a, s.consumers, slices.Concat(script...))
 	policy := router.MostCredit(p.index % len(s.consumers))
-	p.policy = func(from []outbound.Offer) int {
+	p.policy = func(from []balance.Offer) int {
 		offers := make([]transport.Offer, len(from))
 		for i, o := range from {
 			offers[i] = transport.Offer(o)

@@ -10,14 +10,6 @@ import (
 // already passed the gate.
 const watermarkSlack = 512
 
-var kindNames = map[wire.Kind]string{
-	wire.KindAck: "ack", wire.KindGoodbye: "goodbye", wire.KindSkip: "skip", wire.KindOpen: "open", wire.KindDeclare: "declare",
-	wire.KindData: "data", wire.KindEvent: "event", wire.KindBacklog: "backlog", wire.KindReturn: "return", wire.KindEnd: "end",
-	wire.KindCancel: "cancel", wire.KindCredit: "credit", wire.KindRecall: "recall", wire.KindLeave: "leave",
-	wire.KindDone: "done", wire.KindRefuse: "refuse", wire.KindBundle: "bundle", wire.KindOnly: "only", wire.KindWatch: "watch",
-	wire.KindMarks: "marks", wire.KindSettle: "settle", wire.KindAbort: "abort", wire.KindNote: "note",
-}
-
 // A tap reads the frames that a socket sends.
 type tap struct {
 	decoder wire.Decoder
@@ -36,19 +28,17 @@ func (s *socket) inspect(batch []byte) []byte {
 		if rest = left; f == nil {
 			w.failf("%s sends a batch that is not whole frames: %v", s.m, err)
 		}
-		// The protocol weighs a frame without its checksums, which are up to half as much
-		// again for the smallest.
-		if ahead := s.unsent() + start; f.Kind.HasRecords() && ahead > high*3/2+watermarkSlack {
+		if ahead := s.unsent() + start; f.Kind.HasRecords() && ahead > high+watermarkSlack {
 			w.failf("%s writes data behind %d unsent bytes, and the high watermark is %d", s.m, ahead, high)
 		}
 		start = len(batch) - len(rest)
 		if w.Trace != nil {
-			w.tracef("%s > %s %s", s.m, s.other.m, describe(t.decoder.Version, f))
+			w.tracef("%s > %s %s", s.m, s.other.m, describe(f))
 		}
 		if w.Tamper != nil {
 			w.Tamper(f, t.frames == 0)
-			t.encoder.Add(f)
-			for _, b := range t.encoder.Slices() {
+			t.encoder.Add(f, true)
+			for _, b := range t.encoder.Slices(t.encoder.Own()) {
 				tampered = append(tampered, b...)
 			}
 			t.encoder.Reset()
@@ -61,13 +51,21 @@ func (s *socket) inspect(batch []byte) []byte {
 	return batch
 }
 
-func describe(v wire.Version, f *wire.Frame) string {
+func grantsOf(f *wire.Frame) (grants []wire.Grant) {
+	for rest := f.Payload; len(rest) > 0; {
+		grants = append(grants, wire.Grant{})
+		rest, _ = grants[len(grants)-1].Read(rest)
+	}
+	return grants
+}
+
+func describe(f *wire.Frame) string {
 	var body any
 	switch f.Kind {
 	case wire.KindAck:
 		body = f.Ack().Received
 	case wire.KindOpen:
-		body, _ = f.Open(v)
+		body, _ = f.Open()
 	case wire.KindMarks:
 		var marks []wire.Mark
 		for rest := f.Payload; len(rest) > 0; {
@@ -79,12 +77,12 @@ func describe(v wire.Version, f *wire.Frame) string {
 		body = f.Slots(nil)
 	case wire.KindData, wire.KindBundle:
 		body = fmt.Sprintf("size %d count %d", f.Size, f.Count)
-	case wire.KindCredit:
-		body = f.Credit()
+	case wire.KindGrants:
+		body = grantsOf(f)
 	case wire.KindCancel, wire.KindRefuse:
 		body = f.Abort()
 	default:
 		body = f.Args[:2]
 	}
-	return fmt.Sprintf("%s #%d.%d flags %d %+v", kindNames[f.Kind], f.ID, f.Slot, f.Flags, body)
+	return fmt.Sprintf("%s #%d.%d flags %d %+v", f.Kind, f.ID, f.Slot, f.Flags, body)
 }

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shuffled/shuffled/internal/fifo"
 	"github.com/shuffled/shuffled/transport/internal/codec"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 	"github.com/shuffled/shuffled/transport/internal/work"
@@ -25,6 +26,9 @@ type Socket interface {
 	Flush()
 	// Close asks the driver to close the connection and call [Conn.Closed].
 	Close()
+	// Splices reports whether the driver can give the kernel a batch's pages in place of a copy.
+	// It is called under the link's lock.
+	Splices() bool
 }
 
 // A Conn is the protocol's side of one connection. A driver has one reader,
@@ -53,6 +57,7 @@ type Conn struct {
 	answeredAt     time.Duration // when this side sent the last Ack that the peer has echoed
 	probedAt       time.Duration // when another process last began to claim the peer's name
 	saidGoodbye    bool
+	heads          fifo.Queue[head]
 
 	// The writer's.
 	batch      []Entry
@@ -60,13 +65,13 @@ type Conn struct {
 	encoder    wire.Encoder
 	compressor codec.Compressor
 	encoded    int
+	splice     splice
 
 	// The reader's.
 	decoder wire.Decoder
+	frames  []wire.Frame
+	partial partial
 }
-
-// Format returns how the connection's frames are laid out.
-func (c *Conn) Format() wire.Format { return c.encoder.Format }
 
 // Records returns about how many records the next batch has. Anyone may call it.
 func (c *Conn) Records() int { return int(c.records.Load()) }
@@ -107,6 +112,7 @@ func (c *Conn) Collect() bool {
 // the log, so the high mark stops only the replay after a break.
 func (c *Conn) takeFromLog(high int) {
 	l := c.link
+	from := l.written
 	for l.written < l.entries.Len() && len(c.batch) < maxBatch {
 		e := l.entries.At(l.written)
 		if replay := l.acked+uint64(l.written) < c.replayTo; replay && c.unsent >= high {
@@ -120,6 +126,7 @@ func (c *Conn) takeFromLog(high int) {
 		l.queued -= weight
 		l.written++
 	}
+	c.planSplice(from)
 	l.highest = max(l.highest, l.acked+uint64(l.written))
 	l.peakUnsent = max(l.peakUnsent, c.unsent)
 	if l.leaving && len(c.batch) > 1 {
@@ -144,8 +151,9 @@ func (c *Conn) ack(now time.Duration) wire.Frame {
 // an event loop.
 func (c *Conn) Compresses() bool { return c.compresses }
 
-// Encode returns the batch as bytes, valid until Written.
-func (c *Conn) Encode() [][]byte {
+// Encode returns the batch as bytes, valid until Written. With spliced they stay as they are for
+// as long as the kernel could refer to them.
+func (c *Conn) Encode() (slices [][]byte, spliced bool) {
 	for i := range c.batch {
 		f := &c.batch[i].Frame
 		if f.Kind == 0 {
@@ -156,13 +164,14 @@ func (c *Conn) Encode() [][]byte {
 		} else {
 			f.Codec = 0
 		}
-		c.encoder.Add(f)
+		c.encoder.Add(f, c.splice.planned && !c.batch[i].spliced)
 	}
-	slices := c.encoder.Slices()
+	own, spliced := c.splice.fix(c.encoder.Own())
+	slices = c.encoder.Slices(own)
 	for _, s := range slices {
 		c.encoded += len(s)
 	}
-	return slices
+	return slices, spliced
 }
 
 // Written ends the batch, if there is one, and says how many bytes the driver
@@ -181,6 +190,7 @@ func (c *Conn) Written(unsent int) {
 	defer l.mu.Unlock()
 	l.bytesSent += uint64(c.encoded)
 	c.batch, c.compresses, c.encoded, c.unsent = c.batch[:0], false, 0, unsent
+	c.endSplice()
 	if l.conn != c {
 		return
 	}
@@ -195,6 +205,7 @@ func (c *Conn) Written(unsent int) {
 
 // Closed tells the protocol that the connection has ended.
 func (c *Conn) Closed(err error) {
+	c.partial.drop()
 	l := c.link
 	w := l.table.clock.Begin()
 	defer w.Finish()

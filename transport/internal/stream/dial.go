@@ -86,7 +86,8 @@ func (d *Dial) Fail(err error) {
 	defer w.Finish()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.dial = nil; !l.gone.Load() {
+	l.dial = nil
+	if !l.gone.Load() {
 		l.dialFailed(w, err)
 	}
 }

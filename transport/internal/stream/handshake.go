@@ -32,7 +32,8 @@ func (t *Table) Accept(h wire.Hello, s Socket) (wire.Hello, *Conn) {
 		l, reason := t.find(w, h.From, unfit == nil && h.Remembers == 0)
 		if l == nil {
 			reply := t.cfg.hello(h.From, t.host.Random()|1)
-			if reply.Status, reply.Reason = wire.StatusRetry, reason; unfit != nil {
+			reply.Status, reply.Reason = wire.StatusRetry, reason
+			if unfit != nil {
 				reply.Status, reply.Reason = wire.StatusRefused, unfit.Error()
 			}
 			return reply, nil
@@ -58,7 +59,8 @@ func (l *Link) accept(w *work.List, h wire.Hello, s Socket, unfit error) (reply 
 	case h.Remembers != 0 && h.Remembers != l.incarnation:
 		reason = forgotten
 	case l.remembers != 0 && l.remembers != h.Incarnation:
-		if status, reason = l.challenge(w); status == wire.StatusOK {
+		status, reason = l.challenge(w)
+		if status == wire.StatusOK {
 			l.restarted(w)
 			return reply, nil, false
 		}
@@ -98,8 +100,7 @@ func (l *Link) challenge(w *work.List) (wire.Status, string) {
 
 func (c *Config) hello(to string, incarnation uint64) wire.Hello {
 	return wire.Hello{
-		MinVersion: wire.V1, MaxVersion: c.Version, Checksums: c.Checksums,
-		BufferSize: uint32(c.BufferSize), LivenessMillis: uint32(min(c.Liveness.Milliseconds(), 1<<31)),
+		Version: wire.Version, BufferSize: uint32(c.BufferSize), LivenessMillis: uint32(min(c.Liveness.Milliseconds(), 1<<31)),
 		Incarnation: incarnation, From: c.Name, To: to,
 	}
 }
@@ -113,8 +114,8 @@ func (l *Link) hello() wire.Hello {
 // check returns why this node and the sender of h cannot work together.
 func (c *Config) check(h wire.Hello) error {
 	switch me := c.Name; {
-	case h.MinVersion > c.Version || h.MaxVersion < wire.V1:
-		return fmt.Errorf("node %q speaks protocol versions %d to %d, and node %q speaks %d to %d", h.From, h.MinVersion, h.MaxVersion, me, wire.V1, c.Version)
+	case h.Version != wire.Version:
+		return fmt.Errorf("node %q speaks version %d of the protocol, and node %q speaks version %d", h.From, h.Version, me, wire.Version)
 	case h.To != me:
 		return fmt.Errorf("node %q wants node %q and has reached node %q", h.From, h.To, me)
 	case h.From == me:
@@ -136,13 +137,10 @@ func (l *Link) attach(w *work.List, h wire.Hello, s Socket) *Conn {
 	if l.conn != nil {
 		l.disconnect(w)
 	}
-	if l.version == 0 {
-		l.version = min(l.cfg.Version, h.MaxVersion)
-	}
 	c := &Conn{link: l, socket: s, replayTo: l.acked + uint64(l.entries.Len()), ackDue: true, askAck: true}
 	c.interval = max(min(l.cfg.Liveness, time.Duration(h.LivenessMillis)*time.Millisecond)/5, minHeartbeat)
-	c.encoder.Format = wire.Format{Version: l.version, Checksums: l.cfg.Checksums || h.Checksums}
-	c.decoder.Format, c.decoder.MaxData = c.encoder.Format, l.cfg.BufferSize
+	c.encoder.Checked = !l.cfg.Encrypted
+	c.decoder = wire.Decoder{Checked: !l.cfg.Encrypted, MaxData: l.cfg.BufferSize}
 	l.conn, l.remembers, l.silent = c, h.Incarnation, false
 	l.heardAt, l.progressAt = w.Now, w.Now
 	l.connections++

@@ -8,6 +8,7 @@
 //	handshake.go  giving a link a connection
 //	log.go        frames on their way out
 //	conn.go       batches for the socket
+//	splice.go     batches that the socket refers to, and does not copy
 //	read.go       frames from the socket
 //	link.go       breaks, and the end
 //
@@ -22,6 +23,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/memory"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 	"github.com/shuffled/shuffled/transport/internal/work"
 	"github.com/shuffled/shuffled/watermark"
@@ -30,12 +32,11 @@ import (
 // Config holds the settings of all of a node's links. Nothing here has a default.
 type Config struct {
 	Name       string
-	Version    wire.Version // the highest that it speaks
 	BufferSize int
 	Gate       watermark.Gate // copied for each link
 	Liveness   time.Duration
 	Reconnect  time.Duration
-	Checksums  bool
+	Encrypted  bool         // TLS guards the frames, which then need no checksums
 	Logger     *slog.Logger // must not wait
 }
 
@@ -48,15 +49,15 @@ type Host interface {
 
 // A User is what a link carries frames for.
 type User interface {
-	// Receive takes the next numbered frame, which is valid until it returns. An error
-	// cuts the peer off.
-	Receive(w *work.List, v wire.Version, f *wire.Frame) error
-	// Received follows the frames of each read.
-	Received(w *work.List) error
+	// Receive takes the numbered frames of one read, which lie in the page. They are valid
+	// until it returns, unless it retains that. An error cuts the peer off.
+	Receive(w *work.List, frames []wire.Frame, page *memory.Page) error
 	// Hear is told what has become of the link.
 	Hear(w *work.List, n News)
 	// Busy reports whether there are channels. It must take no lock.
 	Busy() bool
+	// Trunks returns how many trunks the two nodes may have between them. It must take no lock.
+	Trunks() int
 }
 
 // News is a change in a link.
@@ -95,9 +96,8 @@ type Link struct {
 
 	mu        sync.Mutex
 	remembers uint64 // the other side's incarnation; zero until they have met
-	version   wire.Version
-	conn      *Conn // nil while the link is down
-	reader    *Conn // is handing frames to the user, which are not yet in received
+	conn      *Conn  // nil while the link is down
+	reader    *Conn  // is handing frames to the user, which are not yet in received
 	received  uint64
 	log
 
@@ -186,6 +186,7 @@ func (l *Link) doubt(w *work.List) {
 func (l *Link) disconnect(w *work.List) {
 	socket := l.conn.socket
 	w.DoLast(work.Func(func(*work.List) { socket.Close() }))
+	l.conn.abandon()
 	l.conn = nil
 	l.rewind()
 }
@@ -237,7 +238,8 @@ func (l *Link) end(w *work.List, n News) {
 		l.disconnect(w)
 	}
 	l.drop()
-	if l.attempts++; n.Retry {
+	l.attempts++
+	if n.Retry {
 		l.attempts = 0
 	}
 	l.trouble.Store(&n.Err)
@@ -251,7 +253,8 @@ func (l *Link) end(w *work.List, n News) {
 func (l *Link) TakeLeave(w *work.List) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch l.leaving = true; {
+	l.leaving = true
+	switch {
 	case l.conn != nil:
 		l.conn.askAck = true
 		l.flushNow(w)

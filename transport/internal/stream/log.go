@@ -15,6 +15,8 @@ const (
 	// maxLog is the number of unacknowledged frames at which those that can coalesce
 	// start to wait. Data waits at half of it.
 	maxLog = 1 << 16
+	// answersPerTrunk is how many frames that cannot wait an honest peer causes for a trunk.
+	answersPerTrunk = 4
 	// maxUnpinned bounds the copies that Unpin makes.
 	maxUnpinned = 8 << 20
 )
@@ -26,6 +28,10 @@ type Entry struct {
 	// Vital frames keep a closing node's link up through a break: without them a
 	// producer would fail although all its records were delivered.
 	Vital bool
+	// Spliceable says that the payload is worth splicing, and that its page allows that.
+	Spliceable bool
+
+	spliced bool // the present connection may refer to the page
 }
 
 // log is the part of a Link that keeps frames until they are acknowledged. The first
@@ -47,13 +53,11 @@ type log struct {
 
 // State is what a link's user needs to know in order to send.
 type State struct {
-	Version wire.Version
+	Met bool // the peer has answered, now or before
 	// Room is how many bytes of data may be sent; the last frame may go beyond it.
 	// When it has been zero, the user hears of more.
 	Room int
-	// Frames is how many frames are unacknowledged, and Congested is true if that is
-	// too many for those that can wait.
-	Frames    int
+	// Congested is true if too many frames are unacknowledged for those that can wait.
 	Congested bool
 	// Sent frames have been numbered so far, and Acked of them received.
 	Sent, Acked uint64
@@ -65,18 +69,22 @@ type Patience struct {
 	Bytes, Records int
 	// AskAck has the peer acknowledge at once, which frees the frames' memory.
 	AskAck bool
+	// Provoked says that the peer has caused frames which cannot wait. It is cut off if it lets
+	// too many pile up.
+	Provoked bool
 }
 
-// State returns the link's present state.
-func (l *Link) State() State {
+// Ask returns the link's present state.
+func (l *Link) Ask() State {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.state()
 }
 
 func (l *Link) state() State {
-	s := State{Version: l.version, Room: l.room(), Frames: l.length(), Congested: l.length() >= maxLog}
-	s.Sent, s.Acked, l.stalled = l.acked+uint64(l.entries.Len()), l.acked, s.Room == 0
+	s := State{Met: l.remembers != 0, Room: l.room(), Congested: l.length() >= maxLog}
+	s.Sent, s.Acked = l.acked+uint64(l.entries.Len()), l.acked
+	l.stalled = l.stalled || s.Room == 0
 	return s
 }
 
@@ -102,6 +110,19 @@ type roomNews Link
 
 func (l *roomNews) Run(w *work.List) { l.user.Hear(w, News{Kind: Room}) }
 
+// A Carrier is what the two directions of a link's channels need of it. A [Link] is one, and a
+// node has others for the channels that stay within it.
+type Carrier interface {
+	Name() string
+	RTT() time.Duration
+	Trouble() error
+	Ask() State
+	Send(w *work.List, entries []Entry, records int, p Patience) State
+	Dial(w *work.List)
+	Unpin(trunk uint32)
+	Violate(w *work.List, err error)
+}
+
 // Send numbers the frames, which hold so many records, and takes over their references.
 func (l *Link) Send(w *work.List, entries []Entry, records int, p Patience) State {
 	l.mu.Lock()
@@ -117,6 +138,8 @@ func (l *Link) Send(w *work.List, entries []Entry, records int, p Patience) Stat
 	switch c := l.conn; {
 	case l.gone.Load():
 		l.drop()
+	case p.Provoked && l.length() > maxLog+answersPerTrunk*l.user.Trunks():
+		l.violate(w, fault.Errorf(fault.ErrLimit, "it leaves %d answers unacknowledged", l.length()))
 	case c == nil:
 		l.redial(w)
 	case p.AskAck && l.entries.Len() > 0:
@@ -125,7 +148,8 @@ func (l *Link) Send(w *work.List, entries []Entry, records int, p Patience) Stat
 	case l.queued == 0:
 	default:
 		high, _ := l.gate.Marks()
-		if c.records.Add(int64(records)) < int64(p.Records) && l.queued < min(p.Bytes, high/2) {
+		waiting := c.records.Add(int64(records))
+		if waiting < int64(p.Records) && l.queued < min(p.Bytes, high/2) {
 			l.flushSoon(w)
 		} else {
 			l.flushNow(w)
@@ -136,13 +160,15 @@ func (l *Link) Send(w *work.List, entries []Entry, records int, p Patience) Stat
 
 // Unpin copies the payloads of a trunk that has been given up out of their subtask's
 // memory, which a link that is down would otherwise keep for the reconnect window.
-func (l *Link) Unpin(first, last uint32) {
+func (l *Link) Unpin(trunk uint32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range l.entries.Len() {
 		e := l.entries.At(i)
-		if f := &e.Frame; f.Kind.HasRecords() && f.ID >= first && f.ID <= last && l.unpinned < maxUnpinned {
+		if f := &e.Frame; f.Kind.HasRecords() && f.ID == trunk && l.unpinned < maxUnpinned {
 			old := e.Page
+			e.expose()
+			e.Spliceable = false
 			f.Payload, e.Page = memory.Copy(f.Payload)
 			l.unpinned += len(f.Payload)
 			old.Release()
@@ -189,6 +215,7 @@ func (l *Link) acknowledge(w *work.List, received uint64) error {
 		l.answers -= e.answer()
 		e.Page.Release()
 	}
+	c.acknowledged(received)
 	if !c.synced || wasLong || l.leaving {
 		c.synced = true
 		w.Do((*roomNews)(l))
@@ -210,7 +237,9 @@ func (e *Entry) answer() int {
 // rewind makes the whole log unwritten.
 func (l *log) rewind() {
 	for ; l.written > 0; l.written-- {
-		l.queued += l.entries.At(l.written - 1).Frame.Weight()
+		e := l.entries.At(l.written - 1)
+		e.expose()
+		l.queued += e.Frame.Weight()
 	}
 }
 

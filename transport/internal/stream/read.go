@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -18,9 +19,12 @@ var (
 	errReplaced = errors.New("another connection took its place")
 )
 
-// Receive handles bytes from the socket. It never waits for memory, because credit
-// has set it aside, and keeps no reference to b.
-func (c *Conn) Receive(b []byte) {
+// Receive handles the bytes of one read, and keeps no reference to them. If more is not nil, it
+// is called once to add what else has arrived, without waiting. Those bytes go straight to the
+// memory that consumers read them from.
+func (c *Conn) Receive(first []byte, more func([]byte) int) {
+	data, page, fresh := c.partial.land(c.link.table.slabs, first, more)
+	defer page.Release()
 	l := c.link
 	w := l.table.clock.Begin()
 	defer w.Finish()
@@ -35,22 +39,25 @@ func (c *Conn) Receive(b []byte) {
 	}
 	if current {
 		l.heardAt = w.Now
-		l.bytesReceived += uint64(len(b))
+		l.bytesReceived += uint64(fresh)
 	}
 	l.mu.Unlock()
 	if !current {
 		return
 	}
-	frames, err := c.read(w, b, admitted)
+	rest, err := c.read(w, data, admitted)
+	frames := uint64(len(c.frames))
 	if frames > 0 {
-		if late := l.user.Received(w); late != nil {
-			err = late
-		}
+		err = cmp.Or(l.user.Receive(w, c.frames, page), err)
+		clear(c.frames)
+		c.frames = c.frames[:0]
 	}
+	c.partial.keep(rest, page)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.received += frames; admitted {
+	l.received += frames
+	if admitted {
 		l.reader = nil
 	}
 	switch {
@@ -64,7 +71,8 @@ func (c *Conn) Receive(b []byte) {
 		l.cfg.Logger.Warn("damaged frame; reconnecting", "peer", l.name)
 		l.detach(w, err)
 	case frames > 0:
-		if c.unackedBytes += len(b); c.unackedBytes >= ackBytes || c.ackDue {
+		c.unackedBytes += fresh
+		if c.unackedBytes >= ackBytes || c.ackDue {
 			l.flushNow(w)
 		} else {
 			l.flushSoon(w)
@@ -74,13 +82,14 @@ func (c *Conn) Receive(b []byte) {
 	}
 }
 
-// read returns how many numbered frames it has handed to the user.
-func (c *Conn) read(w *work.List, b []byte, admitted bool) (frames uint64, err error) {
+// read lists the numbered frames that are whole and sound, and returns what follows them.
+func (c *Conn) read(w *work.List, data []byte, admitted bool) (rest []byte, err error) {
 	for err == nil {
 		var f *wire.Frame
-		switch f, b, err = c.decoder.Next(b); {
+		f, data, err = c.decoder.Next(data)
+		switch {
 		case f == nil:
-			return frames, err
+			return data, err
 		case f.Kind == wire.KindAck:
 			err = c.handleAck(w, f)
 		case !c.synced || !admitted:
@@ -88,11 +97,10 @@ func (c *Conn) read(w *work.List, b []byte, admitted bool) (frames uint64, err e
 		case f.Kind == wire.KindGoodbye:
 			err = errGoodbye
 		default:
-			frames++
-			err = c.link.user.Receive(w, c.decoder.Version, f)
+			c.frames = append(c.frames, *f)
 		}
 	}
-	return frames, err
+	return nil, err
 }
 
 func (c *Conn) handleAck(w *work.List, f *wire.Frame) error {

@@ -1,12 +1,12 @@
 package stream
 
 import (
-	"bytes"
 	"fmt"
 	"log/slog"
 	"testing"
 	"time"
 
+	"github.com/shuffled/shuffled/transport/internal/memory"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 	"github.com/shuffled/shuffled/transport/internal/work"
 	"github.com/shuffled/shuffled/watermark"
@@ -23,15 +23,16 @@ type rig struct {
 	meanwhile func()
 }
 
-func (*rig) Now() time.Duration        { return 1 }
-func (*rig) SetTimer(time.Duration)    {}
-func (*rig) Go(f func())               { f() }
-func (*rig) Random() uint64            { return 7 }
-func (*rig) Dial(*Dial)                {}
-func (r *rig) Flush()                  { r.flushes++ }
-func (*rig) Close()                    {}
-func (*rig) Received(*work.List) error { return nil }
-func (*rig) Busy() bool                { return true }
+func (*rig) Now() time.Duration     { return 1 }
+func (*rig) SetTimer(time.Duration) {}
+func (*rig) Go(f func())            { f() }
+func (*rig) Random() uint64         { return 7 }
+func (*rig) Dial(*Dial)             {}
+func (r *rig) Flush()               { r.flushes++ }
+func (*rig) Close()                 {}
+func (*rig) Splices() bool          { return false }
+func (*rig) Trunks() int            { return 1 }
+func (*rig) Busy() bool             { return true }
 
 func (r *rig) Hear(_ *work.List, n News) {
 	if n.Kind != Room {
@@ -39,8 +40,10 @@ func (r *rig) Hear(_ *work.List, n News) {
 	}
 }
 
-func (r *rig) Receive(*work.List, wire.Version, *wire.Frame) error {
-	if r.frames++; r.frames == 1 && r.meanwhile != nil {
+func (r *rig) Receive(_ *work.List, frames []wire.Frame, _ *memory.Page) error {
+	first := r.frames == 0
+	r.frames += len(frames)
+	if first && r.meanwhile != nil {
 		r.meanwhile()
 	}
 	return nil
@@ -52,13 +55,13 @@ func newRig(t *testing.T) *rig {
 		t.Fatal(err)
 	}
 	r := &rig{t: t}
-	cfg := Config{Name: "b", Version: wire.V2, BufferSize: 1024, Gate: *gate, Liveness: time.Second, Logger: slog.New(slog.DiscardHandler)}
-	r.table = NewTable(cfg, work.NewClock(r), r, func(*Link) User { return r })
+	cfg := Config{Name: "b", BufferSize: 1024, Gate: *gate, Liveness: time.Second, Logger: slog.New(slog.DiscardHandler)}
+	r.table = NewTable(cfg, work.NewClock(r), r, memory.NewSlabs(1, 256<<10), func(*Link) User { return r })
 	return r
 }
 
 func (r *rig) accept(name string) (wire.Hello, *Conn) {
-	return r.table.Accept(wire.Hello{MinVersion: wire.V2, MaxVersion: wire.V2, BufferSize: 1024, Incarnation: 1, From: name, To: "b"}, r)
+	return r.table.Accept(wire.Hello{Version: wire.Version, BufferSize: 1024, Incarnation: 1, From: name, To: "b"}, r)
 }
 
 func (r *rig) connect() *Conn {
@@ -70,11 +73,11 @@ func (r *rig) connect() *Conn {
 }
 
 func send(c *Conn, frames ...wire.Frame) {
-	e := wire.Encoder{Format: c.Format()}
+	e := wire.Encoder{Checked: true}
 	for i := range frames {
-		e.Add(&frames[i])
+		e.Add(&frames[i], true)
 	}
-	c.Receive(bytes.Join(e.Slices(), nil))
+	c.Receive(e.Own(), nil)
 }
 
 // ack returns how many frames the next batch acknowledges, or -1 if there is none.
@@ -86,7 +89,7 @@ func (r *rig) ack(c *Conn, unsent int) int {
 	return int(c.batch[0].Frame.Ack().Received)
 }
 
-var skip = wire.Frame{Kind: wire.KindSkip}
+var note = wire.Frame{Kind: wire.KindNote}
 
 func TestANewConnectionSaysWhereToResumeOnlyOnceTheOldOnesReaderHasLeft(t *testing.T) {
 	r := newRig(t)
@@ -99,11 +102,11 @@ func TestANewConnectionSaysWhereToResumeOnlyOnceTheOldOnesReaderHasLeft(t *testi
 		r.flushes = 0
 	}
 	old := r.connect()
-	send(old, wire.Ack{}.Frame(0), skip, skip)
+	send(old, wire.Ack{}.Frame(0), note, note)
 	if got := r.ack(next, 0); got != 2 || r.flushes == 0 {
 		t.Errorf("%d frames are acknowledged, after %d calls to flush", got, r.flushes)
 	}
-	if send(old, skip); r.frames != 2 {
+	if send(old, note); r.frames != 2 {
 		t.Error("a connection that has been replaced still delivers")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/memory"
 	"github.com/shuffled/shuffled/transport/internal/work"
 )
 
@@ -15,6 +16,7 @@ type Table struct {
 	cfg     Config
 	clock   *work.Clock
 	host    Host
+	slabs   *memory.Slabs
 	newUser func(*Link) User
 
 	mu      sync.Mutex
@@ -26,9 +28,9 @@ type Table struct {
 }
 
 // NewTable returns a table without links. newUser must take no lock.
-func NewTable(cfg Config, clock *work.Clock, host Host, newUser func(*Link) User) *Table {
+func NewTable(cfg Config, clock *work.Clock, host Host, slabs *memory.Slabs, newUser func(*Link) User) *Table {
 	return &Table{
-		cfg: cfg, clock: clock, host: host, newUser: newUser,
+		cfg: cfg, clock: clock, host: host, slabs: slabs, newUser: newUser,
 		byName: map[string]*Link{}, watched: map[string]int{}, closed: make(chan struct{}),
 	}
 }
@@ -97,7 +99,8 @@ func (t *Table) remove(w *work.List, l *Link) {
 	if t.byName[l.name] == l {
 		delete(t.byName, l.name)
 	}
-	if t.links = without(t.links, l); t.closing && len(t.links) == 0 {
+	t.links = without(t.links, l)
+	if t.closing && len(t.links) == 0 {
 		close(t.closed)
 	}
 }
@@ -113,7 +116,8 @@ func (t *Table) Links() []*Link {
 func (t *Table) Watch(name string, by int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.watched[name] += by; t.watched[name] <= 0 {
+	t.watched[name] += by
+	if t.watched[name] <= 0 {
 		delete(t.watched, name)
 	}
 	if l := t.byName[name]; l != nil {

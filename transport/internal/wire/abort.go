@@ -22,22 +22,16 @@ const (
 type Abort struct {
 	Code   Code
 	Reason string
-	// Version 1 carries neither of these.
 	Engine uint64 // the engine's own code plus one, or zero
 	Data   []byte // the engine's own bytes
 }
 
 // Frame returns the message as a frame of KindCancel or KindRefuse.
-func (m *Abort) Frame(v Version, kind Kind, id uint32) Frame {
-	f := Frame{Kind: kind, ID: id, Args: [maxArgs]uint64{uint64(m.Code)}}
-	if v == V1 && m.Code > CodeLimit {
-		f.Args[0] = uint64(CodeMismatch) // or a rerouting producer would open the channel again
-	} else if v >= V2 {
-		f.Payload = append(f.Payload, m.Data...)
-		f.Args[1], f.Args[2] = m.Engine, uint64(len(f.Payload))
+func (m *Abort) Frame(kind Kind) Frame {
+	return Frame{
+		Kind: kind, Args: [maxArgs]uint64{uint64(m.Code), m.Engine, uint64(len(m.Data))},
+		Payload: append(bytes.Clone(m.Data), clip(m.Reason)...),
 	}
-	f.Payload = append(f.Payload, clip(m.Reason)...)
-	return f
 }
 
 // Abort reads a frame of KindCancel or KindRefuse.
@@ -59,7 +53,7 @@ type AbortExchange struct {
 
 // Frame returns the message as a frame.
 func (m AbortExchange) Frame() Frame {
-	f := m.Abort.Frame(V2, KindAbort, 0)
+	f := m.Abort.Frame(KindAbort)
 	f.Args[3], f.Args[4], f.Payload = m.Attempt, uint64(len(m.Exchange)), append([]byte(m.Exchange), f.Payload...)
 	return f
 }
@@ -67,7 +61,8 @@ func (m AbortExchange) Frame() Frame {
 // AbortExchange reads a frame of KindAbort.
 func (f *Frame) AbortExchange() (AbortExchange, error) {
 	name, rest := f.Payload[:min(f.Args[4], uint64(len(f.Payload)))], *f
-	if rest.Payload = f.Payload[len(name):]; !ValidName(string(name)) {
+	rest.Payload = f.Payload[len(name):]
+	if !ValidName(string(name)) {
 		return AbortExchange{}, fmt.Errorf("%w: it aborts an exchange with a bad name", ErrMalformed)
 	}
 	return AbortExchange{string(name), f.Args[3], rest.Abort()}, nil

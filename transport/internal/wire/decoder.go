@@ -3,87 +3,69 @@ package wire
 import (
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
-	"slices"
 
 	"github.com/shuffled/shuffled/transport/internal/codec"
 )
 
-// A Decoder parses frames from bytes that arrive in pieces of any size.
+// A Decoder parses frames in place.
 type Decoder struct {
-	Format
-	MaxData int // the buffer size
+	Checked bool // frames have checksums
+	MaxData int  // the buffer size
 
-	frame  Frame
-	head   [maxHeader]byte
-	have   int // bytes so far of the header
-	length int // of the body, once the header is whole
-	body   []byte
+	frame Frame
 }
 
-// Next returns the next whole frame and the rest of the input, or nil once that is used
-// up. The frame is valid until the next call. Its payload lies in the input, unless it
-// came in pieces. After an error the decoder is of no further use.
-func (d *Decoder) Next(in []byte) (*Frame, []byte, error) {
-	if size := d.header(); d.have < size {
-		n := copy(d.head[d.have:size], in)
-		if in, d.have = in[n:], d.have+n; d.have < size {
-			return nil, nil, nil
-		}
-		if err := d.parseHeader(); err != nil {
-			return nil, nil, err
-		}
+// Next returns the frame at the start of in, and the rest. It returns nil and all of in unless
+// the frame is whole. The frame is valid until the next call, and its payload lies in the input,
+// with all of the capacity that is left there.
+func (d *Decoder) Next(in []byte) (f *Frame, rest []byte, err error) {
+	if len(in) < HeaderSize {
+		return nil, in, nil
 	}
-	n := min(len(in), d.length-len(d.body))
-	body := in[:n:n]
-	if n < d.length {
-		if d.body = append(slices.Grow(d.body, d.length-len(d.body)), body...); len(d.body) < d.length {
-			return nil, nil, nil
-		}
-		body, d.body = d.body, d.body[:0]
+	length, err := d.parseHeader(in[:HeaderSize])
+	end := HeaderSize + length
+	if err != nil || len(in) < end {
+		return nil, in, err
 	}
-	d.have = 0
+	body := in[HeaderSize:end]
+	if d.Checked && checksum(body) != binary.LittleEndian.Uint32(in[bodySumAt:]) {
+		return nil, in, ErrChecksum
+	}
 	if err := d.parseBody(body); err != nil {
-		return nil, nil, err
+		return nil, in, err
 	}
-	return &d.frame, in[n:], nil
+	return &d.frame, in[end:], nil
 }
 
-func (d *Decoder) parseHeader() error {
-	le, h, sums := binary.LittleEndian, d.head[:], d.fields()
-	if d.Checksums && le.Uint32(h[sums+4:]) != crc32.Checksum(h[:sums+4], castagnoli) {
-		return ErrChecksum
+// parseHeader returns the length of the body.
+func (d *Decoder) parseHeader(h []byte) (int, error) {
+	le, f := binary.LittleEndian, &d.frame
+	if d.Checked && le.Uint32(h[headerSumAt:]) != checksum(h[:headerSumAt]) {
+		return 0, ErrChecksum
 	}
-	f := &d.frame
 	*f = Frame{
 		Kind: Kind(h[0]), Flags: Flags(h[1]), Codec: h[2],
-		ID: le.Uint32(h[4:]), Size: le.Uint32(h[12:]), Count: le.Uint32(h[16:]),
+		ID: le.Uint32(h[4:]), Size: le.Uint32(h[12:]), Count: le.Uint32(h[16:]), Slot: le.Uint16(h[20:]),
 	}
-	zero := h[3]
-	if d.Version >= V2 {
-		f.Slot, zero = le.Uint16(h[20:]), zero|h[22]|h[23]
+	if !f.Kind.known() {
+		return 0, fmt.Errorf("%w: unknown %v", ErrMalformed, f.Kind)
 	}
-	if f.Kind >= KindLimit || !shapes[d.Version][f.Kind].known {
-		return fmt.Errorf("%w: unknown kind %d", ErrMalformed, f.Kind)
+	shape, length := &shapes[f.Kind], le.Uint32(h[8:])
+	limit := shape.args*binary.MaxVarintLen64 + shape.maxPayload
+	switch {
+	case f.Flags&^shape.flags != 0 || h[3]|h[22]|h[23] != 0:
+		return 0, fmt.Errorf("%w: unknown flags %#x on %v", ErrMalformed, h[1:4], f.Kind)
+	case length > uint32(limit):
+		return 0, fmt.Errorf("%w: %d bytes in %v, over the limit of %d", ErrMalformed, length, f.Kind, limit)
+	case f.Kind.HasRecords():
+		return int(length), d.checkData(int(length))
+	case f.Codec != 0 || f.Size != 0 || f.Count != 0:
+		return 0, fmt.Errorf("%w: data fields set on %v", ErrMalformed, f.Kind)
 	}
-	shape, length := &shapes[d.Version][f.Kind], le.Uint32(h[8:])
-	if f.Flags&^shape.flags != 0 || zero != 0 {
-		return fmt.Errorf("%w: unknown flags %#x on kind %d", ErrMalformed, h[1:4], f.Kind)
-	}
-	if limit := shape.args*binary.MaxVarintLen64 + shape.maxPayload; length > uint32(limit) {
-		return fmt.Errorf("%w: %d bytes in kind %d, over the limit of %d", ErrMalformed, length, f.Kind, limit)
-	}
-	d.length = int(length)
-	if f.Kind.HasRecords() {
-		return d.checkData()
-	}
-	if f.Codec != 0 || f.Size != 0 || f.Count != 0 {
-		return fmt.Errorf("%w: data fields set on kind %d", ErrMalformed, f.Kind)
-	}
-	return nil
+	return int(length), nil
 }
 
-func (d *Decoder) checkData() error {
+func (d *Decoder) checkData(length int) error {
 	f := &d.frame
 	fragment := f.Kind == KindData && f.Flags&FlagFragment != 0
 	switch {
@@ -91,8 +73,8 @@ func (d *Decoder) checkData() error {
 		return fmt.Errorf("%w: %d bytes of data, where the buffer size is %d", ErrMalformed, f.Size, d.MaxData)
 	case f.Codec > uint8(codec.Zstd):
 		return fmt.Errorf("%w: unknown codec %d", ErrMalformed, f.Codec)
-	case d.length > int(f.Size), f.Codec == 0 && d.length != int(f.Size):
-		return fmt.Errorf("%w: a payload of %d bytes for %d bytes of data", ErrMalformed, d.length, f.Size)
+	case length > int(f.Size), f.Codec == 0 && length != int(f.Size):
+		return fmt.Errorf("%w: a payload of %d bytes for %d bytes of data", ErrMalformed, length, f.Size)
 	case fragment && f.Count < f.Size, !fragment && (f.Count == 0 || f.Count > f.Size):
 		return fmt.Errorf("%w: a count of %d for %d bytes of data", ErrMalformed, f.Count, f.Size)
 	}
@@ -100,20 +82,17 @@ func (d *Decoder) checkData() error {
 }
 
 func (d *Decoder) parseBody(body []byte) error {
-	if d.Checksums && crc32.Checksum(body, castagnoli) != binary.LittleEndian.Uint32(d.head[d.fields():]) {
-		return ErrChecksum
-	}
 	f := &d.frame
-	shape := &shapes[d.Version][f.Kind]
+	shape := &shapes[f.Kind]
 	for i := range shape.args {
 		v, n := binary.Uvarint(body)
 		if n <= 0 {
-			return fmt.Errorf("%w: field %d of kind %d", ErrMalformed, i+1, f.Kind)
+			return fmt.Errorf("%w: field %d of %v", ErrMalformed, i+1, f.Kind)
 		}
 		f.Args[i], body = v, body[n:]
 	}
 	if len(body) > shape.maxPayload {
-		return fmt.Errorf("%w: a payload of %d bytes on kind %d, over the limit of %d", ErrMalformed, len(body), f.Kind, shape.maxPayload)
+		return fmt.Errorf("%w: a payload of %d bytes on %v, over the limit of %d", ErrMalformed, len(body), f.Kind, shape.maxPayload)
 	}
 	f.Payload = body
 	return nil

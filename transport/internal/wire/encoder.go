@@ -2,7 +2,6 @@ package wire
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 )
 
 // copyBelow is the payload size under which a copy is cheaper than another
@@ -12,7 +11,7 @@ const copyBelow = 512
 // An Encoder turns frames into slices for one vectored write. It refers to large
 // payloads instead of copying them.
 type Encoder struct {
-	Format
+	Checked bool // frames have checksums
 
 	scratch []byte
 	parts   []part
@@ -32,49 +31,51 @@ func (e *Encoder) Reset() {
 	e.scratch, e.parts, e.slices = e.scratch[:0], e.parts[:0], e.slices[:0]
 }
 
-// Add encodes a frame. A compressed payload is copied; any other must stay as it
-// is until the slices have been written.
-func (e *Encoder) Add(f *Frame) {
-	le := binary.LittleEndian
-	start := len(e.scratch)
+// Add encodes a frame. Unless it is told to copy, it refers to a large payload of records that
+// are not compressed, which must then stay as it is until the slices have been written.
+func (e *Encoder) Add(f *Frame, copied bool) {
+	le, start := binary.LittleEndian, len(e.scratch)
 	b := e.scratch
-	b = append(b, make([]byte, e.header())...)
-	body := len(b)
-	for _, arg := range f.Args[:shapes[e.Version][f.Kind].args] {
-		b = binary.AppendUvarint(b, arg)
+	b = append(b, make([]byte, HeaderSize)...)
+	body := f.Payload
+	if !copied && f.Kind.HasRecords() && f.Codec == 0 && len(body) >= copyBelow {
+		e.parts = append(e.parts, part{len(b), body})
+	} else {
+		for _, arg := range f.Args[:shapes[f.Kind].args] {
+			b = binary.AppendUvarint(b, arg)
+		}
+		b = append(b, f.Payload...)
+		body = b[start+HeaderSize:]
 	}
-	h := b[start:body]
+	h := b[start:][:HeaderSize]
 	h[0], h[1], h[2] = byte(f.Kind), byte(f.Flags), f.Codec
 	le.PutUint32(h[4:], f.ID)
-	le.PutUint32(h[8:], uint32(len(b)-body+len(f.Payload)))
+	le.PutUint32(h[8:], uint32(len(body)))
 	le.PutUint32(h[12:], f.Size)
 	le.PutUint32(h[16:], f.Count)
-	if e.Version >= V2 {
-		le.PutUint16(h[20:], f.Slot)
-	}
-	if sums := e.fields(); e.Checksums {
-		le.PutUint32(h[sums:], crc32.Update(crc32.Checksum(b[body:], castagnoli), castagnoli, f.Payload))
-		le.PutUint32(h[sums+4:], crc32.Checksum(h[:sums+4], castagnoli))
-	}
-	if len(f.Payload) < copyBelow || f.Codec != 0 {
-		b = append(b, f.Payload...)
-	} else {
-		e.parts = append(e.parts, part{len(b), f.Payload})
+	le.PutUint16(h[20:], f.Slot)
+	if e.Checked {
+		le.PutUint32(h[bodySumAt:], checksum(body))
+		le.PutUint32(h[headerSumAt:], checksum(h[:headerSumAt]))
 	}
 	e.scratch = b
 }
 
-// Slices returns the encoded frames, valid until Reset. The caller may change
-// the outer slice.
-func (e *Encoder) Slices() [][]byte {
+// Own returns the bytes that lie in the encoder's own memory: all but the payloads that it
+// refers to.
+func (e *Encoder) Own() []byte { return e.scratch }
+
+// Slices returns the encoded frames, valid until Reset. own is what Own returned, or a copy. The
+// caller may change the outer slice.
+func (e *Encoder) Slices(own []byte) [][]byte {
 	e.slices = e.slices[:0]
 	start := 0
 	for _, p := range e.parts {
-		e.slices = append(e.slices, e.scratch[start:p.end], p.payload)
+		e.slices = append(e.slices, own[start:p.end], p.payload)
 		start = p.end
 	}
-	if start < len(e.scratch) {
-		e.slices = append(e.slices, e.scratch[start:])
+	if start < len(own) {
+		e.slices = append(e.slices, own[start:])
 	}
 	return e.slices
 }

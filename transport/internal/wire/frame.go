@@ -1,21 +1,17 @@
 // Package wire encodes and decodes the handshake and the frames of the protocol
 // that docs/protocol.md describes. It checks that each is well formed, and leaves
-// whether it makes sense on its link to packages stream and dispatch.
+// whether it makes sense on its link to packages stream, send and recv.
 package wire
 
 import (
 	"errors"
-	"hash/crc32"
+	"fmt"
+
+	"github.com/zeebo/xxh3"
 )
 
-// A Version of the protocol is agreed for each link. Zero means not yet.
-type Version uint16
-
-// The versions.
-const (
-	V1 Version = 1 + iota // every channel has a number and credit of its own
-	V2                    // channels travel in trunks, and share accounts
-)
+// Version is the one version of the protocol that a node speaks.
+const Version = 3
 
 // Limits that every peer enforces.
 const (
@@ -27,21 +23,21 @@ const (
 	MaxIndex  = 1<<31 - 1 // the highest subtask
 	MaxNote   = 16 << 10  // bytes in a note
 	MaxSlots  = 4096      // channels in a trunk
-	MaxMarks  = 32 << 10  // bytes in a frame of marks
+	MaxReport = 32 << 10  // bytes in a frame of marks or of grants
 )
 
 const (
 	// EventWindow is the cost of events that may be on their way on one channel.
-	// A costlier event may be sent when no other is.
 	EventWindow = 4096
 	// AllSlots in place of a slot names every channel of a trunk, or those of the Only
 	// frame before.
 	AllSlots = 0xFFFF
+	// HeaderSize is the size of a frame without its body.
+	HeaderSize = 32
 
-	minCost      = 64
-	checksumSize = 8
-	maxHeader    = 24 + checksumSize
-	maxArgs      = 8
+	// minCost keeps tiny frames and events from costing more to queue than they pay.
+	minCost = 64
+	maxArgs = 5
 )
 
 var (
@@ -49,8 +45,6 @@ var (
 	ErrChecksum = errors.New("checksum mismatch")
 	// ErrMalformed means that the bytes are not this protocol.
 	ErrMalformed = errors.New("malformed frame")
-
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
 // Kind says what a frame is.
@@ -61,35 +55,26 @@ type Kind uint8
 const (
 	KindAck Kind = iota + 1
 	KindGoodbye
-	KindSkip // stands in for a frame of a cancelled channel
 
 	// From producer to consumer.
 	KindOpen
 	KindDeclare
 	KindData
+	KindBundle
 	KindEvent
+	KindOnly
+	KindWatch
 	KindBacklog
 	KindReturn
 	KindEnd
 	KindCancel
 
 	// From consumer to producer.
-	KindCredit
-	KindRecall
-	KindLeave
-	KindDone
+	KindMarks
+	KindGrants
 	KindRefuse
 
-	// Added by version 2, from producer to consumer.
-	KindBundle
-	KindOnly
-	KindWatch
-
-	// Added by version 2, from consumer to producer.
-	KindMarks
-	KindSettle
-
-	// Added by version 2, from either.
+	// From either.
 	KindAbort
 	KindNote
 
@@ -98,9 +83,7 @@ const (
 )
 
 // FromConsumer reports whether frames of this kind answer a producer.
-func (k Kind) FromConsumer() bool {
-	return k >= KindCredit && k <= KindRefuse || k == KindMarks || k == KindSettle
-}
+func (k Kind) FromConsumer() bool { return k >= KindMarks && k <= KindRefuse }
 
 // HasRecords reports whether frames of this kind spend credit.
 func (k Kind) HasRecords() bool { return k == KindData || k == KindBundle }
@@ -118,74 +101,54 @@ const (
 	FlagMore Flags = 1 // Bundle: its producer is busy, so another follows shortly
 
 	FlagGated Flags = 1 // Event: the consumer stops after this barrier
-	// FlagOvertakes is set aside for events that pass queued records. No version sends
-	// it, and all refuse it.
-	FlagOvertakes Flags = 2
 
 	FlagUnbound Flags = 1 // End: the producer routes by load
-
-	FlagUnaccepted Flags = 1 // Cancel: the producer never heard that the channel was accepted
 )
 
 // A shape is the body of a kind: so many varints, then bytes up to a limit.
 type shape struct {
-	known            bool
+	name             string
 	args, maxPayload int
 	flags            Flags
 }
 
-var shapes = [...][KindLimit]shape{
-	V1: {
-		KindAck:     {true, 4, 0, FlagAckNow},
-		KindGoodbye: {true, 0, 0, 0},
-		KindSkip:    {true, 0, 0, 0},
-		KindOpen:    {true, 2, MaxName, 0},
-		KindDeclare: {true, 0, MaxText, 0},
-		KindData:    {true, 0, MaxBuffer, FlagFragment | FlagRerouted},
-		KindEvent:   {true, 2, MaxEvent, FlagGated},
-		KindBacklog: {true, 2, 0, 0},
-		KindReturn:  {true, 0, 0, 0},
-		KindEnd:     {true, 1, 0, 0},
-		KindCancel:  {true, 1, MaxText, 0},
-		KindCredit:  {true, 8, 0, 0},
-		KindRecall:  {true, 1, 0, 0},
-		KindLeave:   {true, 0, 0, 0},
-		KindDone:    {true, 0, 0, 0},
-		KindRefuse:  {true, 1, MaxText, 0},
-	},
-	V2: {
-		KindAck:     {true, 4, 0, FlagAckNow},
-		KindGoodbye: {true, 0, 0, 0},
-		KindSkip:    {true, 0, 0, 0},
-		KindOpen:    {true, 3, MaxName + 5*MaxSlots, 0},
-		KindDeclare: {true, 0, MaxText, 0},
-		KindData:    {true, 0, MaxBuffer, FlagFragment | FlagRerouted},
-		KindEvent:   {true, 2, MaxEvent, FlagGated},
-		KindBacklog: {true, 2, 0, 0},
-		KindReturn:  {true, 0, 0, 0},
-		KindEnd:     {true, 0, 10 * MaxSlots, FlagUnbound},
-		KindCancel:  {true, 3, MaxCause + MaxText, FlagUnaccepted},
-		KindCredit:  {true, 5, 0, 0},
-		KindRecall:  {true, 1, 0, 0},
-		KindRefuse:  {true, 3, MaxCause + MaxText, 0},
-		KindBundle:  {true, 0, MaxBuffer, FlagMore},
-		KindOnly:    {true, 0, MaxSlots / 8, 0},
-		KindWatch:   {true, 0, 0, 0},
-		KindMarks:   {true, 0, MaxMarks, 0},
-		KindSettle:  {true, 0, 0, 0},
-		KindAbort:   {true, 5, MaxName + MaxCause + MaxText, 0},
-		KindNote:    {true, 0, MaxNote, 0},
-	},
+var shapes = [KindLimit]shape{
+	KindAck:     {"ack", 4, 0, FlagAckNow},
+	KindGoodbye: {"goodbye", 0, 0, 0},
+	KindOpen:    {"open", 3, MaxName + 5*MaxSlots, 0},
+	KindDeclare: {"declare", 0, MaxText, 0},
+	KindData:    {"data", 0, MaxBuffer, FlagFragment | FlagRerouted},
+	KindBundle:  {"bundle", 0, MaxBuffer, FlagMore},
+	KindEvent:   {"event", 2, MaxEvent, FlagGated},
+	KindOnly:    {"only", 0, MaxSlots / 8, 0},
+	KindWatch:   {"watch", 0, 0, 0},
+	KindBacklog: {"backlog", 2, 0, 0},
+	KindReturn:  {"return", 0, 0, 0},
+	KindEnd:     {"end", 0, 10 * MaxSlots, FlagUnbound},
+	KindCancel:  {"cancel", 3, MaxCause + MaxText, 0},
+	KindMarks:   {"marks", 0, MaxReport, 0},
+	KindGrants:  {"grants", 0, MaxReport, 0},
+	KindRefuse:  {"refuse", 3, MaxCause + MaxText, 0},
+	KindAbort:   {"abort", 5, MaxName + MaxCause + MaxText, 0},
+	KindNote:    {"note", 0, MaxNote, 0},
+}
+
+func (k Kind) known() bool { return k >= KindAck && k < KindLimit }
+
+func (k Kind) String() string {
+	if !k.known() {
+		return fmt.Sprint("kind ", uint8(k))
+	}
+	return shapes[k].name
 }
 
 // A Frame is one message after the handshake.
 type Frame struct {
-	Kind  Kind
-	Flags Flags
-	Codec uint8  // records: how Payload is compressed
-	Slot  uint16 // which of a trunk's channels; always zero in version 1
-	// ID names a trunk or an account, by the kind. In version 1 each channel is both.
-	ID      uint32
+	Kind    Kind
+	Flags   Flags
+	Codec   uint8  // records: how Payload is compressed
+	Slot    uint16 // which of a trunk's channels
+	ID      uint32 // a trunk or an account, by the kind
 	Size    uint32 // records: the payload's length before compression
 	Count   uint32 // records: how many, or for a fragment the length of its record
 	Args    [maxArgs]uint64
@@ -193,28 +156,20 @@ type Frame struct {
 }
 
 // Weight returns about how many bytes the frame takes on the wire.
-func (f *Frame) Weight() int { return 24 + 4*shapes[V2][f.Kind].args + len(f.Payload) }
+func (f *Frame) Weight() int { return HeaderSize + 4*shapes[f.Kind].args + len(f.Payload) }
 
 // DataCost returns the credit in bytes that a Data frame of the given size spends.
-// The floor keeps tiny frames from costing more to queue than they pay.
 func DataCost(size int) uint64 { return uint64(max(size, minCost)) }
 
-// EventCost returns how much of the event window an event with so many bytes of
-// data takes.
-func EventCost(size int) uint32 { return uint32(size + minCost) }
+// EventCost returns how much of the event window an event with so many bytes of data takes.
+// One that is larger than the window takes all of it.
+func EventCost(size int) uint16 { return uint16(min(size+minCost, EventWindow)) }
 
-// A Format is what the two hellos of a connection have agreed on.
-type Format struct {
-	Version   Version
-	Checksums bool
-}
+// Offsets in a header of its two checksums. The header has one of its own, so that a damaged
+// length is noticed before its body is waited for.
+const (
+	bodySumAt   = 24
+	headerSumAt = 28
+)
 
-// fields returns the size of a header without its checksums.
-func (f Format) fields() int { return 16 + 4*int(f.Version) }
-
-func (f Format) header() int {
-	if f.Checksums {
-		return f.fields() + checksumSize
-	}
-	return f.fields()
-}
+func checksum(b []byte) uint32 { return uint32(xxh3.Hash(b)) }

@@ -15,6 +15,8 @@ const (
 	maxHello    = 4096
 )
 
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
 // Status is an acceptor's verdict on a connection.
 type Status uint8
 
@@ -28,15 +30,14 @@ const (
 // Hello is the first message in each direction. Its layout holds for every
 // version, so that any two peers can tell each other why they do not fit.
 type Hello struct {
-	MinVersion, MaxVersion Version
-	Status                 Status
-	Checksums              bool
-	BufferSize             uint32
-	LivenessMillis         uint32
-	Incarnation            uint64 // of the sender's side of this link; never zero
-	Remembers              uint64 // the receiver's incarnation, if the sender has met it
-	From, To               string
-	Reason                 string // unless the status is StatusOK
+	Version        uint16
+	Status         Status
+	BufferSize     uint32
+	LivenessMillis uint32
+	Incarnation    uint64 // of the sender's side of this link; never zero
+	Remembers      uint64 // the receiver's incarnation, if the sender has met it
+	From, To       string
+	Reason         string // unless the status is StatusOK
 }
 
 // Append appends the encoded message to b.
@@ -44,13 +45,9 @@ func (h *Hello) Append(b []byte) []byte {
 	le := binary.LittleEndian
 	start := len(b)
 	b = append(b, magic+"\x00\x00"...)
-	b = le.AppendUint16(b, uint16(h.MinVersion))
-	b = le.AppendUint16(b, uint16(h.MaxVersion))
-	var features byte
-	if h.Checksums {
-		features = 1
-	}
-	b = append(b, byte(h.Status), features, 0, 0)
+	b = le.AppendUint16(b, h.Version) // the lowest that it speaks,
+	b = le.AppendUint16(b, h.Version) // and the highest
+	b = append(b, byte(h.Status), 0, 0, 0)
 	b = le.AppendUint32(b, h.BufferSize)
 	b = le.AppendUint32(b, h.LivenessMillis)
 	b = le.AppendUint64(b, h.Incarnation)
@@ -62,8 +59,8 @@ func (h *Hello) Append(b []byte) []byte {
 	return le.AppendUint32(b, crc32.Checksum(b[start:], castagnoli))
 }
 
-// ReadHello reads one Hello from r, and not a byte more. Unknown features and
-// bytes after the known fields are ignored, which is how later versions add to it.
+// ReadHello reads one Hello from r, and not a byte more. Bytes
+// after the known fields are ignored, which is how later versions add to it.
 func ReadHello(r io.Reader) (Hello, error) {
 	le := binary.LittleEndian
 	b := make([]byte, helloPrefix)
@@ -84,7 +81,7 @@ func ReadHello(r io.Reader) (Hello, error) {
 	}
 	b = b[helloPrefix:end]
 	h := Hello{
-		MinVersion: Version(le.Uint16(b)), MaxVersion: Version(le.Uint16(b[2:])), Status: Status(b[4]), Checksums: b[5]&1 != 0,
+		Version: le.Uint16(b[2:]), Status: Status(b[4]),
 		BufferSize: le.Uint32(b[8:]), LivenessMillis: le.Uint32(b[12:]),
 		Incarnation: le.Uint64(b[16:]), Remembers: le.Uint64(b[24:]),
 	}

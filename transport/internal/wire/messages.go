@@ -41,8 +41,8 @@ type Event struct {
 }
 
 // Frame returns the message as a frame.
-func (m Event) Frame(id uint32) Frame {
-	f := Frame{Kind: KindEvent, ID: id, Args: [maxArgs]uint64{uint64(m.Type), uint64(m.Value)}, Payload: m.Data}
+func (m Event) Frame() Frame {
+	f := Frame{Kind: KindEvent, Args: [maxArgs]uint64{uint64(m.Type), uint64(m.Value)}, Payload: m.Data}
 	if m.Gated {
 		f.Flags = FlagGated
 	}
@@ -67,39 +67,6 @@ func (m Backlog) Frame(id uint32) Frame {
 
 // Backlog reads a frame of KindBacklog.
 func (f *Frame) Backlog() Backlog { return Backlog{f.Args[0], f.Args[1]} }
-
-// Credit carries all that an account has been granted, so a later one replaces an
-// earlier one.
-type Credit struct {
-	Epoch                    uint64
-	ByteLimit, RecordLimit   uint64 // the producer may send up to here
-	ByteWindow, RecordWindow uint64 // the credit that it has when nothing is queued
-
-	// Version 1 sends these here, and version 2 in a [Mark].
-	Released, Confirmed uint64 // records
-	Events              uint64 // the cost of the events released
-}
-
-// Frame returns the message as a frame.
-func (m Credit) Frame(id uint32) Frame {
-	return Frame{Kind: KindCredit, ID: id, Args: [maxArgs]uint64{
-		m.Epoch, m.ByteLimit, m.RecordLimit, m.ByteWindow, m.RecordWindow, m.Released, m.Confirmed, m.Events,
-	}}
-}
-
-// Credit reads a frame of KindCredit.
-func (f *Frame) Credit() Credit {
-	a := &f.Args
-	return Credit{a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]}
-}
-
-// Recall returns a frame that asks the producer to end the given epoch.
-func Recall(id uint32, epoch uint64) Frame {
-	return Frame{Kind: KindRecall, ID: id, Args: [maxArgs]uint64{epoch}}
-}
-
-// Epoch reads a frame of KindRecall.
-func (f *Frame) Epoch() uint64 { return f.Args[0] }
 
 func clip(s string) string { return s[:min(len(s), MaxText)] }
 

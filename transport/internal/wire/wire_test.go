@@ -14,23 +14,23 @@ import (
 
 const testBuffer = 4096
 
-var formats = []Format{{V1, false}, {V1, true}, {V2, false}, {V2, true}}
-
-func encode(format Format, frames ...Frame) []byte {
-	e := Encoder{Format: format}
+func encode(checked bool, frames ...Frame) []byte {
+	e := Encoder{Checked: checked}
 	for i := range frames {
-		e.Add(&frames[i])
+		e.Add(&frames[i], false)
 	}
-	return bytes.Join(e.Slices(), nil)
+	return bytes.Join(e.Slices(e.Own()), nil)
 }
 
 // decode returns the frames up to the first error, from pieces of the given size.
-func decode(stream []byte, format Format, pieceSize int) (frames []Frame, err error) {
-	d := Decoder{Format: format, MaxData: testBuffer}
+func decode(stream []byte, checked bool, pieceSize int) (frames []Frame, err error) {
+	d := Decoder{Checked: checked, MaxData: testBuffer}
+	var arrived []byte
 	for piece := range slices.Chunk(stream, max(pieceSize, 1)) {
+		arrived = append(arrived, piece...)
 		for {
 			var f *Frame
-			if f, piece, err = d.Next(piece); err != nil {
+			if f, arrived, err = d.Next(arrived); err != nil {
 				return frames, err
 			} else if f == nil {
 				break
@@ -46,20 +46,20 @@ func data(size int) Frame {
 	return Frame{Kind: KindData, ID: 1, Size: uint32(size), Count: 1, Payload: bytes.Repeat([]byte{'d'}, size)}
 }
 
-func everyFrame(v Version) []Frame {
+func everyFrame() []Frame {
 	frames := []Frame{data(copyBelow), data(copyBelow - 1), data(copyBelow + 1)}
-	for _, name := range slices.Sorted(maps.Keys(goldenFrames[v])) {
-		frames = append(frames, goldenFrames[v][name])
+	for _, name := range slices.Sorted(maps.Keys(samples)) {
+		frames = append(frames, samples[name])
 	}
 	return frames
 }
 
 func TestFramesArriveInPiecesOfAnySize(t *testing.T) {
-	for _, format := range formats {
-		want := append(everyFrame(format.Version), data(testBuffer))
-		stream := encode(format, want...)
+	for _, checked := range []bool{false, true} {
+		want := append(everyFrame(), data(testBuffer))
+		stream := encode(checked, want...)
 		for size := 1; size <= len(stream); size += 1 + size/30 {
-			if got, err := decode(stream, format, size); err != nil || !reflect.DeepEqual(got, want) {
+			if got, err := decode(stream, checked, size); err != nil || !reflect.DeepEqual(got, want) {
 				t.Fatalf("in pieces of %d: got %d of %d frames, %v", size, len(got), len(want), err)
 			}
 		}
@@ -67,35 +67,31 @@ func TestFramesArriveInPiecesOfAnySize(t *testing.T) {
 }
 
 func TestALargePayloadIsCopiedNeitherWay(t *testing.T) {
-	e, f := Encoder{Format: Format{Version: V2}}, data(copyBelow)
-	e.Add(&f)
-	parts := e.Slices()
+	var e Encoder
+	f := data(copyBelow)
+	e.Add(&f, false)
+	parts := e.Slices(e.Own())
 	if len(parts) != 2 || &parts[1][0] != &f.Payload[0] {
 		t.Fatalf("the frame is in %d slices, or copied", len(parts))
 	}
-	d := Decoder{Format: e.Format, MaxData: testBuffer}
-	if got, _, err := d.Next(parts[0]); got != nil || err != nil {
-		t.Fatalf("a header alone gives %+v, %v", got, err)
-	}
-	if got, _, err := d.Next(parts[1]); err != nil || &got.Payload[0] != &f.Payload[0] {
+	d, arrived := Decoder{MaxData: testBuffer}, bytes.Join(parts, nil)
+	if got, _, err := d.Next(arrived); err != nil || &got.Payload[0] != &arrived[HeaderSize] {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func TestChecksumsCatchDamageToAnyByte(t *testing.T) {
-	for _, format := range []Format{{V1, true}, {V2, true}} {
-		frames := everyFrame(format.Version)[2:]
-		stream := encode(format, frames...)
-		for i := range stream {
-			stream[i] ^= 1 << (i % 8)
-			got, err := decode(stream, format, len(stream))
-			if !errors.Is(err, ErrChecksum) || len(got) > 0 && !reflect.DeepEqual(got, frames[:len(got)]) {
-				t.Fatalf("damage to byte %d gives %d frames and %v", i, len(got), err)
-			}
-			stream[i] ^= 1 << (i % 8)
+	frames := everyFrame()[2:]
+	stream := encode(true, frames...)
+	for i := range stream {
+		stream[i] ^= 1 << (i % 8)
+		got, err := decode(stream, true, len(stream))
+		if !errors.Is(err, ErrChecksum) || len(got) > 0 && !reflect.DeepEqual(got, frames[:len(got)]) {
+			t.Fatalf("damage to byte %d gives %d frames and %v", i, len(got), err)
 		}
+		stream[i] ^= 1 << (i % 8)
 	}
-	hello := goldenHello.Append(nil)
+	hello := sampleHello.Append(nil)
 	for i := range hello {
 		hello[i]++
 		if _, err := ReadHello(bytes.NewReader(hello)); err == nil {
@@ -110,9 +106,9 @@ func TestAMalformedHeaderIsRefusedBeforeItsBody(t *testing.T) {
 		frame         string
 		offset, value int
 	}{
-		"unknown kind 0":     {"done", 0, 0},
-		"unknown kind 17":    {"done", 0, 17},
-		"flags 0x020000":     {"barrier", 1, int(FlagOvertakes)},
+		"unknown kind 0":     {"goodbye", 0, 0},
+		"unknown kind 99":    {"goodbye", 0, 99},
+		"flags 0x800000":     {"barrier", 1, 0x80},
 		"flags 0x000001":     {"data", 3, 1},
 		"unknown codec 3":    {"data", 2, 3},
 		"over the limit":     {"barrier", 11, 0xff},
@@ -124,9 +120,9 @@ func TestAMalformedHeaderIsRefusedBeforeItsBody(t *testing.T) {
 		"a count of 0":       {"data", 16, 0},
 		"a count of 5 for 4": {"data", 16, 5},
 	} {
-		header := encode(formats[0], goldenFrames[V1][c.frame])[:formats[0].header()]
+		header := encode(false, samples[c.frame])[:HeaderSize]
 		header[c.offset] = byte(c.value)
-		if _, err := decode(header, formats[0], len(header)); !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), word) {
+		if _, err := decode(header, false, len(header)); !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), word) {
 			t.Errorf("got %v, want %q", err, word)
 		}
 	}
@@ -139,11 +135,11 @@ func seal(hello []byte) []byte {
 }
 
 func TestAHelloFromALaterVersionIsReadAndNotAByteMore(t *testing.T) {
-	hello := goldenHello.Append(nil)
+	hello := sampleHello.Append(nil)
 	hello = append(hello[:len(hello)-crc32.Size], "later fields"...)
 	hello[helloPrefix+5] |= 0x80 // a later feature
 	r := bytes.NewReader(append(seal(hello), "frames"...))
-	if got, err := ReadHello(r); got != goldenHello || err != nil || r.Len() != len("frames") {
+	if got, err := ReadHello(r); got != sampleHello || err != nil || r.Len() != len("frames") {
 		t.Errorf("got %+v and %v, with %d bytes left", got, err, r.Len())
 	}
 }
@@ -157,7 +153,7 @@ func TestAPeersTextIsBoundedAndPrintable(t *testing.T) {
 			t.Errorf("ValidName(%q) is not %v", name, want)
 		}
 	}
-	f := (&Abort{Reason: "\x1b[2J" + strings.Repeat("x", 2*MaxText)}).Frame(V2, KindCancel, 1)
+	f := (&Abort{Reason: "\x1b[2J" + strings.Repeat("x", 2*MaxText)}).Frame(KindCancel)
 	if got := f.Abort().Reason; len(got) != MaxText || !strings.HasPrefix(got, " [2J") {
 		t.Errorf("got %d bytes: %.10q", len(got), got)
 	}
@@ -166,26 +162,24 @@ func TestAPeersTextIsBoundedAndPrintable(t *testing.T) {
 // FuzzDecoder checks that how bytes are split does not matter, and that whatever
 // is accepted means the same when it is written again.
 func FuzzDecoder(f *testing.F) {
-	for i, format := range formats {
-		for _, frame := range everyFrame(format.Version)[3:] {
-			f.Add(encode(format, frame), uint8(i), uint8(3))
+	for _, checked := range []bool{false, true} {
+		for _, frame := range everyFrame()[3:] {
+			f.Add(encode(checked, frame), checked, uint8(3))
 		}
-		f.Add(encode(format, everyFrame(format.Version)[3:]...), uint8(i), uint8(7))
+		f.Add(encode(checked, everyFrame()[3:]...), checked, uint8(7))
 	}
-	f.Fuzz(func(t *testing.T, stream []byte, which, pieceSize uint8) {
-		format := formats[int(which)%len(formats)]
-		whole, err := decode(stream, format, len(stream))
-		split, splitErr := decode(stream, format, int(pieceSize))
+	f.Fuzz(func(t *testing.T, stream []byte, checked bool, pieceSize uint8) {
+		whole, err := decode(stream, checked, len(stream))
+		split, splitErr := decode(stream, checked, int(pieceSize))
 		if !reflect.DeepEqual(whole, split) || (err == nil) != (splitErr == nil) {
 			t.Fatalf("whole it gives %+v, %v, and split %+v, %v", whole, err, split, splitErr)
 		}
-		format.Checksums = true
-		if again, err := decode(encode(format, whole...), format, 1<<20); err != nil || !reflect.DeepEqual(again, whole) {
+		if again, err := decode(encode(true, whole...), true, 1<<20); err != nil || !reflect.DeepEqual(again, whole) {
 			t.Fatalf("%+v comes back as %+v, %v", whole, again, err)
 		}
 		for _, f := range whole {
-			if once, ok := rewrite(format.Version, f); ok {
-				if twice, _ := rewrite(format.Version, once); f.Kind != KindCancel && f.Kind != KindRefuse && f.Kind != KindAbort && !reflect.DeepEqual(once, twice) {
+			if once, ok := rewrite(f); ok {
+				if twice, _ := rewrite(once); f.Kind != KindCancel && f.Kind != KindRefuse && f.Kind != KindAbort && !reflect.DeepEqual(once, twice) {
 					t.Fatalf("%+v is rewritten as %+v, and that as %+v", f, once, twice)
 				}
 			}
@@ -195,7 +189,7 @@ func FuzzDecoder(f *testing.F) {
 
 // FuzzReadHello also tries each input with a true checksum, to get past that.
 func FuzzReadHello(f *testing.F) {
-	hello := golden(f, V1)["hello"]
+	hello := sampleHello.Append(nil)
 	f.Add(hello)
 	f.Add(hello[:len(hello)-crc32.Size])
 	f.Fuzz(func(t *testing.T, b []byte) {

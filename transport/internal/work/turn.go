@@ -20,3 +20,33 @@ func (t *Turn) Begin() { t.state.Store(taken) }
 
 // End gives the turn up, or reports false if another round has been asked for.
 func (t *Turn) End() bool { return t.state.CompareAndSwap(taken, free) }
+
+// borrowedRounds is how often a goroutine goes round for others before it starts one to go on.
+const borrowedRounds = 8
+
+// A Job is rounds of work that are done by whoever asks for one while nobody else is at it.
+type Job struct {
+	// Round does what has come up, and reports whether more could be done at once.
+	Round func(*List) (more bool)
+	turn  Turn
+}
+
+// Ask has a round begin after this call. It takes no lock.
+func (j *Job) Ask(w *List) {
+	if j.turn.Take() {
+		w.Do(j)
+	}
+}
+
+// Run is for the holder of the turn.
+func (j *Job) Run(w *List) {
+	for range borrowedRounds {
+		j.turn.Begin()
+		more := j.Round(w)
+		if !more && j.turn.End() {
+			return
+		}
+		w.Refresh()
+	}
+	w.Go(j)
+}

@@ -34,7 +34,7 @@ const openSlack = 5 * time.Second
 func settings(cfg *config.Config, name string, id *certs.Identity, log *slog.Logger) transport.Config {
 	return transport.Config{
 		Name: name, Peers: peersOf(cfg, name), Memory: int64(cfg.Memory), MaxRecord: protocol.MaxMessage, Logger: log,
-		TLS: id.TLS(log), Checksums: id == nil,
+		TLS:         id.TLS(log),
 		Insecure:    true, // the config's own check refuses plain addresses beyond loopback, at each reload too
 		OpenTimeout: cfg.StartWait + openSlack, ReconnectTimeout: cfg.ReconnectWait,
 	}

@@ -3,7 +3,6 @@ about: Cuts, stalls and flipped bytes under full load; at width also barriers, P
 warmup: 500ms
 duration: 9s
 route: key
-checksums: true
 runs:
   - name: run
     duration: 15s

@@ -7,16 +7,12 @@ route: forward
 runs:
   - {name: buffers, size: 32KiB, whole-buffers: true}
   - {name: raw-tcp, size: 32KiB, whole-buffers: true, stack: tcp, baseline: true}
-  - {name: buffers-checksums, size: 32KiB, whole-buffers: true, checksums: true}
   - {name: 16B, size: 16B}
   - {name: 16B-bufio, size: 16B, stack: bufio, buffer: 512KiB, baseline: true}
-  - {name: 16B-checksums, size: 16B, checksums: true}
   - {name: 100B, size: 100B}
   - {name: 100B-bufio, size: 100B, stack: bufio, buffer: 512KiB, baseline: true}
-  - {name: 100B-checksums, size: 100B, checksums: true}
   - {name: 1KiB, size: 1KiB}
   - {name: 1KiB-bufio, size: 1KiB, stack: bufio, buffer: 512KiB, baseline: true}
-  - {name: 1KiB-checksums, size: 1KiB, checksums: true}
 show: [rate, bytes, allocs, cpu, frame]
 checks:
   - {name: whole buffers over raw TCP, value: buffers.bytes, over: raw-tcp.bytes, min: 0.8}

@@ -1,0 +1,112 @@
+package recv
+
+import (
+	"github.com/shuffled/shuffled/transport/internal/align"
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/wire"
+	"github.com/shuffled/shuffled/transport/internal/work"
+)
+
+// takeEvent acts on one channel's event, and returns it if the consumer is to see it as it is.
+func (in *Input) takeEvent(w *work.List, ch *channel, e *wire.Event) *wire.Event {
+	if e.Type == wire.EventBarrier {
+		in.takeBarrier(w, ch, e)
+		return nil
+	}
+	ch.releaseEvent(w, e)
+	switch {
+	case e.Type == wire.EventTime:
+		in.times.Advance(&ch.time, e.Value)
+	case e.Type == wire.EventIdle:
+		in.times.Idle(&ch.time)
+	case in.cfg.Events && (e.Type == wire.EventCustom || in.cfg.DeferConfirm):
+		return e
+	}
+	return nil
+}
+
+// releaseEvent gives the producer its window back, half of it at a time. One that needs more asks.
+// For a barrier this is also its leave to go on.
+func (ch *channel) releaseEvent(w *work.List, e *wire.Event) {
+	cost := wire.EventCost(len(e.Data))
+	ch.eventsHere -= cost
+	ch.eventsReleased = min(ch.eventsReleased+cost, wire.EventWindow)
+	switch {
+	case e.Type == wire.EventBarrier:
+		ch.barriers--
+		ch.update(w)
+		ch.mark(w, now)
+	case ch.eventsReleased >= wire.EventWindow/2:
+		ch.mark(w, now)
+	case ch.watched:
+		ch.mark(w, later)
+	}
+}
+
+func (in *Input) takeBarrier(w *work.List, ch *channel, e *wire.Event) {
+	verdict, dropped, err := in.barriers.Reach(e, ch.origin.From)
+	if err != nil {
+		in.fail(w, err, ch.origin.From.Node)
+		return
+	}
+	if dropped != nil {
+		in.passBarrier(w, dropped)
+	}
+	if verdict == align.Pass {
+		ch.releaseEvent(w, e)
+		return
+	}
+	ch.stops |= aligned
+	ch.update(w)
+}
+
+// passBarrier lets the channels that are stopped at a barrier go on.
+func (in *Input) passBarrier(w *work.List, e *wire.Event) {
+	for ch := range in.channels {
+		if ch.stops&aligned != 0 {
+			ch.stops &^= aligned
+			ch.releaseEvent(w, e)
+			ch.resume(w)
+		}
+	}
+}
+
+// lanes yields the event times of the channels that are being read.
+func (in *Input) lanes(yield func(*align.Lane) bool) {
+	for ch := range in.channels {
+		if ch.stage == reading && !yield(&ch.time) {
+			return
+		}
+	}
+}
+
+// combinedEvent returns an event that has become true of the input as a whole.
+func (in *Input) combinedEvent(w *work.List) *wire.Event {
+	if in.missing > 0 {
+		return nil
+	}
+	if e := in.times.Next(); e != nil && in.cfg.Events {
+		return e
+	}
+	b := in.barriers.Aligned(in.open)
+	if b == nil {
+		return nil
+	}
+	in.passBarrier(w, b)
+	switch {
+	case in.cfg.Events:
+		in.gated = b.Gated
+		return b
+	case b.Gated:
+		in.fail(w, fault.Errorf(fault.ErrInvalid, "barrier %d waits for the consumer's word, and the input does not take events", b.Value), "")
+	}
+	return nil
+}
+
+// Proceed lets the input go on past a gated barrier. Any goroutine may call it.
+func (in *Input) Proceed() {
+	w := in.lock()
+	defer in.unlock(w)
+	in.gated = false
+	in.wake(w)
+}
