@@ -28,14 +28,19 @@ func TestBuiltinsHaveTargetsAndAreShort(t *testing.T) {
 			t.Fatal(err)
 		}
 		limit := 36 * time.Second // the rest of 40 s is for starting processes and verifying
+		length := s.Length()
 		switch name {
 		case "wide", "queries":
 			limit *= 2
 		case "spill": // its longest runs end as soon as their records have been read
-			limit *= 4
+			for _, r := range s.Turns() {
+				if r.Records > 0 {
+					length -= r.End()
+				}
+			}
 		}
-		if s.Name != name || s.About == "" || len(s.Checks) == 0 || s.Length() > limit {
-			t.Errorf("%s: name %q, about %q, %d checks, %v long", name, s.Name, s.About, len(s.Checks), s.Length())
+		if s.Name != name || s.About == "" || len(s.Checks) == 0 || length > limit {
+			t.Errorf("%s: name %q, about %q, %d checks, %v long", name, s.Name, s.About, len(s.Checks), length)
 		}
 		s.Scale(0.05)
 		for _, r := range s.Runs {

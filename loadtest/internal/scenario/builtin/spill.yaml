@@ -17,10 +17,11 @@ runs:
     repeats: 1
     faults: [{at: 1500ms, do: freeze, consumer: 0, for: 5s}]
   - {name: pipelined, producers: {a: 1}, consumers: {b: 256}, baseline: true}
-  # 0.4 GiB and 4 GiB. These end when their records have been read.
+  # 0.4 GiB and 4 GiB. These end when their records have been read. Those whose memory is compared
+  # have the same duration, since each consumer's timeline takes memory for all of it.
   - {name: file, stack: file, route: forward, producers: {a: 1}, consumers: {a: 1}, records: 4294967, warmup: 0s, duration: 2s, baseline: true}
-  - {name: keep, storage: keep, producers: {a: 1}, consumers: {b: 256}, records: 4294967, warmup: 0s, duration: 4s}
-  - {name: file-4GiB, stack: file, route: forward, producers: {a: 1}, consumers: {a: 1}, records: 42949670, warmup: 0s, duration: 35s, repeats: 1, baseline: true}
+  - {name: keep, storage: keep, producers: {a: 1}, consumers: {b: 256}, records: 4294967, warmup: 0s, duration: 60s}
+  - {name: file-4GiB, stack: file, route: forward, producers: {a: 1}, consumers: {a: 1}, records: 42949670, warmup: 0s, duration: 60s, repeats: 1, baseline: true}
   - {name: keep-4GiB, storage: keep, producers: {a: 1}, consumers: {b: 256}, records: 42949670, warmup: 0s, duration: 60s, repeats: 1}
   - {name: keep-1024, storage: keep, producers: {a: 1}, consumers: {b: 1024}, records: 2000000, warmup: 0s, duration: 3s, repeats: 1}
 show: [rate, spilled, kept, write-bytes, read-rate, elapsed, rss, descriptors]
