@@ -9,7 +9,7 @@ import (
 var (
 	standingClientsDesc = describe("standing_clients", "Clients of a standing exchange that are connected to this node.", "exchange", "role")
 	standingRecordsDesc = describe("standing_records_total",
-		"Records that this node's clients have produced, have acknowledged, or have been sent as repeats.", "exchange", "event")
+		"Records that this node's clients have produced or acknowledged, and those of its producers that went out as repeats.", "exchange", "event")
 	standingWaitingDesc  = describe("standing_waiting_records", "Records of this node's producers that no consumer has.", "exchange")
 	standingKeptDesc     = describe("standing_kept_bytes", "Memory for the records of this node's producers that are not yet acknowledged.", "exchange")
 	standingTimeoutsDesc = describe("standing_timeouts_total", "Consumers that were lost for holding a record too long.", "exchange")

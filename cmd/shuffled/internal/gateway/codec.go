@@ -8,7 +8,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -38,6 +37,9 @@ type codec struct{}
 func (codec) Name() string { return "proto" }
 
 func (codec) Marshal(v any) (mem.BufferSlice, error) {
+	if encoded, ok := v.(mem.Buffer); ok {
+		return mem.BufferSlice{encoded}, nil
+	}
 	message := v.(proto.Message)
 	buffer := buffers.Get(proto.Size(message))
 	_, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend((*buffer)[:0], message)
@@ -72,15 +74,11 @@ func (p *bufferPool) Get(size int) *[]byte {
 func (p *bufferPool) Put(buffer *[]byte) { p[bits.Len(uint(cap(*buffer)))-1].Put(buffer) }
 
 func parseRequest(data []byte, request proto.Message) error {
-	for fields, rest := 0, data; len(rest) > 0; fields++ {
-		if fields == MaxBatch+otherFields {
-			return status.Errorf(codes.ResourceExhausted, "a request may hold up to %d records or ranges", MaxBatch)
-		}
-		_, _, size := protowire.ConsumeField(rest)
-		if size < 0 {
-			break // Unmarshal says why
-		}
-		rest = rest[size:]
+	switch fields := countFields(data); {
+	case fields < 0:
+		return status.Error(codes.InvalidArgument, "the request is no protobuf message")
+	case fields > MaxBatch+otherFields:
+		return status.Errorf(codes.ResourceExhausted, "a request may hold up to %d records or ranges", MaxBatch)
 	}
 	// Unknown fields would be held without being counted.
 	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, request); err != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
 	api "github.com/shuffled/shuffled/api/shuffled/v1"
@@ -36,12 +37,12 @@ type consumer struct {
 	finished bool   // it acknowledges no more
 	limit    uint64 // what it has asked for
 
-	arrived      []arrival // and not yet sent
-	arrivedBytes int
-	sent         uint64
-	held         map[uint64]receipt // sent and not acknowledged, by number
-	heldBytes    int
-	oldest       uint64 // no lower number is held
+	arrived   []shipment // and not yet sent
+	stalled   int        // ticks for which some have waited since any was sent
+	sent      uint64
+	held      map[uint64]receipt // sent and not acknowledged, by number
+	heldBytes int
+	oldest    uint64 // no lower number is held
 }
 
 // A receipt says whom to tell when a record is done.
@@ -49,12 +50,7 @@ type receipt struct {
 	session *session
 	ticket  uint64
 	cost    int
-	since   time.Time // when it arrived, and then when it was sent
-}
-
-type arrival struct {
-	receipt
-	record *api.Record
+	since   time.Time
 }
 
 func (x *exchange) addConsumer(first *api.ConsumeRequest, client string, cancel context.CancelCauseFunc) (*consumer, error) {
@@ -75,7 +71,7 @@ func (x *exchange) addConsumer(first *api.ConsumeRequest, client string, cancel 
 }
 
 // hearCalled acts on a note from a node that may have producers.
-func (x *exchange) hearCalled(s *session, note *link.Note) {
+func (x *exchange) hearCalled(s *session, note *link.Note, records mem.Buffer) {
 	switch c := x.consumers[note.Consumer]; {
 	case note.Kind == link.Note_WELCOME && note.Routing != x.plan.routing:
 		s.state, s.mismatch = mismatched, note.Routing
@@ -85,22 +81,20 @@ func (x *exchange) hearCalled(s *session, note *link.Note) {
 		for _, c := range x.consumers {
 			c.ask()
 		}
-	case note.Kind != link.Note_GIVE && note.Kind != link.Note_PARKED, len(note.Tickets) != len(note.Records):
+	case note.Kind != link.Note_GIVE && note.Kind != link.Note_PARKED:
 		x.hangUp(s)
 	case c != nil: // or else it has left, and that node takes the records back
-		c.hear(s, note)
+		c.hear(s, note, records)
 	}
 }
 
-func (c *consumer) hear(s *session, note *link.Note) {
+func (c *consumer) hear(s *session, note *link.Note, records mem.Buffer) {
 	if c.asked == s {
 		c.asked = nil
 	}
 	c.parked[s] = note.Kind == link.Note_PARKED
-	now := time.Now()
-	for i, r := range note.Records {
-		c.arrived = append(c.arrived, arrival{receipt{s, note.Tickets[i], Cost(r), now}, r})
-		c.arrivedBytes += Cost(r)
+	if note.Kind == link.Note_GIVE {
+		c.arrived = append(c.arrived, shipment{s, note.Tickets, records})
 		c.wake.signal()
 	}
 	c.ask()
@@ -118,8 +112,13 @@ func (c *consumer) room() (records, bytes int) {
 // ask sends a WANT, if the consumer lacks records and waits for no answer.
 func (c *consumer) ask() {
 	records, bytes := c.room()
-	records, bytes = records-len(c.arrived), bytes-c.arrivedBytes
-	if c.asked != nil || records <= 0 || bytes <= 0 || c.arrivedBytes >= BatchBytes {
+	queued := 0
+	for _, s := range c.arrived {
+		records -= len(s.tickets)
+		queued += s.records.Len() + len(s.tickets)*RecordOverhead
+	}
+	bytes -= queued
+	if c.asked != nil || records <= 0 || bytes <= 0 || queued >= BatchBytes {
 		return
 	}
 	p := c.x.plan
@@ -138,11 +137,7 @@ func (c *consumer) ask() {
 
 // forget drops what came by a session that has ended. The other end takes it all back.
 func (c *consumer) forget(s *session) {
-	c.arrived = slices.DeleteFunc(c.arrived, func(a arrival) bool { return a.session == s })
-	c.arrivedBytes = 0
-	for _, a := range c.arrived {
-		c.arrivedBytes += a.cost
-	}
+	c.arrived = slices.DeleteFunc(c.arrived, func(arrived shipment) bool { return arrived.session == s })
 	delete(c.parked, s)
 	if c.asked == s {
 		c.asked = nil
@@ -165,8 +160,12 @@ func (c *consumer) take(_ context.Context, request *api.ConsumeRequest) error {
 }
 
 func (c *consumer) acknowledge(ranges []*api.Range) error {
-	done := tickets{}
-	defer done.send(link.Note_DONE, c.id)
+	done := map[*session][]uint64{}
+	defer func() {
+		for s, tickets := range done {
+			s.send(&link.Note{Kind: link.Note_DONE, Consumer: c.id, Tickets: tickets})
+		}
+	}()
 	place := &c.x.places[c.place]
 	place.account(time.Now())
 	for _, r := range ranges {
@@ -180,23 +179,12 @@ func (c *consumer) acknowledge(ranges []*api.Range) error {
 			}
 			delete(c.held, number)
 			c.heldBytes -= receipt.cost
-			done.add(receipt)
+			done[receipt.session] = append(done[receipt.session], receipt.ticket)
 			place.now.records++
 			c.x.totals.acknowledged++
 		}
 	}
 	return nil
-}
-
-// tickets gathers what each node is to be told of.
-type tickets map[*session][]uint64
-
-func (t tickets) add(r receipt) { t[r.session] = append(t[r.session], r.ticket) }
-
-func (t tickets) send(kind link.Note_Kind, consumer uint64) {
-	for s, list := range t {
-		s.send(&link.Note{Kind: kind, Consumer: consumer, Tickets: list})
-	}
 }
 
 // finish notes that the client has closed its side.
@@ -208,7 +196,7 @@ func (c *consumer) finish() {
 }
 
 // response is as for a producer.
-func (c *consumer) response() (r *api.ConsumeResponse, end error) {
+func (c *consumer) response() (r any, end error) {
 	x := c.x
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -223,36 +211,29 @@ func (c *consumer) response() (r *api.ConsumeResponse, end error) {
 	case x.refusal != nil && len(c.held) == 0:
 		return nil, x.refusal
 	}
-	records := c.deliver()
-	if len(records) == 0 {
-		return nil, nil
-	}
-	c.ask()
-	return &api.ConsumeResponse{Records: records}, nil
+	return c.deliver(), nil
 }
 
-// deliver returns the records of the next response, which the client holds from now on.
-func (c *consumer) deliver() (records []*api.Record) {
-	now, size := time.Now(), 0
-	c.x.places[c.place].account(now)
+// deliver returns the next response, whose records the client holds from now on, or nil.
+func (c *consumer) deliver() any {
 	count, bytes := c.room()
-	for _, a := range c.arrived[:min(count, len(c.arrived))] {
-		if size >= bytes || size > 0 && size+a.cost > BatchBytes {
-			break
-		}
-		size += a.cost
-		a.since = now
-		c.held[c.sent] = a.receipt
-		c.sent++
-		records = append(records, a.record)
-		if a.record.Redelivered {
-			c.x.totals.redelivered++
-		}
+	if count == 0 || len(c.arrived) == 0 {
+		return nil
 	}
-	c.heldBytes += size
-	c.arrivedBytes -= size
-	c.arrived = slices.Delete(c.arrived, 0, len(records))
-	return records
+	now := time.Now()
+	c.x.places[c.place].account(now)
+	front, costs := c.arrived[0].cut(count, bytes)
+	if len(c.arrived[0].tickets) == 0 {
+		c.arrived = slices.Delete(c.arrived, 0, 1)
+	}
+	for i, cost := range costs {
+		c.held[c.sent] = receipt{front.session, front.tickets[i], cost, now}
+		c.sent++
+		c.heldBytes += cost
+	}
+	c.stalled = 0
+	c.ask()
+	return front.records
 }
 
 // heldFor returns how long the client has had its oldest record.
@@ -275,20 +256,17 @@ func (c *consumer) look(now time.Time) {
 			"a record was not acknowledged within the exchange's timeout of %v, so it will be delivered again", x.plan.timeout))
 		return
 	}
-	if !x.plan.bound() && len(c.arrived) > 0 && now.Sub(c.arrived[0].since) >= tick {
-		c.giveBack()
+	if x.plan.bound() || len(c.arrived) == 0 {
+		return
+	}
+	c.stalled++
+	if c.stalled > 1 { // so for a whole tick
+		for _, s := range c.arrived {
+			s.session.send(&link.Note{Kind: link.Note_BACK, Consumer: c.id, Tickets: s.tickets})
+		}
+		c.arrived, c.stalled = nil, 0
 		c.ask()
 	}
-}
-
-// giveBack returns the records that the client has not been sent.
-func (c *consumer) giveBack() {
-	back := tickets{}
-	for _, a := range c.arrived {
-		back.add(a.receipt)
-	}
-	back.send(link.Note_BACK, c.id)
-	c.arrived, c.arrivedBytes = nil, 0
 }
 
 func (c *consumer) leave(reason error) {

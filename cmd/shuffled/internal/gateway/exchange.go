@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/gateway/link"
 	"github.com/shuffled/shuffled/transport"
@@ -85,11 +85,8 @@ func (x *exchange) channelName() string { return "standing " + x.name }
 func (x *exchange) readNotes() {
 	defer x.in.Close()
 	for x.in.Next() {
-		note := new(link.Note)
-		if x.in.Event() != nil || proto.Unmarshal(x.in.Record(), note) != nil {
-			note.Kind = link.Note_UNKNOWN
-		}
-		x.hear(x.in.Producer(), note)
+		note, records := readNote(x.in.Record()) // at a producer's end there is none
+		x.hear(x.in.Producer(), note, records)
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -97,7 +94,7 @@ func (x *exchange) readNotes() {
 }
 
 // hear acts on a note. One of an unknown kind stands for the end of its session too.
-func (x *exchange) hear(from transport.Endpoint, note *link.Note) {
+func (x *exchange) hear(from transport.Endpoint, note *link.Note, records mem.Buffer) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if note.Kind == link.Note_HELLO {
@@ -107,7 +104,7 @@ func (x *exchange) hear(from transport.Endpoint, note *link.Note) {
 	if s := x.answers[from.Node]; s != nil && s.hears(from) {
 		x.hearCaller(s, note)
 	} else if s := x.calls[from.Node]; s != nil && s.hears(from) {
-		x.hearCalled(s, note)
+		x.hearCalled(s, note, records)
 	}
 }
 

@@ -105,10 +105,11 @@ func (l *lane) serve() {
 // give sends a taker at least one record, and at most count.
 func (l *lane) give(t *taker, count int) {
 	note := &link.Note{Kind: link.Note_GIVE, Consumer: t.consumer}
+	var records []*api.Record
 	now, room := time.Now(), t.bytes
 	for _, p := range l.waiting[:min(count, len(l.waiting))] {
 		room -= Cost(p.record)
-		if room < 0 && len(note.Records) > 0 {
+		if room < 0 && len(records) > 0 {
 			break
 		}
 		if !p.given {
@@ -118,11 +119,14 @@ func (l *lane) give(t *taker, count int) {
 		p.entry.producer.out++
 		t.out[p.ticket] = p
 		note.Tickets = append(note.Tickets, p.ticket)
-		note.Records = append(note.Records, p.record)
+		records = append(records, p.record)
+		if p.record.Redelivered {
+			p.entry.producer.x.totals.redelivered++
+		}
 	}
-	clear(l.waiting[:len(note.Records)])
-	l.waiting = l.waiting[len(note.Records):]
-	t.session.send(note)
+	clear(l.waiting[:len(records)])
+	l.waiting = l.waiting[len(records):]
+	t.session.send(note, records...)
 }
 
 // restore puts parcels back in their order.

@@ -216,7 +216,7 @@ func (p *producer) finish() {
 
 // response returns what the client is to be told now, if anything, and an error if the stream
 // is then to end. That is io.EOF for OK.
-func (p *producer) response() (r *api.ProduceResponse, end error) {
+func (p *producer) response() (r any, end error) {
 	x := p.x
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -21,10 +21,11 @@ type service struct {
 }
 
 // A client is a producer or a consumer, as its stream's goroutines see it.
-type client[Request, Response any] interface {
+type client[Request any] interface {
 	take(context.Context, *Request) error
 	finish()
-	response() (*Response, error)
+	// response returns a message, or the buffer of one that is encoded.
+	response() (any, error)
 	leave(reason error)
 }
 
@@ -88,7 +89,7 @@ func firstRequest[Request, Response any](stream grpc.BidiStreamingServer[Request
 // converse runs a stream until ctx ends, which the client's leaving brings about. It neither
 // reads nor writes itself, so that a client which has stopped doing either can be evicted.
 func converse[Request, Response any](
-	ctx context.Context, stream grpc.BidiStreamingServer[Request, Response], c client[Request, Response], wake bell, first *Request,
+	ctx context.Context, stream grpc.BidiStreamingServer[Request, Response], c client[Request], wake bell, first *Request,
 ) error {
 	go func() {
 		if err := listen(ctx, stream, c, first); err != nil {
@@ -106,7 +107,7 @@ func converse[Request, Response any](
 }
 
 func listen[Request, Response any](
-	ctx context.Context, stream grpc.BidiStreamingServer[Request, Response], c client[Request, Response], request *Request,
+	ctx context.Context, stream grpc.BidiStreamingServer[Request, Response], c client[Request], request *Request,
 ) error {
 	for {
 		err := c.take(ctx, request)
@@ -124,12 +125,12 @@ func listen[Request, Response any](
 }
 
 func respond[Request, Response any](
-	ctx context.Context, stream grpc.BidiStreamingServer[Request, Response], c client[Request, Response], wake bell,
+	ctx context.Context, stream grpc.BidiStreamingServer[Request, Response], c client[Request], wake bell,
 ) error {
 	for {
 		response, err := c.response()
 		if response != nil {
-			if err := stream.Send(response); err != nil {
+			if err := stream.SendMsg(response); err != nil {
 				return err
 			}
 		} else if err == nil {

@@ -6,8 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
+	api "github.com/shuffled/shuffled/api/shuffled/v1"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/gateway/link"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -20,7 +19,7 @@ type session struct {
 	subtask int // of this end's output
 	end     context.CancelFunc
 	wake    bell
-	outbox  []*link.Note
+	outbox  []letter
 
 	state    sessionState
 	ticks    int               // for which it has been unanswered or cut off
@@ -39,9 +38,9 @@ const (
 
 func (s *session) hears(from transport.Endpoint) bool { return from.Subtask == s.subtask^1 }
 
-func (s *session) send(note *link.Note) {
+func (s *session) send(note *link.Note, records ...*api.Record) {
 	if s.state != ended {
-		s.outbox = append(s.outbox, note)
+		s.outbox = append(s.outbox, letter{note, records})
 		s.wake.signal()
 	}
 }
@@ -131,12 +130,12 @@ func (x *exchange) writeNotes(ctx context.Context, s *session, compression trans
 	defer out.Close()
 	for out.Err() == nil {
 		x.mu.Lock()
-		notes, last := s.outbox, x.closed
+		letters, last := s.outbox, x.closed
 		s.outbox = nil
 		answered := s.state != calling
 		x.mu.Unlock()
-		for _, note := range notes {
-			if err := s.persist(ctx, func() error { return writeNote(out, note) }); err != nil {
+		for _, l := range letters {
+			if err := s.persist(ctx, func() error { return l.write(out) }); err != nil {
 				return err
 			}
 		}
@@ -145,7 +144,7 @@ func (x *exchange) writeNotes(ctx context.Context, s *session, compression trans
 			return s.persist(ctx, func() error { return out.Finish(ctx) })
 		case last:
 			return nil
-		case len(notes) == 0: // otherwise a write may have taken the signal
+		case len(letters) == 0: // otherwise a write may have taken the signal
 			if err := s.wake.wait(ctx); err != nil {
 				return err
 			}
@@ -164,16 +163,4 @@ func (s *session) persist(ctx context.Context, call func() error) error {
 			return err
 		}
 	}
-}
-
-func writeNote(out *transport.Output, note *link.Note) error {
-	space, err := out.Reserve(0, proto.Size(note))
-	if err != nil {
-		return err
-	}
-	written, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(space[:0], note)
-	if err != nil {
-		return err
-	}
-	return out.Commit(len(written))
 }
