@@ -1,7 +1,6 @@
 package format
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math/bits"
 )
@@ -20,21 +19,14 @@ func (r *Reader) NextKeyed(rows []Keyed) (run []byte, count int) {
 	if r.start >= r.plainEnd || r.failed != nil || !r.table || r.spaced || len(k.key.parts) != 1 {
 		return nil, 0
 	}
-	plain, at := r.buf[r.start:r.plainEnd], 0
-	delimiters, index := uint64(k.syntax.delimiter)*lowBits, k.key.parts[0].index
-	for ; count < len(rows) && at < len(plain); count++ {
-		end := at + bytes.IndexByte(plain[at:], '\n') + 1
-		if row := plain[at:end]; r.suspects[row[0]] && r.mayBePadding(row) || r.guarded && !r.keyIsSafe(row) {
+	text, at := r.buf[r.start:], 0
+	delimiters, index := uint64(r.delimiter)*lowBits, k.key.parts[0].index
+	for ; count < len(rows) && r.start+at < r.plainEnd; count++ {
+		row, fields := splitRow(text, at, delimiters, index)
+		if fields <= index || r.guarded && fields > r.layout.width || r.suspects[text[at]] && r.mayBePadding(text[at:row.End]) {
 			break
 		}
-		from, to := findColumn(plain, at, end, delimiters, index)
-		if to == end {
-			to = from + len(chompRow(plain[from:end]))
-		}
-		if to < 0 {
-			break
-		}
-		rows[count], at = Keyed{from, to, end}, end
+		rows[count], at = row, row.End
 	}
 	r.nextLine += int64(count)
 	return r.take(at), count
@@ -45,30 +37,42 @@ const (
 	highBits = 0x80 * lowBits
 )
 
-// findColumn returns the bounds of a column of the row b[start:end], which for the last
-// includes the line ending. Delimiters has the delimiter in each byte, since it looks at
-// eight at a time. To is -1 if the row is too short, or too close to the end of b for that.
-func findColumn(b []byte, start, end int, delimiters uint64, index int) (from, to int) {
-	from = start
-	for at := start; at < end; at += 8 {
-		if at+8 > len(b) {
-			return 0, -1
+// splitRow finds, in one pass, the end of the row at text[at], one of its columns, and how
+// many it has. That is 0 if the row is too close to the end of text.
+func splitRow(text []byte, at int, delimiters uint64, index int) (row Keyed, fields int) {
+	row.Key = at
+	for ; at+64 <= len(text); at += 64 {
+		ends, marks := masks((*[64]byte)(text[at:]), '\n'*lowBits, delimiters)
+		for marks &= (ends - 1) &^ ends; marks != 0 && fields <= index; marks &= marks - 1 {
+			row.KeyEnd = at + bits.TrailingZeros64(marks)
+			if fields < index {
+				row.Key = row.KeyEnd + 1
+			}
+			fields++
 		}
-		word := binary.LittleEndian.Uint64(b[at:])
-		other := word ^ delimiters
-		for found := ^(other&^highBits + ^uint64(highBits) | other) & highBits; found != 0; found &= found - 1 {
-			to = at + bits.TrailingZeros64(found)/8
-			if to >= end {
-				break
+		fields += bits.OnesCount64(marks)
+		if ends != 0 {
+			row.End = at + bits.TrailingZeros64(ends) + 1
+			if fields == index {
+				row.KeyEnd = row.Key + len(chompRow(text[row.Key:row.End]))
 			}
-			if index == 0 {
-				return from, to
-			}
-			from, index = to+1, index-1
+			return row, fields + 1
 		}
 	}
-	if index > 0 {
-		return 0, -1
+	return row, 0
+}
+
+// portableMasks returns a bit for each byte of text that is a, and for each that is b.
+// Those have their value in all of their eight bytes.
+func portableMasks(text *[64]byte, a, b uint64) (isA, isB uint64) {
+	zeros := func(word uint64) uint64 {
+		const gather = 0x0002040810204081 // moves the high bit of each byte to the top byte
+		return ^(word&^highBits + ^uint64(highBits) | word) & highBits * gather >> 56
 	}
-	return from, end
+	for i := 0; i < len(text); i += 8 {
+		word := binary.LittleEndian.Uint64(text[i:])
+		isA |= zeros(word^a) << i
+		isB |= zeros(word^b) << i
+	}
+	return isA, isB
 }

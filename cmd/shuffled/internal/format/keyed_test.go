@@ -12,7 +12,7 @@ import (
 
 func TestNextKeyedAgreesWithNextAndKey(t *testing.T) {
 	inRuns := 0
-	cell := rapid.SampledFrom([]string{"", "a", "-", "+", "seven77", "eight888", "a much longer value than a word", "é", "\xe9", "\xac", " x", "\"q,\"", "x\r"})
+	cell := rapid.SampledFrom([]string{"", "a", "-", "+", "seven77", "eight888", strings.Repeat("long", 15), "é", "\xe9", "\xac", " x", "\"q,\"", "x\r"})
 	rapid.Check(t, func(t *rapid.T) {
 		// The first rows settle the layout.
 		table := "a,b,c,d\n" + strings.Repeat("1,2,3,4\n", sampleRows)
@@ -50,4 +50,20 @@ func TestNextKeyedAgreesWithNextAndKey(t *testing.T) {
 	if inRuns == 0 {
 		t.Error("no row came in a run")
 	}
+}
+
+func TestMasksMarkEachByte(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := [64]byte(rapid.SliceOfN(rapid.SampledFrom([]byte("\n\v,-\x8a\xac\x00")), 64, 64).Draw(t, "text"))
+		var want [2]uint64
+		for i, c := range text {
+			if which := strings.IndexByte("\n,", c); which >= 0 {
+				want[which] |= 1 << i
+			}
+		}
+		for _, find := range []func(*[64]byte, uint64, uint64) (uint64, uint64){masks, portableMasks} {
+			ends, commas := find(&text, '\n'*lowBits, ','*lowBits)
+			equal(t, "masks", [2]uint64{ends, commas}, want)
+		}
+	})
 }

@@ -45,14 +45,24 @@ func nesting(line []byte) (depth int) {
 		case '}', ']':
 			depth--
 		case '"':
-			for i++; i < len(line) && line[i] != '"'; i++ {
-				if line[i] == '\\' {
-					i++
-				}
-			}
+			i = stringEnd(line, i)
 		}
 	}
 	return depth
+}
+
+// stringEnd returns the index of the quote that closes the one at line[i], or len(line).
+func stringEnd(line []byte, i int) int {
+	for {
+		i = indexFrom(line, i+1, '"')
+		before := i
+		for line[before-1] == '\\' {
+			before--
+		}
+		if i == len(line) || (i-before)%2 == 0 {
+			return i
+		}
+	}
 }
 
 // isJSONPrefix reports whether text is JSON values, of which the last may be unfinished.
