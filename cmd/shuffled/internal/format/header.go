@@ -32,7 +32,7 @@ func (s search) doubtf(r row, format string, args ...any) error {
 func (s search) find() (proposal, error) {
 	o := &s.r.options
 	lines := s.lines(0, 1)
-	if o.SkipRows > 0 || o.NoHeader || len(lines) == 0 {
+	if o.SkipRows > 0 || o.NoHeader || len(lines) == 0 || o.FirstEdition && s.r.emptyTop {
 		return s.propose(0)
 	}
 	last, below := s.comments(lines)
@@ -44,6 +44,10 @@ func (s search) find() (proposal, error) {
 		return s.propose(0)
 	}
 	p, _ := s.propose(below.start) // the header's own delimiters may settle a doubt
+	if o.FirstEdition {            // it went by lines
+		p.delimiter, p.head, p.below = s.delimiters(below.text)[0], below, s.lines(below.end, 1)
+		p.head.fields = p.count(below.text)
+	}
 	head := lines[0]
 	if s.isComment(head, p) {
 		head = last
@@ -85,7 +89,7 @@ func (s search) isComment(line row, p proposal) bool {
 	headed := words && len(p.below) > 0 && p.cells(p.below[0].text).hasNumber()
 	switch {
 	case width < first.reach:
-		return wordy || headed
+		return (wordy || headed) && (s.r.options.FirstEdition || 2*countWith(p.below, width) <= len(p.below))
 	case words && isProse(line.text, p.delimiter) && !isProse(p.head.text, p.delimiter):
 		return wordy || headed
 	case s.r.options.FirstEdition:
@@ -219,5 +223,5 @@ func (s search) widerRow(p, q proposal) (wider row, found bool) {
 			return wider, false
 		}
 	}
-	return wider, c.areNames() && 2*alike >= len(rest) || c.reach > 2*head.reach || head.reach == 1
+	return wider, c.areNames() && 2*alike >= len(rest) && (i == 0 || alike > 0) || c.reach > 2*head.reach || head.reach == 1
 }

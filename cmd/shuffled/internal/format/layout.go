@@ -105,6 +105,7 @@ func (r *Reader) skipEmptyTop() {
 		case len(line) == 0, len(bytes.Trim(line, empty)) > 0, bytes.Count(line, []byte{'"'})%2 == 1:
 			return
 		}
+		r.emptyTop = r.emptyTop || len(bytes.TrimSpace(line)) > 0
 		r.consume(len(line))
 	}
 }

@@ -110,7 +110,7 @@ func (r *Reader) judgeRow(n int) int {
 		case x.quoting == bare && rival.fit < own.fit && own.fit == exact:
 			r.rivals, r.mayBeBare = r.rivals[:len(r.rivals)-1], false
 		case rival.fit == misfit, rival.fit < own.fit, rival.fit == own.fit && x.quoting != bare && !torn:
-		case !torn && own.fit > misfit && r.agree(own.syntax, x, text[:n], text[:rival.size]):
+		case !torn && own.fit > misfit && (!r.options.FirstEdition || own.fit == sloppy) && r.agree(own.syntax, x, text[:n], text[:rival.size]):
 		case x.quoting == bare && r.provesBare(own.fit, rival.fit, torn):
 			r.syntax, r.scanState, r.rivals, r.mayBeBare, r.counting = x, scanState{}, nil, false, r.guarded
 			return r.peek()
@@ -204,7 +204,7 @@ func (r *Reader) otherHalf(text []byte, n int) (end int) {
 		}
 		for field := range r.fields(line.text) {
 			closes := bytes.HasSuffix(field, []byte{'"'}) && (len(field) == 1 || field[0] != '"')
-			if closes && (!fits || bytes.Count(line.text, []byte{'"'})%2 == 1) {
+			if closes && (!fits || !r.mayBeBare && bytes.Count(line.text, []byte{'"'})%2 == 1) {
 				return line.end
 			}
 		}
