@@ -47,7 +47,7 @@ func runExchange(n int, produce func(out *transport.Output)) [][]string {
 			fatalIf(in.Err())
 		})
 	}
-	out, err := node.OpenOutput(ctx, transport.OutputConfig{Exchange: "example", To: onOwnNode(n)})
+	out, err := node.OpenOutput(ctx, transport.OutputConfig{Exchange: "example", Producers: 1, To: onOwnNode(n)})
 	fatalIf(err)
 	defer out.Close()
 	produce(out)
@@ -214,7 +214,7 @@ func ExampleKeyWriter_Rescale() {
 		})
 	}
 
-	out, err := node.OpenOutput(ctx, transport.OutputConfig{Exchange: "visits", To: onOwnNode(1)})
+	out, err := node.OpenOutput(ctx, transport.OutputConfig{Exchange: "visits", Producers: 1, To: onOwnNode(1)})
 	fatalIf(err)
 	defer out.Close()
 	table, err := router.NewTable(4, 1)

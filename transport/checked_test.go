@@ -66,7 +66,7 @@ func TestInCheckedModeALeakedBatchIsReportedWithWhereItWasTaken(t *testing.T) {
 	needChecks(t)
 	a, err := transport.NewNode(transport.Config{})
 	check(t, err)
-	out, err := a.OpenOutput(t.Context(), transport.OutputConfig{Exchange: "x", To: to(a, 1)})
+	out, err := a.OpenOutput(t.Context(), transport.OutputConfig{Exchange: "x", Producers: 1, To: to(a, 1)})
 	check(t, err)
 	defer out.Close()
 	in, err := a.OpenInput(t.Context(), transport.InputConfig{Exchange: "x"})

@@ -28,7 +28,7 @@ func Example_barriersAcrossAJoin() {
 		defer in.Close()
 		inputs = append(inputs, in)
 
-		out, err := node.OpenOutput(ctx, transport.OutputConfig{Exchange: side.name, To: []transport.Endpoint{{}}})
+		out, err := node.OpenOutput(ctx, transport.OutputConfig{Exchange: side.name, Producers: 1, To: []transport.Endpoint{{}}})
 		fatalIf(err)
 		finished := make(chan error)
 		defer func() { fatalIf(<-finished) }()

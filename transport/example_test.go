@@ -30,7 +30,7 @@ func Example() {
 	var producer sync.WaitGroup
 	defer producer.Wait()
 	producer.Go(func() {
-		out, err := a.OpenOutput(ctx, transport.OutputConfig{Exchange: "words", To: []transport.Endpoint{{Node: "b"}}})
+		out, err := a.OpenOutput(ctx, transport.OutputConfig{Exchange: "words", Producers: 1, To: []transport.Endpoint{{Node: "b"}}})
 		fatalIf(err)
 		defer out.Close()
 		fatalIf(out.Write(0, []byte("hello")))
@@ -52,7 +52,7 @@ func Example() {
 
 // localPair opens both ends of a channel on one node.
 func localPair(node *transport.Node, cfg transport.InputConfig) (*transport.Output, *transport.Input) {
-	out, err := node.OpenOutput(context.Background(), transport.OutputConfig{Exchange: cfg.Exchange, To: []transport.Endpoint{{}}})
+	out, err := node.OpenOutput(context.Background(), transport.OutputConfig{Exchange: cfg.Exchange, Producers: max(cfg.Producers, 1), To: []transport.Endpoint{{}}})
 	fatalIf(err)
 	in, err := node.OpenInput(context.Background(), cfg)
 	fatalIf(err)
@@ -221,7 +221,7 @@ func Example_nonBlocking() {
 	defer node.Close()
 
 	ready := make(chan struct{}, 1)
-	out, err := node.OpenOutput(ctx, transport.OutputConfig{Exchange: "loop", To: []transport.Endpoint{{}}, Ready: ready})
+	out, err := node.OpenOutput(ctx, transport.OutputConfig{Exchange: "loop", Producers: 1, To: []transport.Endpoint{{}}, Ready: ready})
 	fatalIf(err)
 	defer out.Close()
 	in, err := node.OpenInput(ctx, transport.InputConfig{Exchange: "loop", Ready: ready})

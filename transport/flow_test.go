@@ -38,7 +38,7 @@ func TestAConsumerOpensAfterItsProducerHasBorrowedAllItCan(t *testing.T) {
 				out := n.Output(a, transport.OutputConfig{To: to(a, 1)})
 				sent := n.Send(out, want)
 				synctest.Wait()
-				in, err := a.OpenInput(n.Ctx, transport.InputConfig{Exchange: "x"})
+				in, err := a.OpenInput(n.Ctx, transport.InputConfig{Exchange: "x", Producers: 1})
 				if err != nil && size < 8 {
 					fails(t, err, transport.ErrMemory, "2 buffers are needed", "memory must be at least")
 					return
@@ -306,7 +306,7 @@ func TestOneChannelIsCancelledWhileAnotherReturnsFloatingCredit(t *testing.T) {
 			same(t, got, want)
 			fails(t, flooding.Err(), errReason)
 			in.Leave()
-			n.Receive(in).Wait()
+			fails(t, n.Receive(in).Err(), transport.ErrAborted, "cut short")
 			sent.Wait()
 			doomed.Close()
 			until(t, "the pools are whole", func() bool {

@@ -9,9 +9,6 @@ import (
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
-// maxProducers bounds what an input keeps for producers that have yet to open.
-const maxProducers = 1 << 20
-
 // NoProducers in [InputConfig.Producers] makes an input that ends at once.
 const NoProducers = -1 << 31
 
@@ -24,14 +21,16 @@ type InputConfig struct {
 	// Subtask is this consumer's number in the exchange, by which producers name it in
 	// an [Endpoint].
 	Subtask int
-	// Producers is how many producers feed this input, one by default, or [NoProducers].
-	// Their subtasks count up from FirstProducer, and any other is refused. That fails
-	// the refused producer, but not the input, which ends when its own have finished.
+	// Producers is how many producers feed this input, or [NoProducers]. Their subtasks
+	// count up from FirstProducer. Left out, it is all that the exchange has by
+	// [OutputConfig.Producers], or one if FirstProducer is set. If neither end gives a
+	// count, or another producer comes, both ends fail with [ErrMismatch].
 	Producers     int
 	FirstProducer int
 	// Elastic takes whichever producers come, in place of a fixed number. The
 	// input then outlives them, even those that fail, and ends only after
-	// [Input.Leave]. With Events or Ends it reports each one's end.
+	// [Input.Leave]. With Events or Ends it reports each one's end. Without
+	// them, a producer that failed makes [Input.Err] say so at the end.
 	Elastic bool
 	// Events makes [Input.Next] stop at events as well as records. Without it they are
 	// skipped, but barriers are still aligned.
@@ -59,10 +58,21 @@ func (c *InputConfig) check() error {
 	switch {
 	case c.Elastic && (c.Producers != 0 || c.FirstProducer != 0):
 		return invalid("an elastic input has no fixed producers")
-	case c.Producers < 0 && c.Producers != NoProducers || c.Producers > maxProducers || c.FirstProducer < 0 || c.FirstProducer > wire.MaxIndex-max(c.Producers, 0):
+	case c.Producers < 0 && c.Producers != NoProducers || c.Producers > recv.MaxProducers || c.FirstProducer < 0 || c.FirstProducer > wire.MaxIndex-max(c.Producers, 0):
 		return invalid("%d producers from subtask %d on are out of range", c.Producers, c.FirstProducer)
 	}
 	return checkSubtask(c.Exchange, c.Subtask, c.Latency, c.Ready)
+}
+
+// expected returns Producers as the core takes it.
+func (c *InputConfig) expected() int {
+	switch {
+	case c.Elastic || c.Producers != 0:
+		return max(c.Producers, 0)
+	case c.FirstProducer != 0:
+		return 1
+	}
+	return recv.AllProducers
 }
 
 // An Input is a consumer's end of an exchange. It belongs to one goroutine at a
@@ -105,11 +115,8 @@ func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply,
 		in.ready = make(chan struct{}, 1)
 		cfg.Ready = in.ready
 	}
-	if !cfg.Elastic && cfg.Producers == 0 {
-		cfg.Producers = 1
-	}
 	in.core, err = n.core.OpenInput(recv.Config{
-		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Producers: max(cfg.Producers, 0), FirstProducer: cfg.FirstProducer,
+		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Producers: cfg.expected(), FirstProducer: cfg.FirstProducer,
 		Elastic: cfg.Elastic, Events: cfg.Events, Ends: cfg.Ends, DeferConfirm: cfg.DeferConfirm,
 		Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready,
 	}, from)

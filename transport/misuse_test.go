@@ -147,16 +147,15 @@ func TestALoadRoutedOutputRefusesBoundRecordsAndABadPolicy(t *testing.T) {
 	fails(t, errors.Join(out.Write(transport.Any, nil), out.Finish(n.Ctx)), transport.ErrInvalid, "offer 1 of 1")
 }
 
-func TestEndsThatDisagreeOnTheShapeAreToldSo(t *testing.T) {
+func TestAProducerThatIsOpenTwiceFailsItsInput(t *testing.T) {
 	testnet.Each(t, testnet.Remote, func(t *testing.T, n *testnet.Net) {
 		a, b := n.Pair()
 		out, in := n.Channel("x", a, b)
 		untilOpen(t, out)
-		extra := n.Output(a, transport.OutputConfig{Subtask: 1, To: to(b, 1)})
-		fails(t, extra.Finish(n.Ctx), transport.ErrMismatch, "producer 1 is out of range", "0 to 0")
 		twin := n.Output(b, transport.OutputConfig{To: to(b, 1)})
-		fails(t, twin.Finish(n.Ctx), transport.ErrMismatch, "producer 0 is open twice", `"a"`, `"b"`)
-		n.Transfer(out, in, records("r", 10, 10))
+		for _, err := range []error{twin.Finish(n.Ctx), n.Receive(in).Err(), out.Finish(n.Ctx)} {
+			fails(t, err, transport.ErrMismatch, "producer 0 is open twice", `"a"`, `"b"`)
+		}
 	})
 }
 
@@ -182,7 +181,7 @@ func TestGivingUpReachesTheOtherEnd(t *testing.T) {
 				out, err := a.OpenOutput(outCtx, transport.OutputConfig{Exchange: "x", To: to(b, 1)})
 				check(t, err)
 				inCtx, cancelIn := context.WithCancelCause(n.Ctx)
-				in, err := b.OpenInput(inCtx, transport.InputConfig{Exchange: "x"})
+				in, err := b.OpenInput(inCtx, transport.InputConfig{Exchange: "x", Producers: 1})
 				check(t, err)
 				sent := flood(n, out, 1000)
 				next(t, in)

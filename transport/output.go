@@ -33,8 +33,8 @@ type OutputConfig struct {
 	Exchange string
 	// Subtask is this producer's number in the exchange, counted from zero.
 	Subtask int
-	// Producers is how many producers the exchange has, so that a consumer cannot take some of
-	// them for all. An output that is kept must give it.
+	// Producers is how many producers the exchange has. Its inputs then need not say. An
+	// output that is kept must give it.
 	Producers int
 	// To lists the consumers. Channel i leads to To[i].
 	To []Endpoint
@@ -179,7 +179,7 @@ func (o *Output) open(ctx context.Context, cfg OutputConfig) error {
 		return context.Cause(ctx)
 	}
 	o.core, err = o.openCore(&cfg, send.Config{
-		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Codec: codec.ID(cfg.Compression), Reroute: cfg.Reroute,
+		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Producers: cfg.Producers, Attempt: cfg.Attempt, Codec: codec.ID(cfg.Compression), Reroute: cfg.Reroute,
 		RunAhead: cfg.RunAhead, Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready, Table: &o.table,
 	}, to)
 	if err != nil {
@@ -264,7 +264,8 @@ func (o *Output) SetDeadline(t time.Time) { o.deadline = t }
 
 // Declare says how the producer routes, in up to 1,024 bytes of text, before its
 // first record. A consumer whose producers declare different things fails with
-// [ErrMismatch], naming both. A later call applies to consumers added after it.
+// [ErrMismatch], naming both. So does one that has records from a producer which
+// declares nothing, beside one that does. A later call applies to consumers added after it.
 func (o *Output) Declare(routing string) error {
 	if routing == "" || len(routing) > wire.MaxText {
 		return o.id.wrap(invalid("a declaration has 1 to %d bytes, not %d", wire.MaxText, len(routing)))

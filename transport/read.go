@@ -102,7 +102,7 @@ func (in *Input) Buffered() int { return in.left }
 
 // Err returns why Next returned false. It is nil only after every producer has
 // finished and all their records have been read, after [Input.Enough], or when an elastic
-// input has left; that one reports its producers' failures as events.
+// input has left, and has lost no producer that it has not reported as an event.
 func (in *Input) Err() error { return in.err }
 
 func (in *Input) nextSlowly() bool {

@@ -104,7 +104,7 @@ func TestReserveRefusesWhatOpenWould(t *testing.T) {
 func TestAReservationServesARetryOnAFullNode(t *testing.T) {
 	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
 		a, b := n.Node("a", buffers(8)), n.Node("b")
-		cfg := transport.InputConfig{Exchange: "x"}
+		cfg := transport.InputConfig{Exchange: "x", Producers: 1}
 		r, err := a.Reserve(n.Ctx, []transport.InputConfig{cfg}, nil)
 		check(t, err)
 		defer r.Close()

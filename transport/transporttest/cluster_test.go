@@ -18,7 +18,7 @@ var check = testnet.Check
 func channel(t *testing.T, from, to *transport.Node) (*transport.Output, *transport.Input) {
 	t.Helper()
 	name := from.Name() + to.Name()
-	out, err := from.OpenOutput(t.Context(), transport.OutputConfig{Exchange: name, To: testnet.To(to, 1)})
+	out, err := from.OpenOutput(t.Context(), transport.OutputConfig{Exchange: name, Producers: 1, To: testnet.To(to, 1)})
 	check(t, err)
 	in, err := to.OpenInput(t.Context(), transport.InputConfig{Exchange: name})
 	check(t, err)

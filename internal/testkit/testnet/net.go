@@ -195,9 +195,13 @@ func (n *Net) Output(node *transport.Node, cfg transport.OutputConfig) *transpor
 	return out
 }
 
-// Input opens an input that is closed with the test. Its exchange is "x" by default.
+// Input opens an input that is closed with the test. By default its exchange is "x",
+// and it has one producer.
 func (n *Net) Input(node *transport.Node, cfg transport.InputConfig) *transport.Input {
 	n.t.Helper()
+	if !cfg.Elastic {
+		cfg.Producers = cmp.Or(cfg.Producers, 1)
+	}
 	cfg.Exchange = cmp.Or(cfg.Exchange, "x")
 	in, err := node.OpenInput(n.Ctx, cfg)
 	Check(n.t, err)

@@ -1,32 +1,10 @@
 package recv
 
 import (
-	"errors"
-	"fmt"
-	"strings"
-
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 	"github.com/shuffled/shuffled/transport/internal/work"
 )
-
-// roster is the part of an Input that knows its producers.
-type roster struct {
-	accounts  []*account
-	producers []*channel // by subtask, if they are fixed
-	missing   int        // producers yet to open
-	open      int        // channels not finished
-	unsettled int        // channels that are still to be confirmed
-	fresh     []channel  // are allocated together
-
-	declarer *channel
-	declared string
-	unbound  bool        // a producer has turned out to route by load
-	enough   *wire.Abort // what the producers are told, after Enough
-}
-
-// errLater means that a channel is for the next input of that name.
-var errLater = errors.New("not for this input")
 
 // channels yields those that are not settled.
 func (in *Input) channels(yield func(*channel) bool) {
@@ -45,7 +23,8 @@ func (in *Input) attach(w *work.List, from *Receiver, a *account, o *Origin, slo
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	defer in.settle(w)
-	if err := in.admit(o.From); err != nil {
+	if err := in.admit(o); err != nil {
+		in.turnAway(w, o, err)
 		return nil, err
 	}
 	if a == nil || a.full() {
@@ -83,35 +62,6 @@ func (in *Input) attach(w *work.List, from *Receiver, a *account, o *Origin, slo
 	return ch, nil
 }
 
-// admit returns nil if the input takes a producer, and no longer misses it.
-func (in *Input) admit(from fault.Endpoint) error {
-	cfg := &in.cfg
-	switch i := from.Subtask - cfg.FirstProducer; {
-	case in.retired.Load():
-		return errLater
-	case cfg.Elastic && in.unsettled >= in.env.MaxTrunks:
-		return fault.Errorf(fault.ErrLimit, "an input takes at most %d channels", in.env.MaxTrunks)
-	case cfg.Elastic:
-		return nil
-	case cfg.Producers == 0:
-		return fault.Errorf(fault.ErrMismatch, "producer %d is out of range: consumer %d expects none", from.Subtask, cfg.Subtask)
-	case i < 0 || i >= cfg.Producers:
-		return fault.Errorf(fault.ErrMismatch, "producer %d is out of range: consumer %d expects producers %d to %d",
-			from.Subtask, cfg.Subtask, cfg.FirstProducer, cfg.FirstProducer+cfg.Producers-1)
-	case in.producers[i] == nil:
-		in.missing--
-		if in.enough != nil {
-			in.producers[i] = &channel{arrival: complete}
-			return fault.ErrEnough
-		}
-		return nil
-	// From the same node it is a later channel, which has overtaken the end of the earlier one.
-	case in.producers[i].arrival == arriving && in.producers[i].origin.From != from:
-		return fault.Errorf(fault.ErrMismatch, "producer %d is open twice: on node %q and on node %q", from.Subtask, in.producers[i].origin.From.Node, from.Node)
-	}
-	return errLater
-}
-
 // declare fails the channel if its producer does not route as the others do. It returns a
 // declaration that the input will always agree with, if there is one.
 func (ch *channel) declare(w *work.List, text string) (agreed string) {
@@ -128,31 +78,4 @@ func (ch *channel) declare(w *work.List, text string) (agreed string) {
 		return ""
 	}
 	return in.declared
-}
-
-// Missing returns the places, among the fixed producers, of those that the input still waits to
-// meet. Any goroutine may call it.
-func (in *Input) Missing() (places []int) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for i := 0; i < len(in.producers) && len(places) < in.missing && !in.over(); i++ {
-		if in.producers[i] == nil {
-			places = append(places, i)
-		}
-	}
-	return places
-}
-
-func (in *Input) absentees() string {
-	const most = 8
-	var names []string
-	for i, ch := range in.producers {
-		if ch == nil && len(names) < most {
-			names = append(names, fmt.Sprint(in.cfg.FirstProducer+i))
-		}
-	}
-	if in.missing > most {
-		names = append(names, fmt.Sprintf("and %d more", in.missing-most))
-	}
-	return strings.Join(names, ", ")
 }

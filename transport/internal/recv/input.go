@@ -28,7 +28,7 @@ type Config struct {
 	Exchange      string
 	Subtask       int
 	Attempt       uint64
-	Producers     int // zero if Elastic
+	Producers     int // zero if Elastic, or AllProducers
 	FirstProducer int
 	Elastic       bool
 	Events        bool
@@ -97,7 +97,10 @@ func NewInput(env *Env, cfg Config, share *buffer.Share, place Place, now time.D
 	in := &Input{env: env, cfg: cfg, place: place, openedAt: now, only: anyProducer}
 	in.arena = memory.NewArena(share, env.BufferSize, env.Large, nil)
 	in.lender.Latency, in.lender.BufferSize, in.lender.Encrypted = cfg.Latency, env.BufferSize, env.Encrypted
-	in.producers, in.missing = make([]*channel, cfg.Producers), cfg.Producers
+	in.expect(max(cfg.Producers, 0))
+	if in.uncounted() {
+		in.missing = 1
+	}
 	in.times, in.barriers.Elastic = align.NewTimes(in.lanes), cfg.Elastic
 	return in
 }

@@ -18,6 +18,8 @@ type Origin struct {
 	Attempt  uint64
 	From     fault.Endpoint
 	Trunk    uint32
+	// Producers is how many the exchange has, or zero if this one does not say.
+	Producers int
 }
 
 // A Directory knows a node's inputs.
@@ -50,7 +52,9 @@ func (r *Receiver) open(w *work.List, f *wire.Frame) {
 		return
 	}
 	r.lastTrunk = max(r.lastTrunk, f.ID)
-	t := &trunk{Origin: &Origin{m.Exchange, m.Attempt, fault.Endpoint{Node: r.link.Name(), Subtask: m.Producer}, f.ID}, consumers: m.Consumers}
+	t := &trunk{consumers: m.Consumers, Origin: &Origin{
+		Exchange: m.Exchange, Attempt: m.Attempt, From: fault.Endpoint{Node: r.link.Name(), Subtask: m.Producer}, Trunk: f.ID, Producers: m.Producers,
+	}}
 	// A closed slot takes memory for as long as its trunk has an open one.
 	channels := max(int(r.live.Load()), r.slots-maxClosed) + len(m.Consumers)
 	err = r.check("takes at most %d %s from one peer", channels, len(r.trunks)+1, 1)

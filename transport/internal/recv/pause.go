@@ -49,10 +49,10 @@ func (in *Input) Pause(from fault.Endpoint, rest Unread) bool {
 // would otherwise get records that it believes are held back.
 func (in *Input) checkProducer(w *work.List, from fault.Endpoint) {
 	i, known := from.Subtask-in.cfg.FirstProducer, ""
-	if in.over() || in.cfg.Elastic {
+	if in.over() || in.cfg.Elastic || in.uncounted() {
 		return
 	}
-	if i >= 0 && i < in.cfg.Producers {
+	if i >= 0 && i < len(in.producers) {
 		ch := in.producers[i]
 		if ch == nil || ch.origin.From == from {
 			return
@@ -60,6 +60,18 @@ func (in *Input) checkProducer(w *work.List, from fault.Endpoint) {
 		known = ": it has producer " + ch.origin.From.String()
 	}
 	in.fail(w, fault.Errorf(fault.ErrInvalid, "the input cannot have producer %s%s", from, known), "")
+}
+
+// checkRequests looks at what the consumer asked for before the number of producers was known.
+func (in *Input) checkRequests() error {
+	highest := in.only
+	for e := range in.paused {
+		highest = max(highest, e.Subtask)
+	}
+	if highest < len(in.producers) {
+		return nil
+	}
+	return fault.Errorf(fault.ErrInvalid, "the input cannot have producer %d: the exchange has %d", highest, in.total)
 }
 
 // checkPaused fails an input that was told to pause this producer's subtask on another node,
@@ -97,11 +109,11 @@ func (in *Input) Only(subtask int, rest Unread) (putBack bool, err error) {
 	w := in.lock()
 	defer in.unlock(w)
 	i := subtask - in.cfg.FirstProducer
-	if i < 0 || i >= in.cfg.Producers {
+	if i < 0 || i >= len(in.producers) && !in.uncounted() {
 		return false, fault.Errorf(fault.ErrInvalid, "producer %d is not one of the input's fixed producers", subtask)
 	}
 	in.only = subtask
-	if ch := in.producers[i]; ch != nil && !in.over() {
+	if ch := in.producer(subtask); ch != nil && !in.over() {
 		ch.resume(w)
 	}
 	in.retryLarge(w)
@@ -126,7 +138,7 @@ func (in *Input) onlyIsOver() bool {
 	if in.only == anyProducer {
 		return false
 	}
-	ch := in.producers[in.only-in.cfg.FirstProducer]
+	ch := in.producer(in.only)
 	return ch != nil && ch.stage != reading
 }
 

@@ -6,7 +6,7 @@
 // In the order in which a record meets them:
 //
 //	receiver.go  frames from producers; unpack.go takes compressed bundles off the event loop
-//	meet.go      channels that wait for their inputs; attach.go is the input's side of that
+//	meet.go      channels that wait for their inputs; attach.go and roster.go are the input's side
 //	deal.go      sorting a bundle's records into a list for each input
 //	arrive.go    what the input does with a frame or a list; item.go is what it queues
 //	take.go      what the consumer sees; assemble.go, events.go and hold.go are parts of that
@@ -209,7 +209,11 @@ func (r *Receiver) handle(w *work.List, f *wire.Frame, page *memory.Page) {
 		r.handleAccount(w, f)
 		return
 	}
-	switch t := r.trunks[f.ID]; {
+	t := r.trunks[f.ID]
+	if t != nil && t.declared == "" && f.Kind.HasRecords() {
+		r.declareAll(w, t, undeclared)
+	}
+	switch {
 	case t == nil:
 		r.passOver("channel", f.ID, r.lastTrunk)
 	case f.Kind == wire.KindBundle:
@@ -278,10 +282,7 @@ func (r *Receiver) handleSlots(w *work.List, t *trunk, f *wire.Frame, page *memo
 			r.close(w, t, i, why)
 		}
 	case wire.KindDeclare:
-		t.declared = wire.Printable(string(f.Payload))
-		for _, i := range r.only {
-			r.declare(w, t, &t.slots[i])
-		}
+		r.declareAll(w, t, wire.Printable(string(f.Payload)))
 	case wire.KindWatch:
 		for _, i := range r.only {
 			if s := &t.slots[i]; s.state >= open {
@@ -331,6 +332,20 @@ func (r *Receiver) endSlot(w *work.List, t *trunk, s *slot, records uint64) {
 	r.pass(w, t, s, func(ch *channel) error { return ch.arriveEnd(w, records, t.unbound) })
 	if s.state == open {
 		s.state = ended
+	}
+}
+
+// undeclared stands for the declaration of a producer that has sent records without one.
+const undeclared = "a way that it does not declare"
+
+// declareAll takes a trunk's first declaration.
+func (r *Receiver) declareAll(w *work.List, t *trunk, text string) {
+	if t.declared != "" {
+		return
+	}
+	t.declared = text
+	for i := range t.slots {
+		r.declare(w, t, &t.slots[i])
 	}
 }
 

@@ -1,6 +1,7 @@
 package recv
 
 import (
+	"fmt"
 	"io"
 	"time"
 
@@ -133,12 +134,12 @@ func (in *Input) next(w *work.List, d *Delivery) error {
 	case in.err != nil:
 		return in.err
 	case in.done:
-		return io.EOF
+		return in.end()
 	case in.gated:
 	case in.open+in.missing == 0 && (!in.cfg.Elastic || in.leaving):
 		in.done = true
 		in.free()
-		return io.EOF
+		return in.end()
 	default:
 		in.lender.Starve()
 	}
@@ -150,6 +151,14 @@ func (in *Input) next(w *work.List, d *Delivery) error {
 		}
 	}
 	return fault.ErrWouldBlock
+}
+
+// end returns what an input that is done has to say.
+func (in *Input) end() error {
+	if in.lost != nil && in.enough == nil {
+		return in.lost
+	}
+	return io.EOF
 }
 
 // pop takes the next item that may be read. What was set aside is older than the queue.
@@ -198,6 +207,8 @@ func (in *Input) take(w *work.List, it *item, d *Delivery) (seen bool) {
 		seen = in.cfg.Ends || in.cfg.Elastic && in.cfg.Events
 		if seen {
 			d.Ended, d.Lost = true, it.lost
+		} else if it.lost != nil && in.lost == nil {
+			in.lost = &fault.Failure{Peer: ch.origin.From.Node, Err: fmt.Errorf("the stream of producer %s was cut short: %w", ch.origin.From, it.lost)}
 		}
 	}
 	if seen {

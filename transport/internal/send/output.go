@@ -61,6 +61,7 @@ type Config struct {
 	Exchange    string
 	Subtask     int
 	Attempt     uint64
+	Producers   int // that the exchange has, or zero
 	Codec       codec.ID
 	Reroute     bool
 	RunAhead    int

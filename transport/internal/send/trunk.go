@@ -208,7 +208,7 @@ func (t *trunk) announce(b *batch) {
 		}
 	}
 	if t.live+len(t.cancels) > 0 {
-		b.sender.announce(b, t.port, wire.Open{Exchange: o.cfg.Exchange, Attempt: o.cfg.Attempt, Producer: o.cfg.Subtask, Consumers: t.toOpen()})
+		b.sender.announce(b, t.port, wire.Open{Exchange: o.cfg.Exchange, Attempt: o.cfg.Attempt, Producer: o.cfg.Subtask, Producers: o.cfg.Producers, Consumers: t.toOpen()})
 		t.announced = true
 		if t.declared != "" {
 			t.wants |= toDeclare

@@ -73,7 +73,7 @@ func (x *exchange) addConsumer(m *machine, index int, h habits) *consumer {
 
 func (c *consumer) open() (err error) {
 	cfg := recv.Config{
-		Exchange: c.x.name, Subtask: c.index, Elastic: c.x.elastic,
+		Exchange: c.x.name, Subtask: c.index, Elastic: c.x.elastic, Ends: c.x.elastic,
 		Events: c.events, DeferConfirm: c.confirms != byReading, Ready: c.ready,
 	}
 	if !cfg.Elastic {

@@ -115,7 +115,7 @@ type shape struct {
 var shapes = [KindLimit]shape{
 	KindAck:     {"ack", 4, 0, FlagAckNow},
 	KindGoodbye: {"goodbye", 0, 0, 0},
-	KindOpen:    {"open", 3, MaxName + 5*MaxSlots, 0},
+	KindOpen:    {"open", 4, MaxName + 5*MaxSlots, 0},
 	KindDeclare: {"declare", 0, MaxText, 0},
 	KindData:    {"data", 0, MaxBuffer, FlagFragment | FlagRerouted},
 	KindBundle:  {"bundle", 0, MaxBuffer, FlagMore},

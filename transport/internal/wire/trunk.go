@@ -13,12 +13,13 @@ type Open struct {
 	Exchange  string
 	Attempt   uint64
 	Producer  int
+	Producers int     // that the exchange has, or zero
 	Consumers []int32 // by slot
 }
 
 // Frame returns the message as a frame.
 func (m Open) Frame(id uint32) Frame {
-	f := Frame{Kind: KindOpen, ID: id, Args: [maxArgs]uint64{uint64(m.Producer), m.Attempt, uint64(len(m.Exchange))}}
+	f := Frame{Kind: KindOpen, ID: id, Args: [maxArgs]uint64{uint64(m.Producer), m.Attempt, uint64(len(m.Exchange)), uint64(m.Producers)}}
 	f.Payload = append(make([]byte, 0, len(m.Exchange)+2*len(m.Consumers)), m.Exchange...)
 	for _, c := range m.Consumers {
 		f.Payload = binary.AppendUvarint(f.Payload, uint64(int64(c)+1))
@@ -30,9 +31,9 @@ func (m Open) Frame(id uint32) Frame {
 func (f *Frame) Open() (Open, error) {
 	split := min(f.Args[2], uint64(len(f.Payload)))
 	rest := fields(f.Payload[split:])
-	m := Open{Exchange: string(f.Payload[:split]), Attempt: f.Args[1], Producer: int(f.Args[0])}
+	m := Open{Exchange: string(f.Payload[:split]), Attempt: f.Args[1], Producer: int(f.Args[0]), Producers: int(f.Args[3])}
 	m.Consumers = make([]int32, 0, min(len(rest), MaxSlots))
-	ok := f.Args[0] <= MaxIndex && len(rest) > 0 && ValidName(m.Exchange)
+	ok := f.Args[0] <= MaxIndex && f.Args[3] <= MaxIndex+1 && len(rest) > 0 && ValidName(m.Exchange)
 	for ok && len(rest) > 0 {
 		c := rest.next(&ok)
 		m.Consumers = append(m.Consumers, int32(c-1))

@@ -48,7 +48,7 @@ func begin(t *testing.T, node *transport.Node, number int, first string) *script
 	s := &script{t: t, node: node}
 	s.out = s.output("/job", number, first)
 	var err error
-	s.in, err = node.OpenInput(t.Context(), transport.InputConfig{Exchange: "/job/reply/a", Subtask: number, FirstProducer: number})
+	s.in, err = node.OpenInput(t.Context(), transport.InputConfig{Exchange: "/job/reply/a", Subtask: number, FirstProducer: number, Producers: 1})
 	must(t, err)
 	t.Cleanup(func() { s.in.Close() })
 	return s

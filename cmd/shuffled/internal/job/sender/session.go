@@ -34,7 +34,7 @@ func dial(ctx context.Context, from *transport.Node, to string, number int, firs
 	// The session outlasts ctx, so that close can give the node a reason.
 	lasting := context.WithoutCancel(ctx)
 	replies, err := wait.ForMemory(ctx, func() (*transport.Input, error) {
-		return from.OpenInput(lasting, transport.InputConfig{Exchange: protocol.ReplyExchange(from.Name()), Subtask: number, FirstProducer: number})
+		return from.OpenInput(lasting, transport.InputConfig{Exchange: protocol.ReplyExchange(from.Name()), Subtask: number, FirstProducer: number, Producers: 1})
 	})
 	if err != nil {
 		return nil, err

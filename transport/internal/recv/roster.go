@@ -1,0 +1,150 @@
+package recv
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/wire"
+	"github.com/shuffled/shuffled/transport/internal/work"
+)
+
+const (
+	// AllProducers in [Config.Producers] takes as many as the producers say that they are.
+	AllProducers = -1
+	// MaxProducers bounds what an input keeps for producers that have yet to open.
+	MaxProducers = 1 << 20
+)
+
+// roster is the part of an Input that knows its producers.
+type roster struct {
+	accounts  []*account
+	producers []*channel // those that it waits for, by subtask from Config.FirstProducer on
+	total     int        // that the exchange has, or zero until a producer has said
+	missing   int        // producers yet to open; one while their number is unknown
+	open      int        // channels not finished
+	unsettled int        // channels that are still to be confirmed
+	fresh     []channel  // are allocated together
+
+	declarer *channel
+	declared string
+	unbound  bool        // a producer has turned out to route by load
+	enough   *wire.Abort // what the producers are told, after Enough
+	lost     error       // the first loss of a producer that the consumer could not be shown
+}
+
+// errLater means that a channel is for the next input of that name.
+var errLater = errors.New("not for this input")
+
+// uncounted reports whether the input has yet to hear how many producers it has.
+func (in *Input) uncounted() bool { return in.cfg.Producers == AllProducers && in.total == 0 }
+
+// expect makes the input wait for so many producers.
+func (in *Input) expect(n int) { in.producers, in.missing = make([]*channel, n), n }
+
+// producer returns the channel of one that the input waits for, if it has come.
+func (in *Input) producer(subtask int) *channel {
+	if i := subtask - in.cfg.FirstProducer; i >= 0 && i < len(in.producers) {
+		return in.producers[i]
+	}
+	return nil
+}
+
+// admit returns nil if the input takes a producer, and no longer misses it.
+func (in *Input) admit(o *Origin) error {
+	cfg, from := &in.cfg, o.From
+	switch {
+	case in.err != nil && !in.opened.Load(): // one that was waiting beside it has failed the input
+		return in.err.Err
+	case in.retired.Load():
+		return errLater
+	case cfg.Elastic && in.unsettled >= in.env.MaxTrunks:
+		return fault.Errorf(fault.ErrLimit, "an input takes at most %d channels", in.env.MaxTrunks)
+	case cfg.Elastic:
+		return nil
+	}
+	if err := in.count(o); err != nil {
+		return err
+	}
+	switch i := from.Subtask - cfg.FirstProducer; {
+	case len(in.producers) == 0:
+		return fault.Errorf(fault.ErrMismatch, "producer %d is out of range: consumer %d expects none", from.Subtask, cfg.Subtask)
+	case i < 0 || i >= len(in.producers):
+		return fault.Errorf(fault.ErrMismatch, "producer %d is out of range: consumer %d expects producers %d to %d",
+			from.Subtask, cfg.Subtask, cfg.FirstProducer, cfg.FirstProducer+len(in.producers)-1)
+	case in.producers[i] == nil:
+		in.missing--
+		if in.enough != nil {
+			in.producers[i] = &channel{arrival: complete}
+			return fault.ErrEnough
+		}
+		return nil
+	// From the same node it is a later channel, which has overtaken the end of the earlier one.
+	case in.producers[i].arrival == arriving && in.producers[i].origin.From != from:
+		return fault.Errorf(fault.ErrMismatch, "producer %d is open twice: on node %q and on node %q", from.Subtask, in.producers[i].origin.From.Node, from.Node)
+	}
+	return errLater
+}
+
+// count holds what a producer says of their number against what the input knows.
+func (in *Input) count(o *Origin) error {
+	cfg := &in.cfg
+	switch {
+	case o.Producers == 0 && cfg.Producers == AllProducers:
+		return fault.Errorf(fault.ErrMismatch, "neither producer %s nor consumer %d says how many producers there are: "+
+			"set OutputConfig.Producers or InputConfig.Producers", o.From, cfg.Subtask)
+	case o.Producers == 0 || o.Producers == in.total:
+		return nil
+	case in.total != 0:
+		return fault.Errorf(fault.ErrMismatch, "producer %s says that the exchange has %d producers, and another that it has %d", o.From, o.Producers, in.total)
+	case cfg.FirstProducer+len(in.producers) > o.Producers:
+		return fault.Errorf(fault.ErrMismatch, "the exchange has %d producers, and consumer %d expects producers %d to %d",
+			o.Producers, cfg.Subtask, cfg.FirstProducer, cfg.FirstProducer+len(in.producers)-1)
+	case cfg.Producers != AllProducers:
+		in.total = o.Producers
+		return nil
+	case o.Producers > MaxProducers:
+		return fault.Errorf(fault.ErrLimit, "the exchange has %d producers, and an input takes at most %d", o.Producers, MaxProducers)
+	}
+	in.total = o.Producers
+	in.expect(in.total)
+	return in.checkRequests()
+}
+
+// turnAway fails an input that has refused a producer, since its stream would lack those records.
+func (in *Input) turnAway(w *work.List, o *Origin, why error) {
+	if !in.cfg.Elastic && why != errLater && why != fault.ErrEnough { //nolint:errorlint // never wrapped
+		in.fail(w, why, o.From.Node)
+	}
+}
+
+// Missing returns the places, among the fixed producers, of those that the input still waits to
+// meet. Any goroutine may call it.
+func (in *Input) Missing() (places []int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for i := 0; i < len(in.producers) && len(places) < in.missing && !in.over(); i++ {
+		if in.producers[i] == nil {
+			places = append(places, i)
+		}
+	}
+	return places
+}
+
+func (in *Input) absentees() string {
+	if in.uncounted() {
+		return "0"
+	}
+	const most = 8
+	var names []string
+	for i, ch := range in.producers {
+		if ch == nil && len(names) < most {
+			names = append(names, fmt.Sprint(in.cfg.FirstProducer+i))
+		}
+	}
+	if in.missing > most {
+		names = append(names, fmt.Sprintf("and %d more", in.missing-most))
+	}
+	return strings.Join(names, ", ")
+}
