@@ -32,6 +32,12 @@ import (
 // DefaultSize is the size of a buffer unless another is asked for.
 const DefaultSize = 32 << 10
 
+// No machine has a pool of these sizes, and sums of them cannot overflow.
+const (
+	mostMemory  = 1 << 50
+	mostBuffers = 1 << 40
+)
+
 var (
 	// ErrMemory means that the pool cannot guarantee a new share's minimum.
 	ErrMemory = errors.New("not enough memory")
@@ -62,7 +68,8 @@ func NewPool(memory int64, size int) *Pool {
 	if size <= 0 {
 		size = DefaultSize
 	}
-	return &Pool{size: size, total: int(max(memory, 0) / int64(size)), groups: map[string]*group{}}
+	total := min(max(memory, 0), mostMemory) / int64(size)
+	return &Pool{size: size, total: int(min(total, mostBuffers)), groups: map[string]*group{}}
 }
 
 // Stats is a snapshot of a pool. All but Size count buffers.

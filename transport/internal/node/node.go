@@ -6,6 +6,7 @@ package node
 import (
 	"cmp"
 	"hash/fnv"
+	"math"
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
@@ -42,6 +43,23 @@ type Config struct {
 	Notes func(from string, data []byte)
 }
 
+// Settings that are meant as "no limit" are cut down to these, which are as good, and can be added
+// and multiplied without overflowing.
+const (
+	longest = 10 * 365 * 24 * time.Hour
+	most    = math.MaxInt >> 4
+)
+
+func (c *Config) trim() {
+	c.Liveness, c.Reconnect, c.OpenTimeout = min(c.Liveness, longest), min(c.Reconnect, longest), min(c.OpenTimeout, longest)
+	c.MaxChannels, c.MaxTrunks = min(c.MaxChannels, most), min(c.MaxTrunks, most)
+}
+
+// times returns what holds for a subtask that has the given latency and timeout of its own, or zeros.
+func (c *Config) times(latency, openTimeout time.Duration) (_, _ time.Duration) {
+	return min(cmp.Or(latency, c.Latency), longest), min(cmp.Or(openTimeout, c.OpenTimeout), longest)
+}
+
 // A Node is one endpoint of the protocol. Its methods are safe for concurrent use.
 type Node struct {
 	Clock    *work.Clock
@@ -57,6 +75,7 @@ type Node struct {
 
 // New returns a node without peers or subtasks.
 func New(cfg Config, host Host) *Node {
+	cfg.trim()
 	n := &Node{cfg: cfg, Clock: work.NewClock(host), large: memory.Budget{Limit: cfg.LargeBudget}}
 	n.outEnv = send.Env{Name: cfg.Name, Clock: n.Clock, BufferSize: cfg.BufferSize, Large: &n.large, Logger: cfg.Logger, Sender: n.sender}
 	remember := max(cfg.OpenTimeout, cfg.Reconnect)
@@ -115,7 +134,7 @@ func (n *Node) OpenOutput(cfg send.Config, to []fault.Endpoint, from Supply) (*s
 			w.Finish()
 		}
 	}()
-	cfg.Latency, cfg.OpenTimeout = cmp.Or(cfg.Latency, n.cfg.Latency), cmp.Or(cfg.OpenTimeout, n.cfg.OpenTimeout)
+	cfg.Latency, cfg.OpenTimeout = n.cfg.times(cfg.Latency, cfg.OpenTimeout)
 	if _, unreserved := from.(*buffer.Pool); unreserved && cfg.Reroute { // asking for the whole first makes a refusal name all that is needed
 		whole, err := n.open(from, cfg.MinBuffers(len(to), n.cfg.BufferSize))
 		if err != nil {
@@ -145,7 +164,7 @@ func (n *Node) OpenOutput(cfg send.Config, to []fault.Endpoint, from Supply) (*s
 
 // OpenInput opens an input, and accepts the channels that were waiting for it.
 func (n *Node) OpenInput(cfg recv.Config, from Supply) (*recv.Input, error) {
-	cfg.Latency, cfg.OpenTimeout = cmp.Or(cfg.Latency, n.cfg.Latency), cmp.Or(cfg.OpenTimeout, n.cfg.OpenTimeout)
+	cfg.Latency, cfg.OpenTimeout = n.cfg.times(cfg.Latency, cfg.OpenTimeout)
 	share, err := n.open(from, recv.MinBuffers)
 	if err != nil {
 		return nil, err

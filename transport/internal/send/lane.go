@@ -81,7 +81,7 @@ func (o *Output) hasRoom() bool {
 
 // laneFor returns the channel's lane, giving its trunk lanes if it has none.
 func (o *Output) laneFor(w *work.List, ch *channel) *lane {
-	if roomy := o.hasRoom(); roomy != o.roomy {
+	if roomy := o.hasRoom(); roomy != o.roomy || len(o.inUse) > maxLanes {
 		o.sealAll(w)
 		o.layOut()
 		o.roomy = roomy

@@ -1,6 +1,9 @@
 package send
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Chunks.
 const (
@@ -14,6 +17,9 @@ const (
 	ownBuffers = 8
 	// maxOwnInAll bounds such chunks over all of an output's trunks.
 	maxOwnInAll = 1 << 12
+	// maxLanes leaves a [framing.Way] room to name another trunk's chunks. Beyond it the table starts
+	// afresh.
+	maxLanes = math.MaxUint16 - maxOwn
 	// sweepCost spaces sweeps by the frames that they make, which holds a node to some 50,000
 	// part-filled frames a second however many outputs it has.
 	sweepCost = 20 * time.Microsecond

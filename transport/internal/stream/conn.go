@@ -86,7 +86,7 @@ func (c *Conn) Collect() bool {
 	c.records.Store(0)
 	high, _ := l.gate.Marks()
 	// The first Ack says where to resume, so it waits for an earlier connection's reader.
-	if l.conn != c || !c.greeted && l.reader != nil && l.reader != c || c.unsent > high+l.cfg.BufferSize+controlSlack {
+	if l.conn != c || !c.greeted && l.reader != nil && l.reader != c || c.unsent-high > l.cfg.BufferSize+controlSlack {
 		return false
 	}
 	c.batch = append(c.batch, Entry{}) // room for an Ack, which goes first
