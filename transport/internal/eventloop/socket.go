@@ -42,6 +42,7 @@ type Socket struct {
 	gc      gnet.Conn  // nil until opened
 	fd      int
 	closing bool
+	spliced bool        // the kernel has been given references to our memory
 	closed  atomic.Bool // set under mu
 }
 
@@ -97,11 +98,19 @@ func (s *Socket) received(b []byte) {
 
 // ended runs on the loop, before gnet closes the descriptor.
 func (s *Socket) ended(err error) {
-	s.mu.Lock()
-	s.closed.Store(true)
-	s.mu.Unlock()
+	s.retire()
 	s.conn.Closed(err)
 	s.Flush()
+}
+
+// retire ends the use of the descriptor.
+func (s *Socket) retire() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed.Store(true)
+	if s.spliced {
+		resetOnClose(s.fd)
+	}
 }
 
 // Close implements [stream.Socket].
@@ -192,6 +201,7 @@ func (s *Socket) writeDirect(batch [][]byte, spliced bool) [][]byte {
 	}
 	n := 0
 	if spliced {
+		s.spliced = true
 		n, spliced = s.loops.splicer.write(s.fd, batch)
 	}
 	if !spliced {

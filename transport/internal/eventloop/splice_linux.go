@@ -73,6 +73,12 @@ func splice(from, to, n int) (int64, error) {
 	return int64(sent), err //nolint:unconvert // it is an int on 32-bit systems
 }
 
+// resetOnClose has a socket drop what it has yet to send when it is closed. It would otherwise go on
+// sending from our memory for minutes. The next connection sends those frames again.
+func resetOnClose(fd int) {
+	_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) // it cannot fail on a socket
+}
+
 // judge gives splicing up if a sandbox or a limit forbids it.
 func (s *splicer) judge(err error) {
 	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES) || errors.Is(err, unix.EINVAL) {

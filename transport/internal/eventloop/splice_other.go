@@ -9,3 +9,5 @@ func (*splicer) start()                          {}
 func (*splicer) works() bool                     { return false }
 func (*splicer) write(int, [][]byte) (int, bool) { return 0, false }
 func (*splicer) stop()                           {}
+
+func resetOnClose(int) {}

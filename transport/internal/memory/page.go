@@ -102,7 +102,7 @@ func (p *Page) free() {
 	a := b.arena
 	if p.exposed.Load() {
 		p.exposed.Store(false)
-		disown(p.extent())
+		Disown(p.extent())
 	}
 	if checked.Enabled && b.given == nil && b.data != nil {
 		checked.Poison(p.Bytes())

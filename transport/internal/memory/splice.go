@@ -27,6 +27,9 @@ func (p *Page) Spliceable() bool {
 // addresses get new memory, so what is next written there cannot reach a socket.
 func (p *Page) Expose() { p.exposed.Store(true) }
 
+// Disown is what gives those addresses their new memory. A simulated kernel puts its own in place.
+var Disown = disown
+
 // extent returns all the memory that is the page's alone.
 func (p *Page) extent() []byte {
 	if b := p.block; b.buf == nil {
