@@ -1,16 +1,15 @@
 package router
 
 import (
-	"math/rand/v2"
 	"sync/atomic"
 
 	"github.com/shuffled/shuffled/internal/hotkeys"
 )
 
 const (
-	sampleEvery = 64 // on average; the gaps are random, so that no pattern in the keys hides one
-	trackedKeys = 64
-	hotKeys     = 10
+	sampleSize = 2048
+	sampleGap  = 256
+	hotKeys    = 10
 )
 
 // KeyStats shows skew.
@@ -29,19 +28,17 @@ type HotKey struct {
 
 type keyStats struct {
 	groups []atomic.Uint64
-	sketch *hotkeys.Sketch
-	skip   int // the writer's own
+	keys   *hotkeys.Sampler
 }
 
 func newKeyStats(groups int) *keyStats {
-	return &keyStats{groups: make([]atomic.Uint64, groups), sketch: hotkeys.New(trackedKeys), skip: rand.IntN(sampleEvery)}
+	return &keyStats{groups: make([]atomic.Uint64, groups), keys: hotkeys.New(sampleSize, sampleGap)}
 }
 
 func (s *keyStats) add(group int, key []byte) {
 	s.groups[group].Add(1)
-	if s.skip--; s.skip < 0 {
-		s.skip = rand.IntN(2*sampleEvery - 1)
-		s.sketch.Add(key)
+	if s.keys.Wants() {
+		s.keys.Add(key, group)
 	}
 }
 
@@ -56,8 +53,10 @@ func (w *KeyWriter) Stats() KeyStats {
 	for group := range stats.Groups {
 		stats.Groups[group] = w.counts.groups[group].Load()
 	}
-	for _, e := range w.counts.sketch.Top(hotKeys) {
-		stats.Hot = append(stats.Hot, HotKey{e.Key, (e.Count - e.Error) * sampleEvery})
+	sample := w.counts.keys.Sample()
+	for _, e := range hotkeys.Top(hotKeys, sample) {
+		// Any key may be picked once, so all but one of the records behind that pick are left out.
+		stats.Hot = append(stats.Hot, HotKey{e.Key, uint64(e.Records - sample.Gap + 1)})
 	}
 	return stats
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/internal/logqueue"
 	"github.com/shuffled/shuffled/transport/internal/eventloop"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/node"
@@ -37,7 +38,7 @@ type Node struct {
 	bufferSize int
 	maxRecord  int
 	linger     time.Duration
-	log        *logQueue
+	log        *logqueue.Queue
 	logger     *slog.Logger
 
 	dir     *store.Dir // nil without a SpillDir
@@ -70,8 +71,8 @@ func NewNode(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &logQueue{to: cfg.Logger}
-	lc.Logger = log.logger()
+	log := queueFor(cfg.Logger)
+	lc.Logger = log.Logger()
 	n := &Node{
 		name: lc.Name, pool: lc.Pool, bufferSize: lc.Pool.Stats().Size, maxRecord: lc.MaxRecord,
 		linger: lc.Liveness, log: log, logger: lc.Logger, dial: cfg.Dial,
@@ -229,7 +230,7 @@ func (n *Node) shutDown() error {
 	}
 	n.tasks.Wait()
 	err := errors.Join(n.loops.Stop(), n.closeDir())
-	n.log.flush()
+	n.log.Flush(logPatience)
 	if leaks := n.core.Leaks(); len(leaks) > 0 {
 		err = errors.Join(err, invalid("%d batches were never released; they were taken at\n%s", len(leaks), strings.Join(leaks, "\n")))
 	}

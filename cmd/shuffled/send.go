@@ -113,7 +113,7 @@ func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange str
 	if err := cmp.Or(f.output.settle(cmd, &e), e.Validate()); err != nil {
 		return sender.Options{}, errors.New(config.InSettings(err.Error()))
 	}
-	o := sender.Options{Exchange: &e, Job: f.job, StartWait: cfg.StartWait}
+	o := sender.Options{Exchange: &e, Job: f.job, Nodes: cfg.NodeNames(), StartWait: cfg.StartWait}
 	if o.Sender, o.Senders, err = parseSender(f.sender); err != nil {
 		return o, err
 	}

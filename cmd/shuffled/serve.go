@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	"time"
 
-	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
@@ -18,9 +19,10 @@ import (
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/sender"
 )
 
-var logLevels = map[string]zerolog.Level{
-	"debug": zerolog.DebugLevel, "info": zerolog.InfoLevel, "warn": zerolog.WarnLevel, "error": zerolog.ErrorLevel,
-}
+// logLinger is how long the last lines of its log may keep a node from exiting.
+const logLinger = time.Second
+
+var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
 
 func newServeCommand() *cobra.Command {
 	var node, logLevel string
@@ -46,16 +48,16 @@ log goes to standard error, as JSON unless that is a terminal.`,
 			// Go would exit 2 after a panic, which stands for a bad config and stops systemd's restarts.
 			debug.SetTraceback("crash")
 			log := console.NewLog(cmd.ErrOrStderr(), level)
-			defer log.Close()
+			defer log.Flush(logLinger)
 			ctx, drain, release := twoSignals(cmd.Context())
 			defer release()
 			reload := make(chan os.Signal, 1)
 			signal.Notify(reload, syscall.SIGHUP)
 			err := daemon.Serve(ctx, drain, daemon.Options{
-				Path: args[0], Node: node, Version: buildVersion(), Reload: reload, Logger: log.Logger, DroppedLines: log.Dropped,
+				Path: args[0], Node: node, Version: buildVersion(), Reload: reload, Logger: log.Logger(), DroppedLines: log.Dropped,
 			})
 			if errors.Is(err, errInterrupted) {
-				log.Warn("interrupted again; the running jobs are abandoned", "node", node)
+				log.Logger().Warn("interrupted again; the running jobs are abandoned", "node", node)
 				return exitInterrupted
 			}
 			return err

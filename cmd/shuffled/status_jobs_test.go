@@ -33,7 +33,7 @@ func TestEndedJobsLeaveATrace(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a b", `exchanges:
   picky: {format: jsonl, exec: [sh, picky.sh], ack: line, prefetch: 1, retries: 1, workers: {a: 1, b: 1}}
-  broken: {route: rebalance, exec: [sh, -c, 'cat; [ $SHUFFLED_SUBTASK = 0 ] || { seq 20 >&2; echo "<b>oops" >&2; exit 7; }'], workers: {a: 1, b: 1}}
+  broken: {route: rebalance, exec: [sh, -c, 'cat; [ $SHUFFLED_SUBTASK = 0 ] || { seq 20 >&2; echo "<b>oops" >&2; exit 7; }'], workers: {b: 2}}
   all: {route: broadcast, exec: [cat], workers: {a: 2, b: 2}}`)
 	putFile(t, f.dir, "picky.sh", `while read -r x; do [ "$x" != 13 ] || { echo unlucky >&2; exit 1; }; echo $x; done`)
 	f.command("jobs", "").exits(1, "did not answer", "node a is down: ")
@@ -46,18 +46,18 @@ func TestEndedJobsLeaveATrace(t *testing.T) {
 	live.write("x\n")
 
 	want := []string{
-		"nightly succeeded 20 1 []",
-		"nightly failed 1 0 [unlucky unlucky]",
-		"seven failed 2 0 [12 13 14 15 16 17 18 19 20 <b>oops]",
-		"once succeeded 100 0 []",
-		"live running 1 0 []",
+		"nightly succeeded 20/20 1 []",
+		"nightly failed 0/1 0 [unlucky unlucky]",
+		"seven failed 0/2 0 [12 13 14 15 16 17 18 19 20 <b>oops]",
+		"once succeeded 100/100 0 []",
+		"live running 1/1 0 []",
 	}
 	var jobs []admin.Summary
 	eventually(t, func() error {
 		var got []string
 		jobs = f.jobs()
 		for _, j := range jobs {
-			got = append(got, fmt.Sprint(j.Name, " ", j.Outcome, " ", j.Records, " ", j.Rejected, " ", j.Stderr))
+			got = append(got, fmt.Sprint(j.Name, " ", j.Outcome, " ", j.Records, "/", j.Read, " ", j.Rejected, " ", j.Stderr))
 		}
 		if !slices.Equal(got, want) {
 			return fmt.Errorf("jobs lists %q, want %q", got, want)

@@ -1,94 +1,106 @@
-// Package hotkeys finds the most frequent keys of a stream in fixed memory, with
-// the space-saving algorithm. Sampling, and scaling counts back up by the
-// sampling rate, are left to the caller.
+// Package hotkeys keeps an even sample of a stream's keys in fixed memory, and finds
+// the frequent ones in it. Which share makes a key hot is left to the caller.
 package hotkeys
 
 import (
 	"cmp"
+	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
 )
 
-// MaxKeyLen is how many bytes of a key are kept. Longer keys are still told
-// apart by their whole length.
+// MaxKeyLen is how many bytes of a key are kept. Longer keys are still told apart.
 const MaxKeyLen = 128
 
-// An Entry is a frequent key. It was added between Count-Error and Count times.
-type Entry struct {
-	Key       string // at most MaxKeyLen bytes
-	Truncated bool   // the key was longer
-	Count     uint64
-	Error     uint64
+// A Sampler keeps all the keys of a trickle, and ever fewer of a flood. One goroutine
+// calls Wants and Add, and any may call Sample and Take.
+type Sampler struct {
+	size, maxGap int
+	skip         int // records until the next call of Add
+
+	mu     sync.Mutex
+	sample Sample
 }
 
-// A Sketch tracks a fixed number of keys. Any key that makes up more than
-// 1/capacity of what was added is among them. It is safe for concurrent use.
-type Sketch struct {
-	mu    sync.Mutex
-	slots []slot // guarded by mu; never grows past its first capacity
+// A Sample is some keys, each of which stands for Gap records.
+type Sample struct {
+	Picks []Pick
+	Gap   int
 }
 
-type slot struct {
-	id               uint64 // hash of the whole key
-	count, inherited uint64
-	length           int
-	prefix           [MaxKeyLen]byte
+// A Pick is one record's key.
+type Pick struct {
+	Key   string // at most MaxKeyLen bytes
+	Cut   bool   // the key was longer
+	Owner int    // as given to Add
+	id    uint64 // of the whole key
 }
 
-// New returns a sketch that tracks capacity keys, and at least one. Add scans
-// them all, so capacity should be in the tens or low hundreds.
-func New(capacity int) *Sketch {
-	return &Sketch{slots: make([]slot, 0, max(capacity, 1))}
+// New returns a sampler that keeps fewer than size keys, and at least half as many once
+// it has had those. It wants one record in maxGap or more, which is a power of two. That
+// sets its cost, and how soon after a Take it follows a stream that has slowed down.
+func New(size, maxGap int) *Sampler {
+	return &Sampler{size: size, maxGap: maxGap, sample: Sample{Gap: 1}}
 }
 
-// Add counts one occurrence of key. It neither keeps key nor allocates.
-func (s *Sketch) Add(key []byte) {
-	id := xxhash.Sum64(key)
+// Wants counts a record, and reports whether its key should be given to Add. The gaps
+// are random, so that no pattern in the keys hides one.
+func (s *Sampler) Wants() bool {
+	s.skip--
+	return s.skip < 0
+}
+
+// Add takes the key that Wants has asked for, and the number of whatever it goes to.
+func (s *Sampler) Add(key []byte, owner int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-
-	var rarest *slot
-	for i := range s.slots {
-		sl := &s.slots[i]
-		if sl.id == id {
-			sl.count++
-			return
-		}
-		if rarest == nil || sl.count < rarest.count {
-			rarest = sl
-		}
+	picks, gap := s.sample.Picks, s.sample.Gap
+	if gap <= s.maxGap || rand.IntN(gap/s.maxGap) == 0 {
+		picks = append(picks, Pick{string(key[:min(len(key), MaxKeyLen)]), len(key) > MaxKeyLen, owner, xxhash.Sum64(key)})
 	}
-	if n := len(s.slots); n < cap(s.slots) {
-		s.slots = s.slots[:n+1]
-		rarest = &s.slots[n]
+	if len(picks) == s.size {
+		rand.Shuffle(s.size, func(i, j int) { picks[i], picks[j] = picks[j], picks[i] })
+		picks, gap = picks[:s.size/2], 2*gap
 	}
-	// The newcomer may have been evicted before, with up to the rarest key's count.
-	rarest.inherited = rarest.count
-	rarest.count++
-	rarest.id, rarest.length = id, len(key)
-	copy(rarest.prefix[:], key)
+	s.sample = Sample{picks, gap}
+	s.skip = rand.IntN(2*min(gap, s.maxGap) - 1)
 }
 
-// Top returns up to n keys, those with the highest certain count (Count-Error) first.
-func (s *Sketch) Top(n int) []Entry {
+// Sample returns a copy of the sample so far.
+func (s *Sampler) Sample() Sample {
 	s.mu.Lock()
-	slots := slices.Clone(s.slots)
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	return Sample{slices.Clone(s.sample.Picks), s.sample.Gap}
+}
 
-	entries := make([]Entry, len(slots))
-	for i := range slots {
-		sl := &slots[i]
-		entries[i] = Entry{
-			Key:       string(sl.prefix[:min(sl.length, MaxKeyLen)]),
-			Truncated: sl.length > MaxKeyLen,
-			Count:     sl.count,
-			Error:     sl.inherited,
+// Take returns the sample so far, and starts another.
+func (s *Sampler) Take() Sample {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken := s.sample
+	s.sample = Sample{Gap: 1}
+	return taken
+}
+
+// An Entry is a key with an estimate of its records.
+type Entry struct {
+	Pick
+	Records int
+}
+
+// Top returns the n most frequent keys of some samples, the most frequent first.
+func Top(n int, samples ...Sample) []Entry {
+	byID := map[uint64]Entry{}
+	for _, s := range samples {
+		for _, p := range s.Picks {
+			byID[p.id] = Entry{p, byID[p.id].Records + s.Gap}
 		}
 	}
-	slices.SortFunc(entries, func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(b.Count-b.Error, a.Count-a.Error), cmp.Compare(a.Key, b.Key))
+	entries := slices.SortedFunc(maps.Values(byID), func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(b.Records, a.Records), cmp.Compare(a.Key, b.Key))
 	})
-	return entries[:min(max(n, 0), len(entries))]
+	return entries[:min(n, len(entries))]
 }

@@ -1,83 +1,66 @@
 package hotkeys
 
 import (
-	"flag"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
-	"pgregory.net/rapid"
 )
 
-// Properties run on a fixed seed, so that CI is repeatable. -rapid.seed=0 explores.
-func init() {
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		_ = seed.Set("1") // cannot fail: it is a number
+func feed(s *Sampler, records int, key func(i int) string) (wanted int) {
+	for i := range records {
+		if s.Wants() {
+			s.Add([]byte(key(i)), 7)
+			wanted++
+		}
 	}
+	return wanted
 }
 
-func TestCountsBracketTheTruth(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		capacity := rapid.IntRange(1, 16).Draw(t, "capacity")
-		stream := rapid.SliceOfN(rapid.IntRange(0, 60), 50, 500).Draw(t, "stream")
-		s, truth := New(capacity), map[string]uint64{}
-		for _, k := range stream {
-			s.Add([]byte(strconv.Itoa(k)))
-			truth[strconv.Itoa(k)]++
-		}
-		top := s.Top(1000)
-		if len(top) > capacity {
-			t.Fatalf("%d entries at capacity %d", len(top), capacity)
-		}
-		for _, e := range top {
-			if n := truth[e.Key]; n > e.Count || n < e.Count-e.Error {
-				t.Fatalf("%+v was added %d times", e, n)
+func TestTheSampleIsEvenAndCheap(t *testing.T) {
+	const records = 1 << 21
+	for name, hot := range map[string]func(i int) bool{
+		"first": func(i int) bool { return i < records/4 }, "last": func(i int) bool { return i >= records-records/4 },
+		"in a pattern": func(i int) bool { return i%4 == 1 },
+	} {
+		s := New(8192, 64)
+		wanted := feed(s, records, func(i int) string {
+			if hot(i) {
+				return "hot"
 			}
-			delete(truth, e.Key)
+			return strconv.Itoa(i)
+		})
+		sample := s.Sample()
+		top := Top(1, sample)[0]
+		if top.Key != "hot" || top.Owner != 7 || top.Records < records/5 || top.Records > records*3/10 || len(sample.Picks) >= 8192 || wanted > records/25 {
+			t.Errorf("with a quarter hot, %s: got %+v among %d picks, of %d wanted", name, top, len(sample.Picks), wanted)
 		}
-		for key, n := range truth {
-			if int(n)*capacity > len(stream) {
-				t.Fatalf("lost %q, added %d times of %d", key, n, len(stream))
-			}
-		}
-	})
-}
-
-func TestLongKeysAreCutButKeptApart(t *testing.T) {
-	prefix := strings.Repeat("x", MaxKeyLen)
-	s := New(8)
-	for _, suffix := range []string{"a", "b", "a", "", "a", "b"} {
-		s.Add([]byte(prefix + suffix))
-	}
-	want := []Entry{{prefix, true, 3, 0}, {prefix, true, 2, 0}, {prefix, false, 1, 0}}
-	if diff := cmp.Diff(want, s.Top(8)); diff != "" {
-		t.Error(diff)
 	}
 }
 
-func TestAddDoesNotAllocate(t *testing.T) {
-	s, key := New(4), []byte{0}
-	if n := testing.AllocsPerRun(100, func() { key[0]++; s.Add(key) }); n != 0 {
-		t.Errorf("%v allocations per Add", n)
+func TestAShortStreamIsCountedExactlyAndLongKeysAreKeptApart(t *testing.T) {
+	prefix, s := strings.Repeat("x", MaxKeyLen), New(8, 64)
+	feed(s, 6, func(i int) string { return prefix + []string{"a", "b", "a", "", "a", "b"}[i] })
+	top := Top(8, s.Take())
+	for i, e := range top {
+		if e.Key != prefix || e.Records != 3-i || e.Cut != (i < 2) {
+			t.Errorf("entry %d is %+v", i, e)
+		}
+	}
+	if left := s.Sample().Picks; len(top) != 3 || len(left) > 0 {
+		t.Errorf("%d keys were taken, and %d left", len(top), len(left))
 	}
 }
 
 func TestReadWhileAdding(t *testing.T) {
-	s := New(8)
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		for i := range 2000 {
-			s.Add([]byte("hot"))
-			s.Add([]byte(strconv.Itoa(i)))
-		}
-	})
+	s := New(64, 4)
+	var adding sync.WaitGroup
+	adding.Go(func() { feed(s, 20_000, func(int) string { return "hot" }) })
 	for range 200 {
-		s.Top(3)
+		Top(3, s.Sample())
 	}
-	wg.Wait()
-	if diff := cmp.Diff([]Entry{{Key: "hot", Count: 2000}}, s.Top(1)); diff != "" {
-		t.Error(diff)
+	adding.Wait()
+	if top := Top(3, s.Sample()); len(top) != 1 {
+		t.Errorf("got %+v", top)
 	}
 }

@@ -39,7 +39,7 @@ var stack = map[string][]string{
 	"netconn":   {"stream"},
 	"transport": {
 		"balance", "buffer", "credit", "watermark", "codec", "disk", "eventloop", "fault", "framing", "memory", "netconn", "node", "recv",
-		"send", "store", "stream", "wire", "work",
+		"send", "store", "stream", "wire", "work", "internal/logqueue",
 	},
 	"router": {"transport", "internal/hotkeys"},
 }

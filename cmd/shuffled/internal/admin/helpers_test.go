@@ -111,12 +111,12 @@ func (r *rig) run(f flow) {
 	}
 	sender := r.Node("c")
 	out := r.Output(sender, transport.OutputConfig{To: to})
-	keys := NewKeySampler(func([]byte) int { return 0 })
-	end := Report(sender, Sender{Exchange: e, Job: "daily", Counts: func() (uint64, uint64) { return out.Stats().Records, 0 }, Keys: keys})
-	r.t.Cleanup(func() { end(nil) })
+	keys := NewKeySampler()
+	end := Report(sender, Sender{Exchange: e, Job: "daily", Counts: func() Counts { return Counts{Read: out.Stats().Records} }, Keys: keys})
+	r.t.Cleanup(func() { end(Counts{}, nil) })
 	r.Go(func() error {
 		for i := 0; ctx.Err() == nil && out.Write(i%len(to), make([]byte, 100)) == nil; i++ {
-			keys.Sample([]byte(cmp.Or(f.key, strconv.Itoa(i))))
+			keys.Add([]byte(cmp.Or(f.key, strconv.Itoa(i))), 0)
 			f.produce(ctx)
 		}
 		return nil

@@ -65,6 +65,7 @@ type trace struct {
 type senderTrace struct {
 	Node     string  `json:"node"` // new for each run, so it tells jobs of one name apart
 	Records  uint64  `json:"records"`
+	Done     uint64  `json:"done,omitempty"`
 	Rejected uint64  `json:"rejected,omitempty"`
 	Outcome  Outcome `json:"outcome,omitempty"` // Running while it reports, and empty if it has just stopped
 	Reason   string  `json:"reason,omitempty"`  // only for the first of a trace to fail
@@ -130,16 +131,31 @@ func (j *Job) supersedes(old *Job) bool {
 	return j.exchange == old.exchange && j.name == old.name
 }
 
-// hearsay remembers a job that the node knows of only from a sender's last report,
-// such as one that it refused.
+// hearsay remembers a job that the node knows of only from a sender: one that it has
+// refused, or one whose own nodes are all away.
 func (m *Monitor) hearsay(sender string, r *report) *Job {
 	if config.CheckName(r.Exchange) != nil || config.CheckName(r.Job) != nil {
 		return nil
 	}
 	now := time.Now()
-	j := &Job{monitor: m, exchange: r.Exchange, name: r.Job, began: now, ending: ending{at: now}, senders: map[string]*heard{sender: {}}}
+	j := &Job{
+		monitor: m, exchange: r.Exchange, name: r.Job, route: r.Route, nodes: r.Away,
+		began: now, ending: ending{at: now}, senders: map[string]*heard{sender: {}},
+	}
 	m.past = append(m.past, j)
 	return j
+}
+
+func (j *Job) isHearsay() bool { return !j.ending.at.IsZero() && j.ending.Outcome == "" }
+
+// stranded reports whether a job goes on with none of its nodes, as far as this one hears.
+func (j *Job) stranded() bool {
+	for _, h := range j.senders {
+		if j.isHearsay() && h.reporting() {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *Monitor) trimPast() {
@@ -151,7 +167,8 @@ func (m *Monitor) trimPast() {
 			failed, h.Keys = failed || h.Outcome == Failed, nil
 		}
 		jobs[failed]++
-		if senders[failed] += len(j.senders); jobs[failed] > pastJobs || senders[failed] > pastSenders {
+		senders[failed] += len(j.senders)
+		if jobs[failed] > pastJobs || senders[failed] > pastSenders {
 			m.past = slices.Delete(m.past, i, i+1)
 		}
 	}
@@ -176,8 +193,9 @@ func (j *Job) trace() trace {
 		t.share, t.Ended = j.ending.share, time.Since(j.ending.at).Seconds()
 	}
 	for node, h := range j.senders {
-		s := senderTrace{Node: node, Records: h.Records, Rejected: h.Rejected, Outcome: h.Outcome, Reason: h.Reason, Heard: time.Since(h.at).Seconds()}
-		if s.Began = s.Heard + h.Age; h.reported && !h.gone && s.Heard < silentAfter {
+		s := senderTrace{Node: node, Records: h.Records, Done: h.Done, Rejected: h.Rejected, Outcome: h.Outcome, Reason: h.Reason, Heard: time.Since(h.at).Seconds()}
+		s.Began = s.Heard + h.Age
+		if h.reporting() {
 			s.Outcome = Running
 		}
 		t.Senders = append(t.Senders, s)

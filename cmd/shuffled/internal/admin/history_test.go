@@ -45,7 +45,7 @@ func TestTheOutcomeOfAJobOnTwoNodes(t *testing.T) {
 				}
 				pass(r.Ctx, time.Minute)
 				jobs := r.survey().History
-				if len(jobs) != 1 || jobs[0].Outcome != c.want || jobs[0].Reason != c.reason || jobs[0].Records != 10 || jobs[0].Seconds < 2 || jobs[0].Seconds > 3 {
+				if len(jobs) != 1 || jobs[0].Outcome != c.want || jobs[0].Reason != c.reason || jobs[0].Read != 10 || jobs[0].Seconds < 2 || jobs[0].Seconds > 3 {
 					t.Errorf("got %+v", jobs)
 				}
 			})

@@ -117,7 +117,7 @@ func (m *Monitor) handler() http.Handler {
 // private guards what shows keys or memory. A web site can point a name of its own
 // at loopback, so an admin address there answers only to an IP address or localhost.
 func (m *Monitor) private(next http.Handler) http.Handler {
-	if bound, err := netip.ParseAddrPort(m.Addr()); err != nil || !bound.Addr().IsLoopback() {
+	if !m.onLoopback() {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -166,9 +166,8 @@ func (c *surveyCache) get() ([]byte, error) {
 		}
 		return m.caller.ask(m.ctx, name, surveyTimeout)
 	})
-	if cluster.Asked = m.node.Name(); !cfg.ShowStderr {
-		cluster.withholdStderr() // whoever can reach this address may read it
-	}
+	cluster.Asked = m.node.Name()
+	m.withhold(cluster)
 	body, err := json.Marshal(cluster)
 	if err == nil {
 		c.at, c.body = time.Now(), body

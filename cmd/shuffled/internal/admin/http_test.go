@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -9,7 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
+	"github.com/shuffled/shuffled/transport"
 )
 
 func serving(t *testing.T, pprof bool) (*rig, *Monitor) {
@@ -84,3 +88,37 @@ func TestIdleConnectionsMakeWay(t *testing.T) {
 		t.Error("the oldest idle connection is still open")
 	}
 }
+
+func TestRecordsAreWithheldWhereOthersCouldReadThem(t *testing.T) {
+	r, m := serving(t, false)
+	r.job(m, "users", "bad").End(errors.New(`"secret" is no number`))
+	r.job(m, "users", "daily")
+	m.hear(transport.Endpoint{Node: "c"}, &report{Exchange: "users", Job: "daily", SenderStatus: SenderStatus{
+		Records: 1000, Keys: []HotKey{{Key: "secret", Share: 0.9}}, Sample: Sample{Records: 1000, Size: 1000},
+	}})
+	for name, c := range map[string]struct {
+		cfg   config.Config
+		addr  string
+		shown int // of the reason, the sender's key and the verdict's
+	}{
+		"plain on loopback": {config.Config{}, "127.0.0.1", 3},
+		"TLS on loopback":   {config.Config{TLS: new(config.TLS)}, "127.0.0.1", 0},
+		"beyond loopback":   {config.Config{}, "0.0.0.0", 0},
+		"allowed":           {config.Config{TLS: new(config.TLS), ShowRecords: true}, "0.0.0.0", 3},
+	} {
+		cluster, page := merge([]snapshot{m.snapshot()}), &Monitor{listener: boundTo{ip: c.addr}}
+		page.cfg.Store(&c.cfg)
+		page.withhold(cluster)
+		if text, err := json.Marshal(cluster); err != nil || strings.Count(string(text), "secret") != c.shown || cluster.Jobs[0].Verdict.HotKey == nil {
+			t.Errorf("%s: got %s: %v", name, text, err)
+		}
+	}
+}
+
+// boundTo is a listener that has only an address.
+type boundTo struct {
+	net.Listener
+	ip string
+}
+
+func (b boundTo) Addr() net.Addr { return &net.TCPAddr{IP: net.ParseIP(b.ip), Port: 80} }

@@ -35,6 +35,10 @@ type heard struct {
 	gone     bool
 }
 
+func (h *heard) reporting() bool {
+	return h.reported && !h.gone && time.Since(h.at).Seconds() < silentAfter
+}
+
 // StartJob lists a job until its End. On a nil Monitor it returns nil.
 func (m *Monitor) StartJob(e *config.Exchange, name string, senders, producers int) *Job {
 	if m == nil {
@@ -90,7 +94,7 @@ func (j *Job) status() JobStatus {
 	for _, h := range j.senders {
 		come[h.Index] = true
 		if h.gone {
-			s.Senders = append(s.Senders, SenderStatus{Index: h.Index, Records: h.Records, Rejected: h.Rejected, Age: h.Age})
+			s.Senders = append(s.Senders, SenderStatus{Index: h.Index, Records: h.Records, Done: h.Done, Rejected: h.Rejected, Age: h.Age})
 		} else if h.reported {
 			h.Silent = time.Since(h.at).Seconds()
 			s.Senders = append(s.Senders, h.SenderStatus)
@@ -115,14 +119,18 @@ func (m *Monitor) hear(from transport.Endpoint, r *report) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	j := m.jobOf(from.Node, r)
-	if j == nil && last {
+	news := j == nil && (last || r.Away != nil)
+	if news {
 		j = m.hearsay(from.Node, r)
 	}
 	if j == nil || j.senders[from.Node].Outcome != "" {
 		return
 	}
 	j.senders[from.Node] = &heard{report: *r, reported: true, at: time.Now(), line: from, gone: last}
-	if last {
+	if j.isHearsay() {
+		j.ending.at = time.Now()
+	}
+	if last || news {
 		m.trimPast()
 	}
 }

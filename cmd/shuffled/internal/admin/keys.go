@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"math"
-	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
+	"github.com/shuffled/shuffled/internal/hotkeys"
 )
 
 const (
@@ -17,9 +15,7 @@ const (
 	// One that a slow worker holds to a trickle goes further back, for leastSample keys.
 	keyWindow   = 5 * time.Second
 	leastSample = 100
-	// A batch is thinned to half when it has fullBatch keys.
-	fullBatch = 512
-	// maxGap is the mean number of records between two calls of Sample, at the most.
+	// maxGap is the mean number of records between two that are sampled, at the most.
 	maxGap = 64
 
 	// staleKeys is the seconds without a record after which keys no longer tell anything.
@@ -30,99 +26,53 @@ const (
 	sureness        = 3.5
 )
 
-// A KeySampler keeps a sample of the keys that a sender has lately sent: all of a
-// trickle, and a few hundred of a flood. It is safe for concurrent use.
-type KeySampler struct {
-	owner func(key []byte) int
+// NewKeySampler returns a sampler for [Sender.Keys].
+func NewKeySampler() *hotkeys.Sampler { return hotkeys.New(512, maxGap) }
 
-	mu      sync.Mutex
-	filling batch
-	batches []batch // that have keys, oldest first
+// recentKeys has the samples of a sender's last reports that had any keys, oldest first.
+type recentKeys struct {
+	samples []hotkeys.Sample
+	times   []time.Time
 }
 
-// A batch is an even sample of the keys between two reports.
-type batch struct {
-	keys []sampledKey
-	gap  int // how many records each stands for
-	at   time.Time
-}
-
-type sampledKey struct {
-	hash    uint64 // of the whole key
-	start   string
-	subtask int
-}
-
-// NewKeySampler returns a sampler that learns from owner which worker a key goes to.
-func NewKeySampler(owner func(key []byte) int) *KeySampler {
-	return &KeySampler{owner: owner, filling: batch{gap: 1}}
-}
-
-// Sample offers a key, and returns how many records to pass over before the next call.
-// That is random, so that no pattern hides a key. A nil sampler asks for next to none.
-func (s *KeySampler) Sample(key []byte) (skip int) {
-	if s == nil {
-		return math.MaxInt
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	b := &s.filling
-	if b.gap <= maxGap || rand.IntN(b.gap/maxGap) == 0 {
-		b.keys = append(b.keys, sampledKey{xxhash.Sum64(key), string(key[:min(len(key), maxKeyBytes+1)]), s.owner(key)})
-	}
-	if len(b.keys) == fullBatch {
-		rand.Shuffle(fullBatch, func(i, j int) { b.keys[i], b.keys[j] = b.keys[j], b.keys[i] })
-		b.keys, b.gap = b.keys[:fullBatch/2], 2*b.gap
-	}
-	return rand.IntN(2*min(b.gap, maxGap) - 1)
-}
-
-// frequent ends a batch, and returns the most frequent keys of the window. That ends
+// frequent adds a sample, and returns the most frequent keys of the window. That ends
 // with the last record and not now, since a hot key's worker can hold a sender up for long.
-func (s *KeySampler) frequent(now time.Time, records uint64) ([]HotKey, Sample) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.filling.at = now; len(s.filling.keys) > 0 {
-		s.batches, s.filling = append(s.batches, s.filling), batch{gap: 1}
-		s.forget(now.Add(-keyWindow))
+func (r *recentKeys) frequent(latest hotkeys.Sample, now time.Time, records uint64) (keys []HotKey, _ Sample) {
+	if len(latest.Picks) > 0 {
+		r.samples, r.times = append(r.samples, latest), append(r.times, now)
+		r.forget(now.Add(-keyWindow))
 	}
-	if len(s.batches) == 0 {
+	if len(r.samples) == 0 {
 		return nil, Sample{}
 	}
 	var total, squares float64
-	byHash := map[uint64]HotKey{}
-	for _, b := range s.batches {
-		weight := float64(b.gap)
-		for _, k := range b.keys {
-			byHash[k.hash] = HotKey{Key: k.start, Subtask: k.subtask, Share: byHash[k.hash].Share + weight}
-			total, squares = total+weight, squares+weight*weight
+	for _, s := range r.samples {
+		picks, gap := float64(len(s.Picks)), float64(s.Gap)
+		total, squares = total+picks*gap, squares+picks*gap*gap
+	}
+	for _, e := range hotkeys.Top(maxKeys, r.samples...) {
+		if e.Cut {
+			e.Key += "…"
 		}
+		share := float64(e.Records) / total
+		keys = append(keys, HotKey{Key: e.Key, Subtask: e.Owner, Share: share, Records: uint64(share * float64(records))})
 	}
-	keys := trimKeys(byShare(byHash))
-	for i := range keys {
-		keys[i].Share /= total
-		keys[i].Records = uint64(keys[i].Share * float64(records))
-	}
-	return keys, Sample{Records: total, Size: total * total / squares, Age: now.Sub(s.batches[len(s.batches)-1].at).Seconds()}
+	return trimKeys(keys), Sample{Records: total, Size: total * total / squares, Age: now.Sub(r.times[len(r.times)-1]).Seconds()}
 }
 
 // forget drops the keys from before a time, but for those that make up leastSample.
-func (s *KeySampler) forget(before time.Time) {
+func (r *recentKeys) forget(before time.Time) {
 	wanted := leastSample
-	for i := len(s.batches) - 1; i >= 0; i-- {
-		b := &s.batches[i]
-		if !b.at.After(before) {
-			b.keys, b.gap = b.keys[max(len(b.keys)-wanted, 0):], 1
+	for i, s := range slices.Backward(r.samples) {
+		if !r.times[i].After(before) {
+			if wanted == 0 {
+				r.samples, r.times = r.samples[i+1:], r.times[i+1:]
+				return
+			}
+			r.samples[i] = hotkeys.Sample{Picks: s.Picks[max(len(s.Picks)-wanted, 0):], Gap: 1}
 		}
-		wanted = max(wanted-len(b.keys), 0)
+		wanted = max(wanted-len(s.Picks), 0)
 	}
-	s.batches = slices.DeleteFunc(s.batches, func(b batch) bool { return len(b.keys) == 0 })
-}
-
-func byShare[K comparable](keys map[K]HotKey) []HotKey {
-	return slices.SortedFunc(maps.Values(keys), func(a, b HotKey) int {
-		return cmp.Or(cmp.Compare(b.Share, a.Share), cmp.Compare(a.Key, b.Key))
-	})
 }
 
 // hotKey returns the most frequent key if it surely fills half of a worker's fair
@@ -146,7 +96,9 @@ func hotKey(j *JobStatus) *HotKey {
 	if total <= 0 {
 		return nil
 	}
-	keys := byShare(byKey)
+	keys := slices.SortedFunc(maps.Values(byKey), func(a, b HotKey) int {
+		return cmp.Or(cmp.Compare(b.Share, a.Share), cmp.Compare(a.Key, b.Key))
+	})
 	top, size := keys[0], total*total/squares
 	top.Share = min(top.Share/total, 1)
 	top.Records = uint64(top.Share * float64(j.Records))

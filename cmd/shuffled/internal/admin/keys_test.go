@@ -6,27 +6,29 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/shuffled/shuffled/internal/hotkeys"
 )
 
 // A stream sends keys through a sampler, half a second at a time.
 type stream struct {
-	sampler *KeySampler
+	sampler *hotkeys.Sampler
+	recent  recentKeys
 	now     time.Time
-	skip    int
 	status  SenderStatus
 }
 
-func newStream() *stream { return &stream{sampler: NewKeySampler(func([]byte) int { return 0 })} }
+func newStream() *stream { return &stream{sampler: NewKeySampler()} }
 
 func (s *stream) send(ticks, perTick int, key func() string) *stream {
 	for range ticks {
 		for range perTick {
-			if s.skip--; s.skip < 0 {
-				s.skip = s.sampler.Sample([]byte(key()))
+			if s.sampler.Wants() {
+				s.sampler.Add([]byte(key()), 0)
 			}
 		}
 		s.now, s.status.Records = s.now.Add(samplePeriod), s.status.Records+uint64(perTick)
-		s.status.Keys, s.status.Sample = s.sampler.frequent(s.now, s.status.Records)
+		s.status.Keys, s.status.Sample = s.recent.frequent(s.sampler.Take(), s.now, s.status.Records)
 	}
 	return s
 }

@@ -32,12 +32,11 @@ func merge(answers []snapshot) *Cluster {
 			c.Jobs[index[id]].absorb(n.Name, part)
 		}
 	}
-	down := c.Down()
-	c.Standing = mergeStanding(answers, down)
+	c.Standing = mergeStanding(answers, c.Down())
 	for i := range c.Jobs {
 		j := &c.Jobs[i]
 		j.addUp()
-		j.Verdict = judge(j, slices.DeleteFunc(slices.Clone(down), func(node string) bool { return !slices.Contains(j.Nodes, node) }))
+		j.Verdict = judge(j, slices.DeleteFunc(slices.Clone(c.Nodes), func(n NodeStatus) bool { return n.answered() || !slices.Contains(j.Nodes, n.Name) }))
 		j.Notable = notableWorkers(j)
 	}
 	slices.SortFunc(c.Jobs, func(a, b JobStatus) int {
@@ -79,15 +78,18 @@ func (j *JobStatus) addUp() {
 	slices.SortFunc(j.Senders, func(a, b SenderStatus) int { return cmp.Compare(a.Index, b.Index) })
 	slices.Sort(j.Awaited)
 	// A node that is only joining a load-routed job holds nothing up.
-	if j.Awaited = slices.Compact(j.Awaited); j.byLoad() && len(j.Workers) > 0 {
+	j.Awaited = slices.Compact(j.Awaited)
+	if j.byLoad() && len(j.Workers) > 0 {
 		j.Awaited = nil
 	}
 	var all, taken uint64
 	for _, w := range j.Workers {
 		all, taken, j.Rate = all+w.Records, countOnce(j.Route, taken, w.Records), j.Rate+w.Rate
 	}
-	if j.Route == config.RouteBroadcast && len(j.Workers) > 0 {
-		j.Rate /= float64(len(j.Workers))
+	measuring := count(j.Workers, func(w WorkerStatus) bool { return w.Measuring })
+	j.Measuring = 2*measuring > len(j.Workers)
+	if j.Route == config.RouteBroadcast {
+		j.Rate /= float64(max(len(j.Workers)-measuring, 1))
 	}
 	for i := range j.Workers {
 		j.Workers[i].Share = float64(j.Workers[i].Records) / float64(max(all, 1))

@@ -38,7 +38,7 @@ var (
 	runningDesc  = describe("running_jobs", "Jobs that are running.", "exchange")
 	endedDesc    = describe("jobs_total", "Jobs that have ended.", "exchange", "outcome")
 	workersDesc  = describe("workers", "Workers that are running.", "exchange")
-	recordsDesc  = describe("records_total", "Records given to workers.", "exchange")
+	recordsDesc  = describe("records_total", "Records given to workers, each counted once: under ack, when it is answered or rejected.", "exchange")
 	restartsDesc = describe("worker_restarts_total", "Workers started again after a crash.", "exchange")
 	stuckDesc    = describe("worker_stuck_seconds", "The longest that a running worker has now had work and made no progress.", "exchange")
 	queuedDesc   = describe("queued_bytes", "Records that have arrived and wait for their workers.", "exchange")

@@ -52,13 +52,13 @@ func TestCountersOutliveJobsAndAddNoSeries(t *testing.T) {
 		for i, outcome := range []error{nil, errors.New("failed"), nil} {
 			j := r.job(m, "users", fmt.Sprint("job-", i))
 			w := j.Worker(0)
-			w.Add(10)
+			w.Add(5)
 			w.Restarted()
 			w.Wait()
 			w.Wait()
 			pass(r.Ctx, 2*time.Second)
 			n := float64(i + 1)
-			counts := map[string]float64{"blocked_seconds_total/worker/users": 2 * n, "records_total/users": 10 * n, "worker_restarts_total/users": n}
+			counts := map[string]float64{"blocked_seconds_total/worker/users": 2 * n, "records_total/users": 5 * n, "worker_restarts_total/users": n}
 			want(counts)
 			want(map[string]float64{"running_jobs/users": 1, "workers/users": 1, "worker_stuck_seconds/users": 2})
 			j.End(outcome)

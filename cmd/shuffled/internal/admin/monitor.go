@@ -173,6 +173,9 @@ func (m *Monitor) snapshot() snapshot {
 	}, Words: m.lastWords()}
 	for _, j := range m.past {
 		s.Traces = append(s.Traces, j.trace())
+		if j.stranded() {
+			s.Jobs = append(s.Jobs, j.status())
+		}
 	}
 	room := maxRows
 	for _, j := range m.jobs {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/internal/testkit/browser"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -15,9 +16,16 @@ const markup = "<img src=x onerror=alert(1)>"
 
 func says(text string) string { return "document.body.innerText.includes(" + strconv.Quote(text) + ")" }
 
+func inSight(id string) string {
+	return "(box => box.height > 0 && box.top >= 0 && box.bottom <= innerHeight)(document.getElementById('" + id + "').getBoundingClientRect())"
+}
+
 // One browser serves all of the steps, each of which leaves the page as the next needs it.
 func TestPageInChromium(t *testing.T) {
 	r, m := serving(t, false)
+	secure := *r.cfg
+	secure.TLS = new(config.TLS)
+	m.Reloaded(&secure)
 	r.cfg.Exchanges["users"].Workers["b"] = 0 // b is down, and must not be what limits the job
 	const name = "<i>daily</i>"
 	j := r.job(m, "users", name)
@@ -29,7 +37,7 @@ func TestPageInChromium(t *testing.T) {
 	stuck.Add(12345)
 	stuck.Wait()
 	stuck.mu.Lock()
-	stuck.waitSince = stuck.waitSince.Add(-time.Hour)
+	stuck.waitSince, stuck.sampled = stuck.waitSince.Add(-time.Hour), 12345
 	stuck.mu.Unlock()
 	m.hear(transport.Endpoint{Node: "c"}, &report{Exchange: "users", Job: name, SenderStatus: SenderStatus{
 		Records: 100_000, Keys: []HotKey{{Key: markup + "\u202e", Subtask: 7, Share: 0.8}}, Sample: Sample{Records: 1000, Size: 1000},
@@ -51,15 +59,15 @@ func TestPageInChromium(t *testing.T) {
 	}
 	const rows = "document.querySelectorAll('.workers tbody tr')"
 	page.Await(says("users / " + name))
-	want("what it shows", says(markup+`\u202e has 80%`), says("stuck 1h0m"), says("12,345"), says("Node b is down"), says("because "+markup),
-		"!"+says("secret"), says("show-stderr"), "document.querySelector('.stage.limit').innerText == 'worker'", "document.getElementById('trouble').hidden")
+	want("what it shows", says("Served by node a"), says("one key has 80%"), says("stuck 1h0m"), says("12,345"), says("Node b is down"), says("0 of 0 records done"),
+		"!"+says("onerror"), says("show-records"), says("show-stderr"), "document.querySelector('.stage.limit').innerText == 'worker'", "document.getElementById('trouble').hidden")
 	want("the few that matter", rows+".length == 8", rows+"[0].matches('.limit[data-key=\"3000\"]')", rows+"[1].dataset.key == '7'")
 
 	shown := *r.cfg
 	shown.ShowStderr = true
 	m.Reloaded(&shown)
 	page.Await(says("secret " + markup))
-	want("text stays text", "document.querySelector('#view img, #view i') == null")
+	want("text stays text", says(markup+`\u202e has 80%`), says("because "+markup), "document.querySelector('#view img, #view i') == null")
 
 	page.Resize(360, 500)
 	want("a phone", "document.documentElement.scrollWidth <= innerWidth",
@@ -67,18 +75,23 @@ func TestPageInChromium(t *testing.T) {
 			.map(e => e.getBoundingClientRect()).filter(box => box.width > 0 && box.right <= innerWidth).length == 2`)
 	page.Resize(1200, 500)
 
-	// Meanwhile a job comes above this one, and the selected row loses its place.
-	page.Eval(`window.button = document.querySelector('button'); button.focus();
-		window.row = ` + rows + `[0]; getSelection().selectAllChildren(row.cells[4]);
-		button.scrollIntoView(); window.before = button.getBoundingClientRect().top`)
+	// Meanwhile a job comes above this one, and the selected rows lose their places.
+	page.Eval(`window.button = document.querySelector('button'); button.focus(); button.scrollIntoView();
+		getSelection().setBaseAndExtent(` + rows + `[0], 0, ` + rows + `[3], 4)`)
+	page.Await("!document.getElementById('paused').hidden")
+	page.Eval(`window.before = button.getBoundingClientRect().top; window.text = document.body.innerText; window.selected = String(getSelection());
+		window.answers = 0; window.fetch = (ask => (...args) => ask(...args).finally(() => answers++))(fetch)`)
 	r.job(m, "enrich", "newcomer").Worker(0)
 	stuck.Add(1)
 	stuck.Resume()
 	workers[99].Owes(1)
+	page.Await("answers >= 3")
+	stayed := []string{"document.activeElement == button", "scrollY > 0", "Math.abs(button.getBoundingClientRect().top - before) < 2"}
+	want("a selection", append(stayed, "document.body.innerText == text", "String(getSelection()) == selected", inSight("paused"))...)
+	page.Eval("getSelection().empty()")
 	page.Await(says("newcomer") + " && " + rows + "[1].dataset.key == '99'")
-	want("a refresh", "document.activeElement == button", "getSelection().toString() == '12,345'", says("but for the selected text"),
-		"scrollY > 0", "Math.abs(button.getBoundingClientRect().top - before) < 2")
-	page.Eval("getSelection().empty(); button.click()")
+	want("a refresh", append(stayed, "!"+says("Paused"))...)
+	page.Eval("button.click()")
 	want("all workers", rows+".length == 4097", says("12,346"), "document.activeElement == button")
 	page.Eval("button.click()")
 
@@ -86,5 +99,5 @@ func TestPageInChromium(t *testing.T) {
 	page.Await(says("draining"))
 	m.Close()
 	page.Await(fmt.Sprintf(`/What it shows is ([3-9]|\d\d)s old/.test(document.body.innerText) && %s`, says("was draining")))
-	want("the warning is in sight", "(box => box.top >= 0 && box.bottom <= innerHeight)(document.getElementById('trouble').getBoundingClientRect())")
+	want("the warning", inSight("trouble"))
 }

@@ -37,7 +37,11 @@ func (c *Cluster) WriteText(w io.Writer, brief bool) error {
 	for i := range c.Standing {
 		c.Standing[i].writeText(t, brief)
 	}
-	if len(c.Jobs) == 0 && len(c.Down()) < len(c.Nodes) {
+	switch {
+	case len(c.Jobs) > 0 || len(c.Down()) == len(c.Nodes):
+	case slices.ContainsFunc(c.Nodes, func(n NodeStatus) bool { return n.State == Down }):
+		fmt.Fprintln(t, "\nthe nodes that answer have no jobs")
+	default:
 		fmt.Fprintln(t, "\nno jobs are running")
 	}
 	for i := range c.Jobs {
@@ -62,11 +66,14 @@ func WriteSummaries(w io.Writer, jobs []Summary) error {
 	t := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(t, "JOB\tEXCHANGE\tOUTCOME\tRECORDS\tREJECTED\tRESTARTS\tTOOK\tENDED")
 	for _, j := range jobs {
-		ended := "-"
+		ended, records := "-", whole(j.Records)
+		if j.Outcome == Failed {
+			records += " of " + whole(j.Read)
+		}
 		if !j.Ended.IsZero() {
 			ended = j.Ended.Local().Format(time.DateTime)
 		}
-		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", j.Name, j.Exchange, j.Outcome, whole(j.Records), whole(j.Rejected), whole(j.Restarts), span(j.Seconds), ended)
+		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", j.Name, j.Exchange, j.Outcome, records, whole(j.Rejected), whole(j.Restarts), span(j.Seconds), ended)
 	}
 	if err := t.Flush(); err != nil {
 		return err
@@ -74,7 +81,8 @@ func WriteSummaries(w io.Writer, jobs []Summary) error {
 	rows := slices.Collect(strings.Lines(table.String()))
 	text.WriteString(rows[0])
 	for i, j := range jobs {
-		if text.WriteString(rows[i+1]); j.Reason != "" {
+		text.WriteString(rows[i+1])
+		if j.Reason != "" {
 			fmt.Fprintf(&text, "  reason: %s\n", j.Reason)
 		}
 		for _, line := range j.Stderr {
@@ -86,7 +94,11 @@ func WriteSummaries(w io.Writer, jobs []Summary) error {
 }
 
 func (j *JobStatus) writeText(t io.Writer, brief bool) {
-	fmt.Fprintf(t, "\njob %s, exchange %s, route %s: %s records in %s, now %s/s\n", j.Name, j.Exchange, j.Route, whole(j.Records), span(j.Age), rate(j.Rate))
+	now := "now " + rate(j.Rate) + "/s"
+	if j.Measuring {
+		now = "at a rate that is not known yet"
+	}
+	fmt.Fprintf(t, "\njob %s, exchange %s, route %s: %s records in %s, %s\n", j.Name, j.Exchange, j.Route, whole(j.Records), span(j.Age), now)
 	fmt.Fprintf(t, "  limit: %s (%s)\n", j.Verdict.Limit, j.Verdict.Reason)
 	if k := j.Verdict.HotKey; k != nil {
 		fmt.Fprintf(t, "  hot key: \"%s\" has %s of the records, and goes to worker %d\n", k.Key, percent(k.Share), k.Subtask)
@@ -100,12 +112,16 @@ func (j *JobStatus) writeText(t io.Writer, brief bool) {
 	}
 	for _, w := range workers {
 		var notes strings.Builder
+		now := rate(w.Rate) + "/s"
+		if w.Measuring {
+			now = "-"
+		}
 		if w.Held >= mostly {
 			notes.WriteString(", output held")
 		} else if w.Stuck >= stuckAfter {
 			notes.WriteString(", stuck for " + span(w.Stuck))
 		}
-		fmt.Fprintf(t, "  %d\t%s\t%s\t%s\t%s/s\t%s\t%s\t%s%s\n", w.Subtask, w.Node, whole(w.Records), percent(w.Share), rate(w.Rate),
+		fmt.Fprintf(t, "  %d\t%s\t%s\t%s\t%s\t%s\t%s\t%s%s\n", w.Subtask, w.Node, whole(w.Records), percent(w.Share), now,
 			humanize.IBytes(w.Queued), humanize.IBytes(w.Credit), percent(w.Busy), notes.String())
 	}
 	if rest := len(j.Workers) - len(workers); rest > 0 {

@@ -49,6 +49,9 @@ type report struct {
 	Exchange string `json:"exchange"`
 	Job      string `json:"job"`
 	SenderStatus
+	// These are there while the sender can reach none of the job's nodes, and so tells others.
+	Route string   `json:"route,omitempty"`
+	Away  []string `json:"away,omitempty"`
 	// These are in a sender's last report.
 	Outcome Outcome `json:"outcome,omitempty"`
 	Reason  string  `json:"reason,omitempty"`

@@ -8,70 +8,97 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/internal/hotkeys"
 	"github.com/shuffled/shuffled/transport"
 )
 
-// lastReportWait is how long a sender that has ended waits for the nodes to hear of it.
-const lastReportWait = time.Second
+const (
+	// lastReportWait is how long a sender that has ended waits for the nodes to hear of it.
+	lastReportWait = time.Second
+	// witnesses is how many other nodes hear of a job while all of its own are away.
+	witnesses = 3
+)
 
-// A Sender describes one sender of a job. Any goroutine may call its functions.
+// A Sender describes one sender of a job.
 type Sender struct {
 	Exchange *config.Exchange
 	Job      string
 	Index    int
-	// Counts returns how many records have been read, and how many of them rejected.
-	Counts func() (records, rejected uint64)
-	// Keys is nil unless records are routed by key.
-	Keys *KeySampler
+	// Nodes has all those of the config.
+	Nodes []string
+	// Counts may be called from any goroutine.
+	Counts func() Counts
+	// Keys is nil unless records are routed by key. Their owners are workers.
+	Keys *hotkeys.Sampler
 }
+
+// Counts are a sender's records so far.
+type Counts struct{ Read, Done, Rejected uint64 }
 
 // Report tells the exchange's nodes how a sender is doing, until end is called with
 // its outcome. It takes the waits from node, which must carry no other job. It never
 // holds the records up or fails the job.
-func Report(node *transport.Node, s Sender) (end func(error)) {
+func Report(node *transport.Node, s Sender) (end func(Counts, error)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var ticking sync.WaitGroup
 	meter := newSenderMeter(node, s)
-	var lines []*reportLine
-	for _, name := range nodesOf(s.Exchange) {
-		lines = append(lines, &reportLine{node: node, to: name})
-	}
-	ticking.Go(func() {
-		tick := time.NewTicker(samplePeriod)
-		defer tick.Stop()
-		for {
-			select {
-			case <-tick.C:
-				msg := message{Protocol: protocol, Report: meter.report()}
-				for _, l := range lines {
-					l.send(msg)
-				}
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
-	return func(err error) {
+	ticking.Go(func() { keepReporting(ctx, meter) })
+	return func(counts Counts, err error) {
 		cancel()
 		ticking.Wait()
-		last := meter.report()
-		if last.Outcome = Succeeded; err != nil {
+		last := meter.report(counts)
+		last.Outcome = Succeeded
+		if err != nil {
 			last.Outcome, last.Reason = Failed, reasonOf(err)
 		}
-		for _, l := range lines {
-			l.close()
+		tellConnected(node, last)
+	}
+}
+
+func keepReporting(ctx context.Context, meter *senderMeter) {
+	node, s := meter.node, meter.sender
+	var own, others []*reportLine
+	for _, name := range nodesOf(s.Exchange) {
+		own = append(own, &reportLine{node: node, to: name})
+	}
+	for _, name := range s.Nodes {
+		if s.Exchange.Workers[name] == 0 && len(others) < witnesses {
+			others = append(others, &reportLine{node: node, to: name})
 		}
-		tellConnected(node, s.Exchange, last)
+	}
+	defer closeAll(slices.Concat(own, others))
+	for tick := time.Tick(samplePeriod); ; {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+		r, lines := meter.report(s.Counts()), own
+		if slices.ContainsFunc(node.Summary().Peers, func(p transport.PeerStats) bool { return p.Connected && s.Exchange.Workers[p.Name] > 0 }) {
+			closeAll(others)
+		} else {
+			r.Route, r.Away, lines = s.Exchange.Route, nodesOf(s.Exchange), slices.Concat(own, others)
+			r.Away = r.Away[:min(len(r.Away), glance)]
+		}
+		for _, l := range lines {
+			l.send(message{Protocol: protocol, Report: r})
+		}
+	}
+}
+
+func closeAll(lines []*reportLine) {
+	for _, l := range lines {
+		l.close()
 	}
 }
 
 // tellConnected gives a last report to the nodes that are there to take it.
-func tellConnected(node *transport.Node, e *config.Exchange, r *report) {
+func tellConnected(node *transport.Node, r *report) {
 	ctx, cancel := context.WithTimeout(context.Background(), lastReportWait)
 	defer cancel()
 	var told sync.WaitGroup
 	for _, p := range node.Stats().Peers {
-		if p.Connected && e.Workers[p.Name] > 0 {
+		if p.Connected {
 			// A node that misses it goes by its own share of the job.
 			told.Go(func() { _ = caller{node: node}.tell(ctx, toInbox(p.Name), message{Protocol: protocol, Report: r}) })
 		}

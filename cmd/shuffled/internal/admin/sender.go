@@ -15,6 +15,7 @@ type senderMeter struct {
 	began  time.Time
 	window window
 	last   reading
+	keys   recentKeys
 	// The transport's totals at the last reading, and at the one being taken.
 	// Subtasks come and go, so only the growth of each one's total means anything.
 	before, totals map[meterKey]time.Duration
@@ -32,7 +33,7 @@ func newSenderMeter(node *transport.Node, s Sender) *senderMeter {
 	return &senderMeter{node: node, sender: s, began: start.at, window: window{start}, last: start}
 }
 
-func (m *senderMeter) report() *report {
+func (m *senderMeter) report(counts Counts) *report {
 	stats, now := m.node.Stats(), time.Now()
 	m.before, m.totals = m.totals, map[meterKey]time.Duration{}
 	var blocked, writing time.Duration
@@ -42,9 +43,10 @@ func (m *senderMeter) report() *report {
 			continue
 		}
 		own, _ := m.growth(meterKey{exchange: o.Exchange, subtask: o.Subtask}, sum(o.Blocked))
-		blocked = max(blocked, own, m.channelsBlocked(o))
 		if strings.HasPrefix(o.Exchange, "/") { // as no exchange of records is named
-			asking[o.Subtask] = own
+			asking[o.Subtask] = own // requests to a node that has gone hold no record up
+		} else {
+			blocked = max(blocked, own, m.channelsBlocked(o))
 		}
 	}
 	// Whoever reads a node's replies is waiting for one, passing it on, or confirming it.
@@ -53,18 +55,17 @@ func (m *senderMeter) report() *report {
 			writing = max(writing, now.Sub(m.last.at)-idle-asking[in.Subtask])
 		}
 	}
-	records, rejected := m.sender.Counts()
-	r := reading{at: now, records: records, waits: [2]time.Duration{m.last.waits[0] + blocked, m.last.waits[1] + writing}}
+	r := reading{at: now, records: counts.Read, waits: [2]time.Duration{m.last.waits[0] + blocked, m.last.waits[1] + writing}}
 	rate, shares := m.window.rates(r)
 	m.window.add(r)
 	m.last = r
 
 	status := SenderStatus{
-		Index: m.sender.Index, Records: records, Rejected: rejected, Rate: rate, Blocked: shares[0], Writing: shares[1], Age: now.Sub(m.began).Seconds(),
-		OnDisk: uint64(stats.OnDisk),
+		Index: m.sender.Index, Records: counts.Read, Done: counts.Done, Rejected: counts.Rejected,
+		Rate: rate, Blocked: shares[0], Writing: shares[1], Age: now.Sub(m.began).Seconds(), OnDisk: uint64(stats.OnDisk),
 	}
 	if m.sender.Keys != nil {
-		status.Keys, status.Sample = m.sender.Keys.frequent(now, records)
+		status.Keys, status.Sample = m.keys.frequent(m.sender.Keys.Take(), now, counts.Read)
 	}
 	return &report{Exchange: m.sender.Exchange.Name, Job: m.sender.Job, SenderStatus: status}
 }

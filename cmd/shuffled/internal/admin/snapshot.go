@@ -58,6 +58,8 @@ type JobStatus struct {
 	// Records is the senders' count, which outlasts any node.
 	Records uint64  `json:"records"`
 	Rate    float64 `json:"records_per_second"`
+	// Measuring says that Rate leaves out most of the workers, since theirs are not known yet.
+	Measuring bool `json:"measuring,omitempty"`
 
 	// Nodes has those with workers, by the config that the job began under.
 	Nodes []string `json:"nodes,omitempty"`
@@ -81,6 +83,10 @@ type WorkerStatus struct {
 	Records uint64  `json:"records"`
 	Rate    float64 `json:"records_per_second"`
 	Share   float64 `json:"share"` // of the job's records so far
+	// Measuring says that it has read or answered too seldom to have a rate yet.
+	Measuring bool `json:"measuring,omitempty"`
+	// Evidence is what Rate rests on, or while Measuring the most that it can have done.
+	Evidence Tally `json:"evidence,omitzero"`
 
 	// Credit is the room that its senders have not used, and Queued is what has
 	// reached its node and waits for it, there or in its pipe.
@@ -91,12 +97,27 @@ type WorkerStatus struct {
 
 	// Busy is the share of time in which it had records to read or answer. Behind is
 	// how long that has been most of the time, and Stuck how long it has had work
-	// and made no progress at all.
+	// and made no progress at all, if that is far longer than its own pace explains.
 	Busy   float64 `json:"busy"`
 	Behind float64 `json:"behind_seconds"`
 	Stuck  float64 `json:"stuck_seconds"`
+	// Pause is about the longest that its latest answers have taken.
+	Pause float64 `json:"pause_seconds,omitempty"`
 	// Held is the share of time in which its output could not be sent.
 	Held float64 `json:"output_held"`
+}
+
+// A Tally is so many records in so much time.
+type Tally struct {
+	Records float64 `json:"records"`
+	Seconds float64 `json:"seconds"`
+}
+
+func (t Tally) rate() float64 {
+	if t.Seconds <= 0 {
+		return 0
+	}
+	return t.Records / t.Seconds
 }
 
 // SenderStatus is what a sender last said of itself.
@@ -116,6 +137,7 @@ type SenderStatus struct {
 	// OnDisk is what waits in its spill folder for workers that are behind.
 	OnDisk uint64 `json:"spilled_bytes,omitempty"`
 
+	Done     uint64  `json:"done,omitempty"`
 	Rejected uint64  `json:"rejected,omitempty"`
 	Age      float64 `json:"age_seconds,omitempty"`
 }
@@ -133,6 +155,8 @@ type HotKey struct {
 	Subtask int     `json:"subtask"` // its owner
 	Records uint64  `json:"records"` // Share of all the records so far
 	Share   float64 `json:"share,omitempty"`
+	// Withheld says that the page may not show Key.
+	Withheld bool `json:"withheld,omitempty"`
 }
 
 // A snapshot is a node's answer to a question.

@@ -16,7 +16,9 @@ type Summary struct {
 	Name     string  `json:"job"`
 	Exchange string  `json:"exchange"`
 	Outcome  Outcome `json:"outcome"`
+	// Records is how many were read, but for a job that has failed how many were done or rejected.
 	Records  uint64  `json:"records"`
+	Read     uint64  `json:"read"`
 	Rejected uint64  `json:"rejected"`
 	Restarts uint64  `json:"restarts"`
 	Seconds  float64 `json:"seconds"`
@@ -29,6 +31,8 @@ type Summary struct {
 	Stderr []string    `json:"stderr,omitempty"`
 	// Withheld says that there are such lines, and that the page may not show them.
 	Withheld bool `json:"stderr_withheld,omitempty"`
+	// ReasonWithheld says the same of the reason, which may quote a record.
+	ReasonWithheld bool `json:"reason_withheld,omitempty"`
 }
 
 // summarize returns the jobs that the nodes have told of, in the order of their starts.
@@ -84,7 +88,7 @@ func runsOf(traces []trace) (runs [][]trace) {
 func summarizeRun(run []trace, now time.Time) Summary {
 	j := Summary{Name: Printable(run[0].Name), Exchange: Printable(run[0].Exchange)}
 	senders, expected := sendersOf(run), 1
-	var taken, setAside uint64
+	var taken, setAside, done uint64
 	began, ended := 0.0, run[0].Ended
 	for _, t := range run {
 		taken, setAside, j.Restarts = countOnce(t.Route, taken, t.Records), setAside+t.Rejected, j.Restarts+t.Restarts
@@ -92,16 +96,17 @@ func summarizeRun(run []trace, now time.Time) Summary {
 	}
 	finished := 0
 	for _, s := range senders {
-		j.Records, j.Rejected, began = j.Records+s.Records, j.Rejected+s.Rejected, max(began, s.Began)
+		j.Read, done, j.Rejected, began = j.Read+s.Records, done+s.Done, j.Rejected+s.Rejected, max(began, s.Began)
 		if s.Outcome == Succeeded || s.Outcome == Failed {
 			finished, ended = finished+1, min(ended, s.Heard)
 		}
 	}
 	j.Outcome, j.Reason = outcomeOf(run, senders, finished >= expected)
-	if finished < expected && (j.Outcome != Running || j.Records == 0) {
+	if finished < expected && (j.Outcome != Running || j.Read == 0) {
 		// A sender that was killed gives no last report.
-		j.Records, j.Rejected = max(j.Records, taken), max(j.Rejected, setAside)
+		j.Read, j.Rejected = max(j.Read, taken), max(j.Rejected, setAside)
 	}
+	j.Records = j.Read
 
 	ago := func(seconds float64) time.Time { return now.Add(-time.Duration(seconds*1000) * time.Millisecond) }
 	j.Began, j.Seconds = ago(began), now.Sub(ago(began)).Seconds()
@@ -109,6 +114,7 @@ func summarizeRun(run []trace, now time.Time) Summary {
 		j.Ended, j.Seconds = ago(ended), ago(ended).Sub(j.Began).Seconds()
 	}
 	if j.Outcome == Failed {
+		j.Records = done + j.Rejected
 		j.blame(run)
 	}
 	return j
@@ -147,8 +153,11 @@ func outcomeOf(run []trace, senders []senderTrace, allFinished bool) (outcome Ou
 	last := slices.MaxFunc(run, func(a, b trace) int {
 		return cmp.Or(compareFlags(a.Started, b.Started), compareFlags(a.Outcome != "", b.Outcome != ""), cmp.Compare(b.Ended, a.Ended))
 	})
-	if last.Outcome == Failed {
+	switch last.Outcome {
+	case Failed:
 		return Failed, tidy(last.Reason, maxReason)
+	case "":
+		return Failed, "its nodes were away, and then its sender went without a word"
 	}
 	return Succeeded, ""
 }
@@ -188,11 +197,4 @@ func endedLately(history []Summary) []Summary {
 		}
 	}
 	return ended
-}
-
-func (c *Cluster) withholdStderr() {
-	for i := range c.Ended {
-		j := &c.Ended[i]
-		j.Stderr, j.Withheld = nil, len(j.Stderr) > 0
-	}
 }

@@ -103,11 +103,49 @@ func TestAWorkerThatOwesAnAnswerIsStuck(t *testing.T) {
 			pass(r.Ctx, time.Second)
 		}
 		wantVerdict(t, r.onlyJob().Verdict, LimitWorker, "stuck for 5s")
+		w.Add(1)
 		w.Owes(4)
 		wantVerdict(t, r.onlyJob().Verdict, LimitWorker, "behind for 5s")
 		w.Owes(0)
 		pass(r.Ctx, 3*time.Second)
 		wantVerdict(t, r.onlyJob().Verdict, LimitSender, "no records")
+	})
+}
+
+func TestAJobOutlastsItsOnlyNode(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		a := r.start("a")
+		r.start("b")
+		r.job(a, "enrich", "daily").Worker(0)
+		counts := Counts{Read: 70, Done: 5, Rejected: 1}
+		end := Report(r.Node("c"), Sender{Exchange: r.cfg.Exchanges["enrich"], Job: "daily", Nodes: r.cfg.NodeNames(), Counts: func() Counts { return counts }})
+		pass(r.Ctx, time.Minute)
+		a.Close()
+		testnet.Check(t, a.node.Close())
+		pass(r.Ctx, 10*time.Second)
+		j := r.onlyJob()
+		wantVerdict(t, j.Verdict, LimitNetwork, "down: a")
+		if j.Records != 70 || j.Route != "load" || j.Age < 60 {
+			t.Errorf("got %+v", j)
+		}
+		end(counts, errors.New("no node"))
+		if c := r.survey(); len(c.Jobs) > 0 || len(c.Ended) != 1 || c.Ended[0].Outcome != Failed || c.Ended[0].Records != 6 || c.Ended[0].Read != 70 {
+			t.Errorf("got %+v", c)
+		}
+	})
+}
+
+func TestRequestsToANodeThatHasGoneHoldNoRecordUp(t *testing.T) {
+	onRig(t, func(t *testing.T, r *rig) {
+		sender := r.Node("c")
+		meter := newSenderMeter(sender, Sender{Exchange: r.cfg.Exchanges["enrich"]})
+		testnet.Check(t, r.Output(sender, transport.OutputConfig{Exchange: "/job", To: []transport.Endpoint{{Node: "b"}}}).Write(0, []byte("{}")))
+		for range 10 {
+			pass(r.Ctx, samplePeriod)
+			if blocked := meter.report(Counts{}).Blocked; blocked > 0 {
+				t.Fatalf("the sender says that it waits for a share of %v", blocked)
+			}
+		}
 	})
 }
 
@@ -183,12 +221,12 @@ func TestBadMessagesLeaveTheInboxWorking(t *testing.T) {
 func TestASenderThatEndsStaysCounted(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		r.job(r.start("a"), "users", "daily").Worker(0)
-		end := Report(r.Node("c"), Sender{Exchange: r.cfg.Exchanges["users"], Job: "daily", Counts: func() (uint64, uint64) { return 7, 0 }})
+		end := Report(r.Node("c"), Sender{Exchange: r.cfg.Exchanges["users"], Job: "daily", Counts: func() Counts { return Counts{Read: 7} }})
 		pass(r.Ctx, 2*time.Second)
 		if j := r.onlyJob(); len(j.Senders) != 1 || j.Records != 7 {
 			t.Errorf("with node b down, got %+v", j)
 		}
-		end(nil)
+		end(Counts{Read: 7, Done: 7}, nil)
 		pass(r.Ctx, time.Minute)
 		if j := r.onlyJob(); j.Records != 7 || j.Senders[0].Silent != 0 {
 			t.Errorf("got %+v", j)

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
-	"github.com/shuffled/shuffled/router"
 )
 
 // A Limit is the part of a job that sets its pace.
@@ -29,6 +28,8 @@ const (
 	// and silentAfter those without a report from which a sender is out of reach.
 	stuckAfter  = 2.0
 	silentAfter = 3.0
+	// overdue is how many times its usual time a read or an answer must also be late.
+	overdue = 3
 	// glance is how many workers can be taken in at once, and notable how many are
 	// picked out of more.
 	glance, notable = 16, 8
@@ -38,11 +39,13 @@ const (
 type Verdict struct {
 	Limit  Limit  `json:"limit"`
 	Reason string `json:"reason"`
-	// Worker is the one that holds the job up, if Limit is LimitWorker, and
-	// Seconds is for how long it has.
+	// Worker is the one that holds the job up most, if Limit is LimitWorker and one stands
+	// out, and Seconds is for how long it has.
 	Worker  *WorkerName `json:"worker,omitempty"`
 	Seconds float64     `json:"seconds,omitempty"`
 	HotKey  *HotKey     `json:"hot_key,omitempty"`
+	// Named has the subtasks of all the workers that hold the job up or are clearly slow.
+	Named []int `json:"named_workers,omitempty"`
 }
 
 // A WorkerName picks out a worker of a job.
@@ -55,10 +58,11 @@ func (w WorkerStatus) name() string { return fmt.Sprintf("worker %d on node %s",
 
 // judge follows backpressure to its source. Everything upstream of the limit
 // waits too, so it starts at the far end: the workers' output, then the workers,
-// then the way to them. The job's nodes that are down are given as missing.
-func judge(j *JobStatus, missing []string) Verdict {
+// then the way to them. The job's nodes that do not answer are given as missing.
+func judge(j *JobStatus, missing []NodeStatus) Verdict {
+	excuse(j.Workers)
 	// Only a load route goes on without a node.
-	v, found := nodesDown(missing), len(missing) > 0 && !j.byLoad()
+	v, found := nodesAway(missing), len(missing) > 0 && (!j.byLoad() || len(j.Workers) == 0)
 	if len(j.Awaited) > 0 {
 		v, found = sendersAwaited(j), true
 	}
@@ -71,6 +75,7 @@ func judge(j *JobStatus, missing []string) Verdict {
 	if !found {
 		v = judgeSenders(j, missing)
 	}
+	v.nameSlow(j)
 	v.HotKey = hotKey(j)
 	return v
 }
@@ -116,96 +121,37 @@ func judgeOutput(j *JobStatus) (Verdict, bool) {
 		"the output of %s waits to be sent %s of the time, though the sender is ready for it", w.name(), percent(w.Held))}, true
 }
 
-func judgeWorkers(j *JobStatus) (Verdict, bool) {
-	// One whose output is held stops reading through no fault of its own.
-	suspects := slices.DeleteFunc(slices.Clone(j.Workers), func(w WorkerStatus) bool { return w.Held >= mostly })
-	blame := func(w WorkerStatus, seconds float64, reason string) (Verdict, bool) {
-		return Verdict{Limit: LimitWorker, Reason: reason, Worker: &WorkerName{w.Subtask, w.Node}, Seconds: seconds}, true
-	}
-	if w := most(suspects, func(w WorkerStatus) float64 { return w.Stuck }); w.Stuck >= stuckAfter {
-		reason := fmt.Sprintf("%s has been stuck for %s", w.name(), span(w.Stuck))
-		if stuck := count(suspects, func(w WorkerStatus) bool { return w.Stuck >= stuckAfter }); stuck > 1 {
-			reason += fmt.Sprintf(", the longest of %d that are stuck", stuck)
-		}
-		return blame(w, w.Stuck, reason)
-	}
-	busy := slices.DeleteFunc(suspects, func(w WorkerStatus) bool { return w.Busy-w.Held < mostly })
-	if len(busy) == 0 {
-		return Verdict{}, false
-	}
-	// Of those that are about as busy, it is the one with the longest queue.
-	w := slices.MaxFunc(busy, func(a, b WorkerStatus) int {
-		return cmp.Or(cmp.Compare(math.Round(10*a.Busy), math.Round(10*b.Busy)), cmp.Compare(a.Queued, b.Queued))
-	})
-	if j.byLoad() {
-		if busy = unavoidable(j, busy); len(busy) == 0 {
-			return Verdict{}, false
-		}
-		w = most(busy, func(w WorkerStatus) float64 { return -w.Rate })
-	}
-	seconds := max(w.Behind, w.Stuck)
-	if j.byLoad() && len(busy) > 1 {
-		return blame(w, seconds, fmt.Sprintf("%d of %d workers are busy; the slowest is %s, behind for %s", len(busy), len(j.Workers), w.name(), span(seconds)))
-	}
-	return blame(w, seconds, fmt.Sprintf("%s is busy %s of the time, and has been behind for %s", w.name(), percent(w.Busy), span(seconds)))
-}
-
-// unavoidable returns the busy workers that records cannot go round, because too few
-// of the others that their producer feeds have room.
-func unavoidable(j *JobStatus, busy []WorkerStatus) (limits []WorkerStatus) {
-	producers, subtasks := 1, j.Workers[len(j.Workers)-1].Subtask+1
-	if j.Route == config.RouteLoadRescale && j.Producers > 1 && subtasks > 0 && subtasks <= config.MaxWorkers {
-		producers = min(j.Producers, subtasks)
-	}
-	for producer := range producers {
-		all, slow := j.Workers, busy
-		if producers > 1 {
-			first, end := router.Pointwise(producer, producers, subtasks)
-			all, slow = within(all, first, end), within(slow, first, end)
-		}
-		rate := 0.0
-		for _, w := range all {
-			rate += w.Rate
-		}
-		if len(slow) > 0 && (2*len(slow) > len(all) || rate <= 2*most(slow, func(w WorkerStatus) float64 { return w.Rate }).Rate) {
-			limits = append(limits, slow...)
-		}
-	}
-	return limits
-}
-
-// within returns some of the workers, which are in order of subtask.
-func within(workers []WorkerStatus, first, end int) []WorkerStatus {
-	at := func(subtask int) int {
-		i, _ := slices.BinarySearchFunc(workers, subtask, func(w WorkerStatus, subtask int) int { return cmp.Compare(w.Subtask, subtask) })
-		return i
-	}
-	return workers[at(first):at(end)]
-}
-
-func judgeSenders(j *JobStatus, missing []string) Verdict {
+func judgeSenders(j *JobStatus, missing []NodeStatus) Verdict {
 	if v, found := silentSender(j); found {
 		return v
 	}
 	s := most(j.Senders, func(s SenderStatus) float64 { return s.Blocked })
 	switch {
-	case len(missing) > 0 && s.Blocked >= mostly:
-		return nodesDown(missing)
+	case len(missing) > 0 && s.Blocked >= mostly && (j.Rate == 0 || j.Route == config.RouteLoadRescale):
+		return nodesAway(missing) // or else the records go round them
 	case s.Blocked >= mostly:
 		return Verdict{Limit: LimitNetwork, Reason: fmt.Sprintf(
 			"sender %d waits to send %s of the time, though the workers have room", s.Index, percent(s.Blocked))}
 	case j.Rate == 0:
 		return Verdict{Limit: LimitSender, Reason: "no records are being sent, and the workers have room"}
 	}
-	reason := "the workers take records as fast as they are sent"
-	if w := most(j.Workers, func(w WorkerStatus) float64 { return w.Busy - w.Held }); w.Busy-w.Held >= mostly {
-		reason += fmt.Sprintf("; they go round %s, which is slow", w.name())
-	}
-	return Verdict{Limit: LimitSender, Reason: reason}
+	return Verdict{Limit: LimitSender, Reason: "the workers take records as fast as they are sent"}
 }
 
-func nodesDown(names []string) Verdict {
-	return Verdict{Limit: LimitNetwork, Reason: "the job has workers on nodes that are down: " + strings.Join(names, ", ")}
+func nodesAway(nodes []NodeStatus) Verdict {
+	var clauses []string
+	for _, state := range []State{Down, Drained} {
+		var names []string
+		for _, n := range nodes {
+			if n.State == state {
+				names = append(names, n.Name)
+			}
+		}
+		if names != nil {
+			clauses = append(clauses, fmt.Sprintf("on nodes that are %s: %s", state, strings.Join(names, ", ")))
+		}
+	}
+	return Verdict{Limit: LimitNetwork, Reason: "the job has workers " + strings.Join(clauses, ", and ")}
 }
 
 // silentSender judges by a sender's silence. Its reports share a link with its
@@ -235,7 +181,7 @@ func notableWorkers(j *JobStatus) (subtasks []int) {
 			return 4
 		case v.HotKey != nil && v.HotKey.Subtask == w.Subtask:
 			return 3
-		case w.Stuck >= stuckAfter:
+		case slices.Contains(v.Named, w.Subtask):
 			return 2
 		}
 		return math.Round(4*w.Busy) / 4

@@ -15,26 +15,30 @@ func TestJudge(t *testing.T) {
 		workers = []WorkerStatus
 		senders = []SenderStatus
 	)
+	down, drained := []NodeStatus{{Name: "b", State: Down}}, []NodeStatus{{Name: "c", State: Drained}}
 	for name, c := range map[string]struct {
 		route   string
 		workers workers
 		senders senders
-		missing []string
+		missing []NodeStatus
 		limit   Limit
 		words   string
 	}{
 		"a narrow link":                       {"key", workers{{Rate: 5}, {Rate: 5}}, senders{{Blocked: 0.9}}, nil, LimitNetwork, "waits to send 90%"},
 		"a silent sender":                     {"key", workers{{}}, senders{{Silent: 4}}, nil, LimitNetwork, "from sender 0 for 4s"},
-		"a lost node that keys need":          {"key", workers{{Busy: 1}}, nil, []string{"b"}, LimitNetwork, "down: b"},
-		"a lost node that load goes round":    {"load", workers{{Rate: 5}}, senders{{}}, []string{"b"}, LimitSender, "as fast as"},
+		"a lost node that keys need":          {"key", workers{{Busy: 1}}, nil, down, LimitNetwork, "down: b"},
+		"a lost node that load goes round":    {"load", workers{{Rate: 5}}, senders{{}}, down, LimitSender, "as fast as"},
 		"a straggler that load goes round":    {"load", workers{{Rate: 90}, {Rate: 1, Busy: 1}}, senders{{}}, nil, LimitSender, "go round worker 1"},
 		"a stuck worker that has records":     {"load", workers{{Rate: 90}, {Stuck: 9, Busy: 1}}, senders{{}}, nil, LimitWorker, "worker 1 on node a has been stuck for 9s"},
 		"several that are stuck":              {"key", workers{{Stuck: 3}, {Stuck: 70}}, nil, nil, LimitWorker, "1m10s, the longest of 2"},
-		"all busy under load":                 {"load", workers{{Rate: 9, Busy: 1}, {Rate: 2, Busy: 0.9}}, nil, nil, LimitWorker, "2 of 2 workers are busy; the slowest is worker 1"},
+		"all busy under load":                 {"load", workers{{Rate: 9, Busy: 1}, {Rate: 2, Busy: 0.9}}, nil, nil, LimitWorker, "2 of 2 workers are busy; worker 1 on node a is slow"},
 		"output that nobody reads":            {"load", workers{{Stuck: 9, Busy: 1, Held: 1}}, senders{{Blocked: 1, Writing: 1}}, nil, LimitSender, "standard output"},
 		"a narrow way back":                   {"load", workers{{Busy: 1, Held: 0.8}}, senders{{Blocked: 1}}, nil, LimitNetwork, "the output of worker 0"},
 		"output that waits for a straggler":   {"load", workers{{Busy: 1, Held: 1}, {Stuck: 5}}, senders{{Blocked: 1}}, nil, LimitWorker, "worker 1"},
-		"two as busy under keys":              {"key", workers{{Busy: 1, Queued: 1}, {Busy: 0.98, Queued: 900}}, nil, nil, LimitWorker, "worker 1"},
+		"two as busy under keys":              {"key", workers{{Busy: 1, Queued: 1}, {Busy: 0.98, Queued: 900}, {}}, nil, nil, LimitWorker, "worker 1 on node a and worker 0"},
+		"a drained node that keys need":       {"key", nil, nil, append(down, drained...), LimitNetwork, "down: b, and on nodes that are drained: c"},
+		"a full link beside a lost node":      {"load", workers{{Rate: 5}}, senders{{Blocked: 1}}, down, LimitNetwork, "waits to send"},
+		"all on their first record":           {"load", workers{{Stuck: 5}, {Stuck: 6}}, nil, nil, LimitWorker, "none of the 2 workers has made progress for 5s"},
 		"a link too full for any report":      {"load", workers{{Rate: 5, Fed: true}}, nil, nil, LimitNetwork, "no report from the sender"},
 		"a sender that has ended":             {"load", workers{{Rate: 5}}, nil, nil, LimitSender, "as fast as"},
 		"output that is confirmed late":       {"load", workers{{}}, senders{{Blocked: 1, Writing: 1}}, nil, LimitSender, "standard output"},
@@ -42,8 +46,8 @@ func TestJudge(t *testing.T) {
 		"a job that has just begun":           {"key", nil, nil, nil, LimitSender, "no records"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for i := range c.workers {
-				c.workers[i].Subtask = i
+			for i, w := range c.workers {
+				c.workers[i].Subtask, c.workers[i].Evidence = i, Tally{30 * w.Rate, 30}
 			}
 			j := JobStatus{Route: c.route}
 			j.absorb("a", JobStatus{Age: 10, Workers: c.workers, Senders: c.senders})
@@ -56,7 +60,7 @@ func TestJudge(t *testing.T) {
 func TestRecordsGoRoundOnlyTheWorkersOfTheirOwnProducer(t *testing.T) {
 	for producers, limit := range map[int]Limit{1: LimitSender, 2: LimitWorker} {
 		j := JobStatus{Route: "load-rescale", Producers: producers, Senders: []SenderStatus{{}}, Workers: []WorkerStatus{
-			{Subtask: 0, Rate: 1, Busy: 1}, {Subtask: 1, Rate: 1, Busy: 1}, {Subtask: 2, Rate: 90}, {Subtask: 3, Rate: 90},
+			{Subtask: 0, Rate: 1, Busy: 1, Evidence: Tally{9, 9}}, {Subtask: 1, Rate: 1, Busy: 1}, {Subtask: 2, Rate: 90}, {Subtask: 3, Rate: 90},
 		}}
 		j.addUp()
 		wantVerdict(t, judge(&j, nil), limit, "worker 0")

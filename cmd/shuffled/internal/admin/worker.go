@@ -32,9 +32,14 @@ type Worker struct {
 
 	pipe pipe
 
-	answers    bool // it runs under ack
-	owed       int
-	owingSince time.Time // its last answer, or when it began to owe one
+	answers bool // it runs under ack
+	owed    int
+	settled uint64 // records, as of the last Owes
+
+	movedAt time.Time     // when it last read, printed or answered, or began to have work
+	pause   time.Duration // the longest of its recent waits before that
+	sampled uint64        // records, as of the last sample
+	pace    pace
 
 	window      window
 	behindSince time.Time // zero while it keeps up
@@ -43,13 +48,11 @@ type Worker struct {
 // A pipe is what samples have shown of a worker's standard input. A write to it
 // succeeds long after the worker has fallen behind, so only its level tells.
 type pipe struct {
-	level   func() int
-	unread  int
-	backed  bool          // it had something unread in two samples running
-	read    int64         // bytes
-	taken   uint64        // records, as an estimate that never falls
-	movedAt time.Time     // when the worker last read or printed, or began to have something to read
-	stride  time.Duration // its wait before that: one that reads in blocks is often still
+	level  func() int
+	unread int
+	backed bool   // it had something unread in two samples running
+	read   int64  // bytes
+	taken  uint64 // records, as an estimate that never falls
 }
 
 // Attach gives the input that feeds the worker, and the outputs that carry what
@@ -70,7 +73,7 @@ func (w *Worker) Attach(in *transport.Input, outs ...*transport.Output) {
 	}
 }
 
-// Add counts records that the worker has been given.
+// Add counts records that the worker has been given or, if it answers them, has settled.
 func (w *Worker) Add(records int) {
 	if w != nil {
 		w.records.Add(uint64(records))
@@ -131,10 +134,18 @@ func (w *Worker) Owes(answers int) {
 	defer w.mu.Unlock()
 	now := time.Now()
 	w.noteWait(now)
-	if w.owed == 0 || answers < w.owed {
-		w.owingSince = now
+	switch {
+	case w.owed == 0:
+		w.movedAt = now
+	case w.records.Load() > w.settled:
+		w.moved(now)
 	}
-	w.owed, w.answers = answers, true
+	w.owed, w.settled, w.answers = answers, w.records.Load(), true
+}
+
+// moved notes progress that the worker has been waited for.
+func (w *Worker) moved(now time.Time) {
+	w.pause, w.movedAt = max(now.Sub(w.movedAt), w.pause*3/4), now
 }
 
 func (w *Worker) noteWait(now time.Time) { w.waited, w.countedTo = w.waitedUntil(now), now }
@@ -168,7 +179,8 @@ func (w *Worker) read() reading {
 // measurePipe returns the bytes in the pipe, and all that it has been given. Under
 // ack the answers tell more, so the pipe is not looked at.
 func (w *Worker) measurePipe() (unread int, written int64) {
-	if written = w.written.Load(); w.pipe.level == nil || w.answers {
+	written = w.written.Load()
+	if w.pipe.level == nil || w.answers {
 		return 0, written
 	}
 	return int(min(int64(w.pipe.level()), written)), written
@@ -188,14 +200,11 @@ func (w *Worker) samplePipe(now time.Time) {
 	p := &w.pipe
 	unread, written := w.measurePipe()
 	read := written - int64(unread)
-	if w.printed.Swap(false) || read > p.read {
-		if p.stride = 0; p.backed {
-			p.stride = now.Sub(p.movedAt)
-		}
-		p.movedAt = now
-	}
-	if unread > 0 && p.unread == 0 {
-		p.movedAt = now // it has only just been given something
+	switch progress := w.printed.Swap(false) || read > p.read; {
+	case progress && p.backed:
+		w.moved(now)
+	case progress, unread > 0 && p.unread == 0: // it has only just been given something
+		w.movedAt = now
 	}
 	w.noteWait(now)
 	p.backed, p.unread, p.read = unread > 0 && p.unread > 0, unread, max(read, p.read)
@@ -204,15 +213,45 @@ func (w *Worker) samplePipe(now time.Time) {
 func (w *Worker) sample() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.samplePipe(time.Now())
+	if !w.answers {
+		w.samplePipe(time.Now())
+	}
 	r := w.read()
+	if count := r.records - w.sampled; count > 0 {
+		done := r.records
+		if !w.answers {
+			done = w.sampled // a read shows only that it has finished what it had read before
+		}
+		w.pace.add(step{r.at, done}, count)
+	}
+	w.sampled = r.records
 	switch _, shares := w.window.rates(r); {
 	case shares[0] < mostly:
 		w.behindSince = time.Time{}
+		w.pace.idle(r.at)
 	case w.behindSince.IsZero():
 		w.behindSince = r.at.Add(w.window[0].waits[0] - r.waits[0])
 	}
 	w.window.add(r)
+}
+
+// stuck returns how long the worker has had work and made no progress, if that is far
+// longer than is usual for it.
+func (w *Worker) stuck(now time.Time) float64 {
+	still, usual := now.Sub(w.movedAt).Seconds(), w.pause.Seconds()
+	switch {
+	case w.owed > 0:
+	case w.pipe.backed:
+		usual = max(usual, w.pace.due())
+	case w.waiters > 0:
+		still, usual = min(still, now.Sub(w.waitSince).Seconds()), w.pace.due()
+	default:
+		return 0
+	}
+	if still <= overdue*usual {
+		return 0
+	}
+	return still
 }
 
 func (w *Worker) status(node string) WorkerStatus {
@@ -220,19 +259,21 @@ func (w *Worker) status(node string) WorkerStatus {
 	defer w.mu.Unlock()
 	r := w.read()
 	rate, shares := w.window.rates(r)
-	s := WorkerStatus{Subtask: w.subtask, Node: node, Records: r.records, Rate: rate, Busy: shares[0], Held: shares[1]}
+	s := WorkerStatus{Subtask: w.subtask, Node: node, Records: r.records, Rate: rate, Busy: shares[0], Held: shares[1], Stuck: w.stuck(r.at)}
+	if w.answers {
+		s.Pause = w.pause.Seconds()
+	}
 	if !w.behindSince.IsZero() {
 		s.Behind = r.at.Sub(w.behindSince).Seconds()
-	}
-	switch {
-	case w.owed > 0:
-		s.Stuck = r.at.Sub(w.owingSince).Seconds()
-	case w.pipe.backed:
-		if still := r.at.Sub(w.pipe.movedAt); still > 2*w.pipe.stride {
-			s.Stuck = still.Seconds()
+		evidence, known := w.pace.measure(r.at)
+		s.Evidence, s.Rate = evidence, 0
+		switch {
+		case s.Stuck >= stuckAfter, s.Held >= mostly && rate == 0:
+		case known:
+			s.Rate = evidence.rate()
+		default:
+			s.Measuring = true
 		}
-	case w.waiters > 0:
-		s.Stuck = min(r.at.Sub(w.waitSince), r.at.Sub(w.pipe.movedAt)).Seconds()
 	}
 	s.Queued = uint64(w.pipe.unread)
 	if w.in != nil {

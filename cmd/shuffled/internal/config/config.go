@@ -37,8 +37,10 @@ type Config struct {
 	Insecure bool `yaml:"insecure"`
 	// Pprof adds /debug/pprof/ to every admin address.
 	Pprof bool `yaml:"pprof"`
-	// ShowStderr lets the admin addresses show what failed workers last wrote.
-	ShowStderr bool `yaml:"show-stderr"`
+	// ShowRecords lets the admin addresses show hot keys and the reasons for failures, which
+	// may quote records. ShowStderr lets them show that, and what failed workers last wrote.
+	ShowRecords bool `yaml:"show-records"`
+	ShowStderr  bool `yaml:"show-stderr"`
 	// StartWait is how long nodes and senders wait for each other.
 	StartWait time.Duration `yaml:"start-wait"`
 	// ReconnectWait is how long a broken link has to mend before its other end counts as dead.

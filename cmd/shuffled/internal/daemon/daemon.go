@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/netip"
 	"os"
 	"strings"
 	"sync"
@@ -87,7 +89,7 @@ func Serve(ctx, drain context.Context, o Options) error {
 		return ConfigError{err}
 	}
 	tc := settings(cfg, o.Node, s.identity, s.log)
-	tc.Listen = cfg.Nodes[o.Node].Listen
+	tc.Listen = listenAddr(cfg.Nodes[o.Node], net.ResolveTCPAddr)
 	if s.node, err = transport.NewNode(tc); err != nil {
 		return fmt.Errorf("node %q: %w", o.Node, err)
 	}
@@ -148,6 +150,21 @@ func (s *server) load() (cfg *config.Config, err error) {
 	s.cfg.Store(cfg)
 	s.identity, err = certs.ForNode(cfg.TLS, s.Node)
 	return cfg, err
+}
+
+// listenAddr returns where a node listens. Debian and its like map a machine's own name to
+// loopback, where the other machines that dial that name would not find it. The config
+// has already required TLS, or its waiver, for any name but localhost.
+func listenAddr(n *config.Node, resolve func(network, addr string) (*net.TCPAddr, error)) string {
+	name, port, _ := net.SplitHostPort(n.Listen)
+	_, notIP := netip.ParseAddr(name)
+	if n.Listen != n.Addr || notIP == nil || strings.HasSuffix("."+strings.ToLower(name), ".localhost") {
+		return n.Listen
+	}
+	if here, err := resolve("tcp", n.Listen); err == nil && here.IP.IsLoopback() {
+		return ":" + port
+	}
+	return n.Listen
 }
 
 // mayDrain goes by a peer's name, which the transport has held against its certificate.

@@ -10,7 +10,7 @@ import (
 
 // remark samples a job whose last records, so many in a hundred, have the hot key.
 func remark(records, workers, percent int, hot string) (text string, picks int) {
-	var s Sample
+	s := NewSampler()
 	for i := range records {
 		if !s.Wants() {
 			continue
@@ -22,7 +22,7 @@ func remark(records, workers, percent int, hot string) (text string, picks int) 
 			s.Add(key, int(xxhash.Sum64(key)%uint64(workers)))
 		}
 	}
-	return s.Remark(workers), picks
+	return Remark(s.Sample(), workers), picks
 }
 
 func TestAHotKeyIsNamed(t *testing.T) {
@@ -35,7 +35,7 @@ func TestAHotKeyIsNamed(t *testing.T) {
 		{3_000_000, 16, 25, "late", `worker 1 .* "late", had [23]\d\.\d%`},
 	} {
 		text, picks := remark(c.records, c.workers, c.percent, c.hot)
-		if !regexp.MustCompile(c.want).MatchString(text) || picks > 10*sampleSize {
+		if !regexp.MustCompile(c.want).MatchString(text) || picks > 60_000 {
 			t.Errorf("after %d picks, %q does not match %q", picks, text, c.want)
 		}
 	}

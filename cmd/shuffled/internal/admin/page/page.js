@@ -8,16 +8,17 @@ import { patch } from "./patch.js";
  * @typedef {{name: string, addr: string, state: string, error?: string, version?: string, uptime_seconds: number,
  *   jobs: number, omitted_jobs?: number, pool_bytes: number, pool_used_bytes: number}} NodeStatus
  * @typedef {{subtask: number, node: string, records: number, records_per_second: number, share: number,
- *   credit_bytes: number, queued_bytes: number, busy: number, stuck_seconds: number, output_held: number}} WorkerStatus
+ *   credit_bytes: number, queued_bytes: number, busy: number, stuck_seconds: number, output_held: number,
+ *   measuring?: boolean}} WorkerStatus
  * @typedef {{index: number, records: number, records_per_second: number, blocked: number, spilled_bytes?: number}} SenderStatus
- * @typedef {{limit: string, reason: string, worker?: {subtask: number},
- *   hot_key?: {key: string, subtask: number, share: number}}} Verdict
+ * @typedef {{limit: string, reason: string, named_workers?: number[],
+ *   hot_key?: {key: string, subtask: number, share: number, withheld?: boolean}}} Verdict
  * @typedef {{exchange: string, job: string, route: string, age_seconds: number, records: number,
  *   records_per_second: number, verdict: Verdict, workers: WorkerStatus[], senders: SenderStatus[],
- *   notable_workers?: number[]}} JobStatus
- * @typedef {{exchange: string, job: string, outcome: string, records: number, rejected: number, restarts: number,
+ *   notable_workers?: number[], measuring?: boolean}} JobStatus
+ * @typedef {{exchange: string, job: string, outcome: string, records: number, read: number, rejected: number, restarts: number,
  *   seconds: number, reason: string, ended: string, worker?: {subtask: number, node: string}, stderr?: string[],
- *   stderr_withheld?: boolean}} Summary
+ *   stderr_withheld?: boolean, reason_withheld?: boolean}} Summary
  * @typedef {{subtask: number, node: string, client?: string, waiting: number, records: number, records_per_second: number,
  *   busy: number, holding: number, slow: boolean}} PlaceStatus
  * @typedef {{exchange: string, route: string, producers: number, consumers: number, acknowledged: number, redelivered: number,
@@ -42,6 +43,8 @@ let trends = new Map();
 const expanded = new Set();
 /** The last answer, and when it came. @type {{cluster: Cluster, at: number} | undefined} */
 let latest;
+/** The answer that the page shows. @type {typeof latest} */
+let drawn;
 /** Why the last request failed, if it did. */
 let trouble = "";
 
@@ -135,7 +138,7 @@ function nodesSection({ nodes, warnings }) {
     return n.omitted_jobs ? [element("p", "quiet", `Node ${n.name} has too many workers to list, and left out ${n.omitted_jobs} jobs.`)] : [];
   });
   return keyed("nodes", element("section", "", element("h2", "", "Nodes"),
-    table([["Node"], ["Address", "lesser"], ["State"], ["Jobs", "number"], ["Memory"], ["Up", "lesser"], ["Version", "minor"]], rows),
+    table([["Node", "name"], ["Address", "lesser"], ["State"], ["Jobs", "number"], ["Memory", "memory"], ["Up", "lesser"], ["Version", "minor"]], rows),
     ...notes, ...(warnings ?? []).map((text) => element("p", "warning", `Warning: ${text}.`))));
 }
 
@@ -147,13 +150,18 @@ function busy(w) {
   return cell;
 }
 
+/** Says how to see what the config keeps from this page. @type {(what: string, command: string, setting: string) => HTMLElement} */
+const withheld = (what, command, setting) => element("span", "quiet", element("code", "", `shuffled ${command}`), ` shows ${what}, and so does this page with `,
+  element("code", "", `${setting}: true`), " in the config.");
+
 /** @type {(verdict: Verdict) => HTMLElement[]} */
 function explanation({ limit, reason, hot_key: hot }) {
   const stages = ["sender", "network", "worker"].flatMap((stage) => ["→", element("span", stage === limit ? "stage limit" : "stage", stage)]);
   const lines = [element("div", "stages", ...stages.slice(1)), element("p", "", element("b", "", `The limit is the ${limit}: `), `${reason}.`)];
   if (hot) {
-    lines.push(keyed("hot", element("p", "", element("b", "", "Hot key: "), hot.key ? element("code", "", hot.key) : "the empty key",
-      ` has ${percent(hot.share)} of the recent records, and goes to worker ${hot.subtask}.`)));
+    const key = hot.key ? element("code", "", hot.key) : "the empty key";
+    lines.push(keyed("hot", element("p", "", element("b", "", "Hot key: "), hot.withheld ? "one key" : key,
+      ` has ${percent(hot.share)} of the recent records, and goes to worker ${hot.subtask}. `, hot.withheld ? withheld("which", "status", "show-records") : "")));
   }
   return lines;
 }
@@ -166,10 +174,11 @@ function workersPart(job) {
   const all = expanded.has(jobKey(job));
   const notable = job.notable_workers?.flatMap((subtask) => job.workers.find((w) => w.subtask === subtask) ?? []);
   const shown = notable ? notable.concat(all ? job.workers.filter((w) => !notable.includes(w)) : []) : job.workers;
+  const named = new Set(job.verdict.named_workers);
   const rows = shown.map((w) => ({
     key: String(w.subtask),
-    className: w.subtask === job.verdict.worker?.subtask ? "limit" : "",
-    cells: [String(w.subtask), w.node, busy(w), number(w.records_per_second), number(w.records), bar(w.share, percent(w.share)),
+    className: named.has(w.subtask) ? "limit" : "",
+    cells: [String(w.subtask), w.node, busy(w), w.measuring ? "–" : number(w.records_per_second), number(w.records), bar(w.share, percent(w.share)),
       bytes(w.queued_bytes), bytes(w.credit_bytes)],
   }));
   const part = keyed("workers", element("div", "workers"));
@@ -180,7 +189,7 @@ function workersPart(job) {
     part.append(button);
   }
   if (rows.length) {
-    part.append(keyed("table", table([["Worker"], ["Node"], ["Busy"], ["Records/s", "number"], ["Records", "number lesser"], ["Share", "minor"],
+    part.append(keyed("table", table([["Worker"], ["Node", "name"], ["Busy"], ["Records/s", "number"], ["Records", "number lesser"], ["Share", "minor"],
       ["Queued", "number lesser"], ["Credit", "number minor"]], rows)));
   }
   return part;
@@ -199,8 +208,9 @@ function sendersPart({ senders }) {
 function jobSection(job) {
   const title = element("div", "", element("h2", "", `${job.exchange} / ${job.job}`),
     element("span", "quiet", `route ${job.route} · ${number(job.records)} records in ${span(job.age_seconds)}`));
+  const rate = element("span", "rate", job.measuring ? "measuring…" : `${number(job.records_per_second)} records/s`);
   return keyed(jobKey(job), element("section", "",
-    element("div", "heading", title, element("span", "rate", `${number(job.records_per_second)} records/s`), trend(trends.get(jobKey(job)) ?? [])),
+    element("div", "heading", title, rate, trend(trends.get(jobKey(job)) ?? [])),
     ...explanation(job.verdict), workersPart(job), ...sendersPart(job)));
 }
 
@@ -219,7 +229,7 @@ function standingSection(x) {
   return keyed(`standing ${x.exchange}`, element("section", "",
     element("div", "heading", title, element("span", "rate", `${number(x.records_per_second)} records/s`)),
     ...(x.notes ?? []).map((note) => element("p", "warning", `${note[0].toUpperCase()}${note.slice(1)}.`)),
-    element("div", "workers", table([["Place"], ["Node"], ["Busy"], ["Records/s", "number"], ["Waiting", "number"], ["Client", "minor"],
+    element("div", "workers", table([["Place"], ["Node", "name"], ["Busy"], ["Records/s", "number"], ["Waiting", "number"], ["Client", "minor"],
       ["Holding", "number lesser"], ["Records", "number lesser"]], rows)),
     ...(rest ? [element("p", "quiet", `${number(rest)} more places are in the JSON.`)] : [])));
 }
@@ -227,15 +237,14 @@ function standingSection(x) {
 /** @type {(job: Summary, now: string) => HTMLElement} */
 function endedJob(job, now) {
   const ago = span((Date.parse(now) - Date.parse(job.ended)) / 1000);
+  const records = job.outcome === "failed" ? `${number(job.records)} of ${number(job.read)} records done` : `${number(job.records)} records`;
   const entry = element("article", "", element("p", "", element("b", "", `${job.exchange} / ${job.job}`), " ", element("b", job.outcome, job.outcome), " ",
-    element("span", "quiet", `${ago} ago · ${number(job.records)} records in ${span(job.seconds)} · ${number(job.rejected)} rejected · ${number(job.restarts)} restarts`)));
+    element("span", "quiet", `${ago} ago · ${records} in ${span(job.seconds)} · ${number(job.rejected)} rejected · ${number(job.restarts)} restarts`)));
   if (job.reason) entry.append(element("p", "", job.reason));
+  if (job.reason_withheld) entry.append(element("p", "quiet", "The reason may quote a record. ", withheld("it", "jobs", "show-records")));
   const whose = `Worker ${job.worker?.subtask} on node ${job.worker?.node}`;
   if (job.stderr) entry.append(element("p", "quiet", `${whose} last wrote:`), element("pre", "", job.stderr.join("\n")));
-  if (job.stderr_withheld) {
-    entry.append(element("p", "quiet", `${whose} wrote to standard error. `, element("code", "", "shuffled jobs"), " shows that, and so does this page with ",
-      element("code", "", "show-stderr: true"), " in the config."));
-  }
+  if (job.stderr_withheld) entry.append(element("p", "quiet", `${whose} wrote to standard error. `, withheld("that", "jobs", "show-stderr")));
   // Of what tells runs of one name apart, this much is the same in every answer.
   return keyed(`${job.exchange}/${job.job}/${job.outcome}/${job.records}`, entry);
 }
@@ -243,12 +252,25 @@ function endedJob(job, now) {
 /** @type {(cluster: Cluster) => void} */
 function draw(cluster) {
   const sections = [nodesSection(cluster), ...cluster.standing_exchanges.map(standingSection), ...cluster.jobs.map(jobSection)];
-  if (!cluster.jobs.length) sections.push(keyed("idle", element("section", "quiet", "No jobs are running.")));
+  const idle = cluster.nodes.some((n) => n.state === "down") ? "The nodes that answer have no jobs." : "No jobs are running.";
+  if (!cluster.jobs.length) sections.push(keyed("idle", element("section", "quiet", idle)));
   if (cluster.ended_jobs.length) {
     sections.push(keyed("ended", element("section", "", element("h2", "", "Ended lately"), ...cluster.ended_jobs.map((job) => endedJob(job, cluster.time)))));
   }
-  const whole = patch(byId("view"), sections);
-  byId("updated").textContent = `Updated ${new Date(cluster.time).toLocaleTimeString()}${whole ? "" : ", but for the selected text"}`;
+  patch(byId("view"), sections);
+  document.title = `shuffled · ${cluster.asked}`;
+  byId("served").textContent = `Served by node ${cluster.asked}`;
+  byId("updated").textContent = `Updated ${new Date(cluster.time).toLocaleTimeString()}`;
+}
+
+/** Draws the latest answer, unless the reader has selected something to copy. @type {() => void} */
+function show() {
+  const paused = getSelection()?.isCollapsed === false;
+  byId("paused").hidden = !paused;
+  if (paused) return;
+  if (latest && latest !== drawn) draw(latest.cluster);
+  drawn = latest;
+  showAge();
 }
 
 /** Says how old the page is, if its node has stopped answering. @type {() => void} */
@@ -259,7 +281,8 @@ function showAge() {
   byId("view").classList.toggle("stale", stale);
   if (!stale) return;
   const draining = latest?.cluster.nodes.some((n) => n.name === latest?.cluster.asked && n.state === "draining");
-  const what = draining ? "This node was draining, and has gone" : `This node does not answer${trouble && ` (${trouble})`}`;
+  const who = latest ? `Node ${latest.cluster.asked}` : "Its node";
+  const what = draining ? `${who} was draining, and has gone` : `${who} does not answer${trouble && ` (${trouble})`}`;
   // Only the first part is an alert, which would otherwise be read out each second.
   const alert = element("b", "", "This page is out of date.");
   alert.setAttribute("role", "alert");
@@ -274,21 +297,25 @@ async function refresh() {
     /** @type {Cluster} */
     const cluster = await response.json();
     trends = new Map(cluster.jobs.map((job) => [jobKey(job), [...(trends.get(jobKey(job)) ?? []), job.records_per_second].slice(-TREND_POINTS)]));
-    draw(cluster);
     latest = { cluster, at: Date.now() };
     trouble = "";
   } catch (error) {
     trouble = error instanceof Error ? error.message : String(error);
   }
-  showAge();
   setTimeout(refresh, PERIOD_MS);
+  show();
 }
 
 byId("view").addEventListener("click", ({ target }) => {
   const job = target instanceof HTMLButtonElement ? target.dataset.job : undefined;
   if (!job || !latest) return;
   if (!expanded.delete(job)) expanded.add(job);
+  getSelection()?.empty();
   draw(latest.cluster);
 });
-setInterval(showAge, PERIOD_MS);
+// The pause shows at once. It ends at a tick, since a new selection starts with an empty one.
+document.addEventListener("selectionchange", () => {
+  if (getSelection()?.isCollapsed === false) show();
+});
+setInterval(show, PERIOD_MS);
 refresh();

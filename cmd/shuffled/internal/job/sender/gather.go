@@ -111,7 +111,7 @@ func (s *gatherer) addRuns(r *format.Reader, owners []uint16) error {
 		}
 		start := 0
 		for i, row := range s.rows[:count] {
-			s.sample(run[row.Key:row.KeyEnd])
+			s.sender.sample(run[row.Key:row.KeyEnd])
 			if err := s.add(int(s.channels[i]), run[start:row.End]); err != nil {
 				return err
 			}

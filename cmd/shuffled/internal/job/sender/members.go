@@ -111,7 +111,7 @@ func (s *sender) keep(m *member) {
 // attend holds one session. It returns nil if the node saw its share through.
 func (s *sender) attend(m *member) error {
 	start := s.spec
-	start.Records, _ = s.tally()
+	start.Records = s.tally().Read
 	session, err := dial(s.keeping, s.node, m.name, int(s.sessions.Add(1)), protocol.Request{Op: protocol.OpStart, Start: &start})
 	if err != nil {
 		return err

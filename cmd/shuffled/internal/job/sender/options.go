@@ -29,6 +29,8 @@ type Options struct {
 	// The rest is for Send, and job.Run fills it in.
 	Job             string
 	Sender, Senders int
+	// Nodes has all those of the config.
+	Nodes []string
 	// StartWait is how long the nodes have to take the job.
 	StartWait time.Duration
 	// Embedded says that the nodes live in this process, so that the user knows of none.

@@ -10,7 +10,6 @@ import (
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
-	"github.com/shuffled/shuffled/cmd/shuffled/internal/skew"
 	"github.com/shuffled/shuffled/router"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -28,9 +27,6 @@ type producer struct {
 	out    *transport.Output
 	route  *router.Writer
 	keyed  *router.KeyWriter // in place of route
-
-	unsampled int // keys until the next sample
-	shares    skew.Sample
 
 	sent, refused atomic.Uint64
 	// Of the refused records, so many are in the rejects, under its lock, and so many

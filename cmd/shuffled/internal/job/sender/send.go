@@ -18,6 +18,8 @@ import (
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/keying"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/mapper"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/skew"
+	"github.com/shuffled/shuffled/internal/hotkeys"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -43,12 +45,14 @@ type sender struct {
 	node      *transport.Node
 	workers   []string // the node of each
 	placement keying.Placement
-	keys      *admin.KeySampler // nil if there is no status to tell
 	spec      protocol.Start
 	mappers   *mapper.Set
 	producers []*producer
 	output    *output
 	rejects   *rejects
+
+	allKeys    *hotkeys.Sampler // for the summary
+	recentKeys *hotkeys.Sampler // nil if there is no status to tell
 
 	ctx  context.Context // ends when the job fails
 	fail context.CancelCauseFunc
@@ -66,7 +70,7 @@ type sender struct {
 // When ctx ends it returns promptly, even if that leaves behind a goroutine that
 // waits for a pipe, such as standard input or output.
 func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) {
-	s := &sender{Options: o, node: node, workers: o.Exchange.Subtasks()}
+	s := &sender{Options: o, node: node, workers: o.Exchange.Subtasks(), allKeys: skew.NewSampler()}
 	s.ctx, s.fail = context.WithCancelCause(ctx)
 	defer s.fail(nil)
 	s.mappers = mapper.New(s.ctx, o.Map, func(file string, line []byte) { o.Console.MapStderr(admin.Printable(file), line) })
@@ -94,16 +98,16 @@ func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) 
 	}
 	s.dismiss(err)
 	kept, err := s.closeTarget(err)
-	reportEnd(err)
 	counts := s.counts()
 	if err == nil {
-		counts.Skew = s.producers[0].shares.Remark(len(s.workers)) // the key route has one producer
+		counts.Skew = skew.Remark(s.allKeys.Sample(), len(s.workers))
 	}
 	if !kept {
 		counts.Done = 0
 	}
 	// A job that has just resumed has yet to read again what is done.
 	counts.Read = max(counts.Read, counts.Done+counts.Rejected)
+	reportEnd(admin.Counts{Read: counts.Read, Done: counts.Done, Rejected: counts.Rejected}, err)
 	return counts, err
 }
 
@@ -233,12 +237,9 @@ func (s *sender) sent() (records uint64) {
 }
 
 func (s *sender) counts() Counts {
-	c := Counts{Read: s.sent(), Done: s.done.Load(), Rejected: s.rejects.count.Load(), Redelivered: s.redelivered.Load(), Earlier: s.keeper.earlier().Done}
-	if s.Exchange.Route == config.RouteBroadcast {
-		c.Done /= uint64(len(s.workers))
-	}
+	t := s.tally()
+	c := Counts{Read: t.Read, Done: t.Done, Rejected: t.Rejected, Redelivered: s.redelivered.Load(), Earlier: s.keeper.earlier().Done}
 	for _, p := range s.producers {
-		c.Read += p.refused.Load()
 		if p.out != nil {
 			c.Redelivered += p.out.Stats().Rerouted
 		}
