@@ -53,7 +53,7 @@ func (w *KeyWriter) Rescale(barrier int64, next *Table, consumers []transport.En
 		if err := w.beginRescale(next, consumers); err != nil {
 			return err
 		}
-		w.change = &tableChange{barrier: barrier, table: next}
+		w.change, w.plain = &tableChange{barrier: barrier, table: next}, 0
 	}
 	c := w.change
 	if c.barrier != barrier || c.table != next {
@@ -70,6 +70,9 @@ func (w *KeyWriter) Rescale(barrier int64, next *Table, consumers []transport.En
 		return err
 	}
 	w.table, w.owners, w.channels, w.change = next, next.owners, channels, nil
+	if w.spreader != nil {
+		w.spreader = newSpreader(w.out, len(consumers))
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package router
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/shuffled/shuffled/transport"
 )
@@ -15,10 +16,14 @@ type KeyConfig struct {
 	Table *Table
 	// Stats turns on the counts of [KeyWriter.Stats].
 	Stats bool
+	// Spread lets a hot key go to further consumers while its owner cannot keep up. It is for
+	// engines that merge partial results, and such a key's records lose their order. Other keys
+	// stay with their owners, and a key that cools goes home.
+	Spread bool
 }
 
 // A KeyWriter sends each record to the subtask that owns its key. One producer's
-// records with the same key stay in order.
+// records with the same key stay in order. [KeyConfig.Spread] makes an exception of hot keys.
 type KeyWriter struct {
 	out      *transport.Output
 	hash     Hash
@@ -27,6 +32,8 @@ type KeyWriter struct {
 	channels []int32   // by subtask
 	counts   *keyStats // nil unless asked for
 	change   *tableChange
+	spreader *spreader // nil unless asked for
+	plain    int       // so many more records need nothing but their owners
 }
 
 // ByKey returns a keyed writer. The output must have one channel to each of the
@@ -52,6 +59,9 @@ func ByKey(out *transport.Output, cfg KeyConfig) (*KeyWriter, error) {
 	w.owners = w.table.owners
 	if cfg.Stats {
 		w.counts = newKeyStats(w.table.Groups())
+	}
+	if cfg.Spread {
+		w.spreader = newSpreader(out, len(to))
 	}
 	if err := out.Declare(w.placement(w.table)); err != nil {
 		return nil, err
@@ -89,8 +99,9 @@ func channelsBySubtask(to []transport.Endpoint) ([]int32, error) {
 // rejects the key, nothing is written and the writer stays usable.
 func (w *KeyWriter) Write(key, record []byte) error {
 	group, err := w.hash.Group(key, len(w.owners))
-	if err != nil || uint(group) >= uint(len(w.owners)) || w.change != nil {
-		return w.refusal(group, err)
+	w.plain--
+	if err != nil || uint(group) >= uint(len(w.owners)) || w.plain < 0 {
+		return w.sendSlowly(key, group, err, func(channel int) error { return w.out.Write(channel, record) })
 	}
 	err = w.out.Write(int(w.channels[w.owners[group]]), record)
 	if w.counts != nil && err == nil {
@@ -101,16 +112,45 @@ func (w *KeyWriter) Write(key, record []byte) error {
 
 // Reserve routes one record that the caller will serialise in place, and then
 // send with [transport.Output.Commit].
-func (w *KeyWriter) Reserve(key []byte, size int) ([]byte, error) {
+func (w *KeyWriter) Reserve(key []byte, size int) (space []byte, err error) {
 	group, err := w.hash.Group(key, len(w.owners))
-	if err != nil || uint(group) >= uint(len(w.owners)) || w.change != nil {
-		return nil, w.refusal(group, err)
+	w.plain--
+	if err != nil || uint(group) >= uint(len(w.owners)) || w.plain < 0 {
+		err = w.sendSlowly(key, group, err, func(channel int) (err error) {
+			space, err = w.out.Reserve(channel, size)
+			return err
+		})
+		return space, err
 	}
-	space, err := w.out.Reserve(int(w.channels[w.owners[group]]), size)
+	space, err = w.out.Reserve(int(w.channels[w.owners[group]]), size)
 	if w.counts != nil && err == nil {
 		w.counts.add(group, key)
 	}
 	return space, err
+}
+
+// sendSlowly routes a record that may have to be refused, or that the spreader is to see. err is the
+// hash's.
+func (w *KeyWriter) sendSlowly(key []byte, group int, err error, send func(channel int) error) error {
+	w.plain = 0
+	if err != nil || uint(group) >= uint(len(w.owners)) || w.change != nil {
+		return w.refusal(group, err)
+	}
+	channel := int(w.channels[w.owners[group]])
+	if w.spreader != nil {
+		channel = w.spreader.route(key, channel)
+	}
+	if err := send(channel); err != nil {
+		return err
+	}
+	if w.counts != nil {
+		w.counts.add(group, key)
+	}
+	w.plain = math.MaxInt
+	if w.spreader != nil {
+		w.plain = w.spreader.written(key, channel)
+	}
+	return nil
 }
 
 func (w *KeyWriter) refusal(group int, err error) error {
