@@ -164,7 +164,7 @@ func summarise(run scenario.Run, samples []sample) result.Run {
 		repeats = append(repeats, s.Run)
 	}
 	sum := result.Summarise(repeats)
-	sum.Name, sum.Baseline = run.Name, run.Baseline
+	sum.Name, sum.Baseline, sum.Settings = run.Name, run.Baseline, run.Settings()
 	return sum
 }
 

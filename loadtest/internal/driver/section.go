@@ -3,16 +3,11 @@ package driver
 import (
 	"fmt"
 	"math"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/shuffled/shuffled/loadtest/internal/report"
 	"github.com/shuffled/shuffled/loadtest/internal/result"
 )
-
-// sharesPlotted is the most consumers whose shares can be told apart in a plot.
-const sharesPlotted = 12
 
 // Section returns a result as part of a report.
 func Section(r *result.Result) report.Section {
@@ -37,26 +32,16 @@ func Section(r *result.Result) report.Section {
 
 		series := report.Series{Name: run.Name}
 		for i, p := range run.Percentiles {
-			if series.Values = append(series.Values, 1000*p.Y); i == len(latency.Labels) {
+			series.Values = append(series.Values, 1000*p.Y)
+			if i == len(latency.Labels) {
 				latency.Labels = append(latency.Labels, fmt.Sprint("p", p.X))
 			}
 		}
-		if len(series.Values) > 0 {
-			latency.Series = append(latency.Series, series)
+		latency.Series = append(latency.Series, series)
+		shares.Series = append(shares.Series, report.Series{Name: run.Name, Values: run.Shares})
+		if run.Settings != "" {
+			s.Settings = append(s.Settings, report.Fact{Name: run.Name, Value: run.Settings})
 		}
-		if n := len(run.Shares); n > 1 && n <= sharesPlotted {
-			series := report.Series{Name: run.Name}
-			for _, share := range run.Shares {
-				series.Values = append(series.Values, math.Round(1000*share)) // finer would not fit on a bar
-			}
-			shares.Series = append(shares.Series, series)
-			for len(shares.Consumers) < n {
-				shares.Consumers = append(shares.Consumers, strconv.Itoa(len(shares.Consumers)))
-			}
-		}
-	}
-	for i, series := range shares.Series {
-		shares.Series[i].Values = slices.Concat(series.Values, make([]float64, len(shares.Consumers)-len(series.Values)))
 	}
 	if len(r.Runs) > 1 && len(r.Columns) > 0 {
 		s.Plots = append(s.Plots, sideBySide(r, r.Columns[0]))

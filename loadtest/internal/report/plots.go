@@ -1,8 +1,10 @@
 package report
 
 import (
+	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -35,10 +37,12 @@ type Percentiles struct {
 // Shares plots how each series divided its records among the consumers.
 // Values are counts or rates, one for each consumer.
 type Shares struct {
-	Title     string
-	Consumers []string
-	Series    []Series
+	Title  string
+	Series []Series
 }
+
+// mostShares is the most consumers whose bars can be told apart.
+const mostShares = 64
 
 // Bars compares series side by side, in one or more groups.
 type Bars struct {
@@ -70,8 +74,15 @@ func (p Percentiles) figure() figure {
 }
 
 func (s Shares) figure() figure {
-	f := figure{Title: s.Title, Unit: "% of records", kind: bars, labels: s.Consumers}
+	f := figure{Title: s.Title, Unit: "% of records", kind: bars}
 	for _, series := range s.Series {
+		if n := len(series.Values); n > mostShares {
+			f.Notes = append(f.Notes, fmt.Sprintf("%s is left out: its %d consumers are too many to draw.", series.Name, n))
+			continue
+		}
+		for len(f.labels) < len(series.Values) {
+			f.labels = append(f.labels, strconv.Itoa(len(f.labels)))
+		}
 		total := 0.0
 		for _, v := range series.Values {
 			if present(v) {
@@ -80,9 +91,12 @@ func (s Shares) figure() figure {
 		}
 		percent := slices.Clone(series.Values)
 		for i := range percent {
-			percent[i] *= 100 / total
+			percent[i] = math.Round(1000*percent[i]/total) / 10 // finer would not fit on a bar
 		}
 		f.series = append(f.series, Series{series.Name, percent})
+	}
+	if len(f.labels) == 1 && f.Notes == nil {
+		return figure{} // every run's one consumer has it all
 	}
 	return f
 }
@@ -111,6 +125,7 @@ const (
 // figure is what every plot comes down to. The template reads the exported fields.
 type figure struct {
 	Title, Unit string
+	Notes       []string // on the series that are not drawn
 	kind        kind
 	labels      []string
 	ticks       int // how many of the labels are shown; 0 is all

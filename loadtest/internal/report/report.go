@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"slices"
 )
 
 // Page is a whole report.
@@ -32,6 +33,8 @@ type Section struct {
 	Checks []Check
 	Plots  []Plot
 	Tables []Table
+	// Settings says how each run was made.
+	Settings []Fact
 }
 
 // Check is a figure beside its target, both as they should be printed.
@@ -73,8 +76,8 @@ type figureView struct {
 
 type legendEntry struct{ Name, Color string }
 
-// Write writes the page. A plot without values is left out. If a plot cannot
-// be drawn, nothing is written.
+// Write writes the page. A plot without values is left out, and a series that is not
+// drawn is named under its plot. If a plot cannot be drawn, nothing is written.
 func Write(w io.Writer, p Page) error {
 	view := pageView{Page: p}
 	for _, s := range p.Sections {
@@ -108,6 +111,9 @@ func viewOf(s Section) (sectionView, error) {
 	for _, plot := range s.Plots {
 		f := plot.figure()
 		if f.empty() {
+			if f.Notes != nil {
+				view.Figures = append(view.Figures, figureView{figure: f})
+			}
 			continue
 		}
 		svg, err := f.draw(colors, false)
@@ -116,7 +122,11 @@ func viewOf(s Section) (sectionView, error) {
 		}
 		drawn := figureView{figure: f, SVG: template.HTML(svg)}
 		for _, s := range f.series {
-			drawn.Legend = append(drawn.Legend, legendEntry{s.Name, colors.color(s.Name)})
+			if slices.ContainsFunc(s.Values, present) {
+				drawn.Legend = append(drawn.Legend, legendEntry{s.Name, colors.color(s.Name)})
+			} else {
+				drawn.Notes = append(drawn.Notes, s.Name+" is left out: this was not measured for it.")
+			}
 		}
 		view.Figures = append(view.Figures, drawn)
 	}

@@ -42,7 +42,7 @@ func samplePage() Page {
 			Percentiles{"Latency", []string{"p50", "p90", "p99", "p99.9"}, []Series{
 				{"load", []float64{0.2, 30, 131, 150}}, {"round robin", []float64{900, 1800, 2100, 2200}},
 			}},
-			Shares{"Shares", []string{"0", "1", "2", "3"}, []Series{{"load", []float64{50, 50, 50, 5}}, {"round robin", []float64{5, 5, 5, 5}}}},
+			Shares{"Shares", []Series{{"load", []float64{50, 50, 50, 5}}, {"round robin", []float64{5, 5, 5, 5}}}},
 			sampleBars,
 			Bars{Title: "Rate", Unit: "records/s", Groups: []string{""}, Series: []Series{{"load", []float64{152e3}}, {"round robin", []float64{20e3}}}},
 		},
@@ -112,7 +112,7 @@ func TestPlotsShowTheirValues(t *testing.T) {
 	for i, want := range [][]string{
 		{"0 s", "4 s", "12 s", "150k", "round robin"},
 		{"p99.9", "0.1", "1000"},
-		{"32.3", "3.23", "25"},
+		{"32.3", "3.2", "25"},
 		{"Throughput (million records/s)", "31.4", "0.19", "1 KiB"},
 	} {
 		got := texts(t, plots[i])
@@ -120,6 +120,20 @@ func TestPlotsShowTheirValues(t *testing.T) {
 			if !slices.Contains(got, text) {
 				t.Errorf("%T lacks %q among %q", plots[i], text, got)
 			}
+		}
+	}
+}
+
+func TestNoRunIsLeftOutWithoutAWord(t *testing.T) {
+	even := func(consumers int) []float64 { return slices.Repeat([]float64{1}, consumers) }
+	wide := Series{"wide", even(mostShares + 1)}
+	page := render(t, Page{Sections: []Section{{Plots: []Plot{
+		Shares{Series: []Series{{"one", even(1)}, {"sixteen", even(16)}, wide}}, Shares{Series: []Series{wide}},
+		Percentiles{Labels: []string{"p50"}, Series: []Series{{"timed", even(1)}, {"untimed", nil}}},
+	}}}})
+	for want, times := range map[string]int{"</i>one<": 1, "</i>sixteen<": 1, "wide is left out": 2, "untimed is left out": 1, "</i>untimed<": 0} {
+		if got := strings.Count(page, want); got != times {
+			t.Errorf("the page has %q %d times, want %d", want, got, times)
 		}
 	}
 }
@@ -140,7 +154,7 @@ func TestOddValuesAreDrawnOrLeftOut(t *testing.T) {
 	for _, values := range [][]float64{nil, {0}, {0, 0}, {math.NaN()}, {math.Inf(1), 1}, {-1, 1e18}, {1e-12}} {
 		series := []Series{{"s", values}, {"none", nil}}
 		page := render(t, Page{Sections: []Section{{Plots: []Plot{
-			Timeline{Series: series}, Percentiles{Labels: labels, Series: series}, Shares{Consumers: labels, Series: series},
+			Timeline{Series: series}, Percentiles{Labels: labels, Series: series}, Shares{Series: append(series, Series{"pair", []float64{math.NaN(), math.NaN()}})},
 			Bars{Groups: labels, Series: series}, Bars{Groups: labels, Series: series, Relative: true},
 		}}}})
 		if strings.Contains(page, "NaN") || strings.Contains(page, "<svg") != slices.ContainsFunc(values, present) {

@@ -27,6 +27,8 @@ type Result struct {
 type Run struct {
 	Name     string `json:"name"`
 	Baseline bool   `json:"baseline,omitempty"`
+	// Settings is how it was made, in the words of a scenario file.
+	Settings string `json:"settings,omitempty"`
 	// Metrics are medians over the repeats, in seconds, bytes and fractions.
 	// One that could not be measured is absent.
 	Metrics map[string]float64 `json:"metrics"`
