@@ -42,6 +42,7 @@ const (
 	inActive                        // account.active: it has use for credit
 	inDue                           // account.due
 	inResumed                       // sidings.resumed
+	outOfQueue                      // it is closed, and Input.queue has no more of it
 )
 
 // A channel is the consumer's end of the lane from one producer. A wide exchange has a million, so
@@ -54,12 +55,12 @@ type channel struct {
 
 	confirmed uint64 // records, if the consumer does the confirming
 	told      uint64 // confirmed in the last mark
-	frames    uint32 // runs
+	frames    uint64 // runs
 	slot, tag uint16
 
 	eventsHere     uint16 // the cost of those that have not been released
 	eventsReleased uint16 // the cost of those that have, since the last mark
-	barriers       uint16 // arrived and not yet passed
+	barriers       uint8  // arrived and not yet passed, of which the events' window holds 64
 
 	arrival arrival
 	stage   stage
@@ -67,7 +68,6 @@ type channel struct {
 	listed  listings
 	news    wire.MarkFlags // for its next mark
 	closed  bool           // on its link: nothing more arrives, and nothing more is said
-	drained bool           // it is closed, and the queue has no more of it
 	watched bool           // its producer waits for marks
 }
 

@@ -203,12 +203,12 @@ func (ch *channel) settleUp(w *work.List) {
 
 // freeTag notes that no more records with the channel's tag are in the queue.
 func (ch *channel) freeTag() {
-	ch.drained = true
+	ch.listed |= outOfQueue
 	ch.reuseTag()
 }
 
 func (ch *channel) reuseTag() {
-	if a := ch.account; ch.stage == settled && ch.drained {
+	if a := ch.account; ch.stage == settled && ch.listed&outOfQueue != 0 {
 		a.channels[ch.tag], a.freeTags = nil, append(a.freeTags, ch.tag)
 		ch.list(inDiverted, false, &a.diverted)
 	}

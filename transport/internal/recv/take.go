@@ -278,6 +278,9 @@ func (in *Input) Malformed(cause error) {
 	w := in.lock()
 	defer in.unlock(w)
 	a := in.current.account
+	if a != nil && !in.over() { // an elastic input goes on
+		in.repay(w, &in.current.item)
+	}
 	in.current.discard()
 	if a == nil || a.from.local {
 		in.fail(w, fault.Errorf(fault.ErrInvalid, "a record was changed while it was being read: %v", cause), "")

@@ -28,8 +28,12 @@ type holding uint8
 const (
 	never holding = iota
 	forAWhile
+	forLong   // past the time at which unread records are moved out of the slabs
 	untilNext // it looks one frame ahead
 )
+
+// longHeld is how many of its first records a consumer holds for long.
+const longHeld = 1000
 
 // habits are how a consumer behaves.
 type habits struct {
@@ -53,6 +57,7 @@ type consumer struct {
 	in       *recv.Input
 	frame    recv.Delivery
 	previous func() // releases the frame before this one
+	tempted  int
 	leaving  bool
 	gated    bool
 	gate     *handover // what it waits for while gated
@@ -115,6 +120,7 @@ func (c *consumer) work() {
 		c.react()
 	} else if c.stopAt > 0 && c.received >= c.stopAt {
 		c.stopAt = 0
+		c.tempt()
 		c.sleep(c.w.span(10*time.Millisecond, 2*time.Second))
 		return
 	}
@@ -162,10 +168,14 @@ func (c *consumer) read() {
 		w.failf("%s gets %d bytes after a frame's last record", c, len(rest))
 	}
 	c.letGo()
-	if c.holds == untilNext {
+	switch {
+	case c.holds == untilNext:
 		c.previous = c.hold(records)
-	} else if c.holds == forAWhile && w.oneIn(3) {
+	case c.holds == forAWhile && w.oneIn(3):
 		w.after(w.span(10*time.Microsecond, 30*time.Millisecond), c.hold(records))
+	case c.holds == forLong && c.received < longHeld:
+		c.tempt()
+		w.after(w.span(100*time.Millisecond, time.Second), c.hold(records))
 	}
 	if c.confirms == byTimer {
 		upTo := c.received
@@ -173,6 +183,14 @@ func (c *consumer) read() {
 	}
 	if c.leaveAt > 0 && c.received >= c.leaveAt {
 		c.leave()
+	}
+}
+
+// tempt now and then has a link cut, just as the consumer has begun to keep lent memory.
+func (c *consumer) tempt() {
+	if w := c.w; w.shaky && c.tempted < 2 && w.oneIn(3) {
+		c.tempted++
+		w.cut()
 	}
 }
 

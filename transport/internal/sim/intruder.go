@@ -28,6 +28,9 @@ const (
 	moveLimit
 )
 
+// WideChannels is how many channels the third output has, which makes it send bundles.
+const WideChannels = 17
+
 // The exchanges that the intruder can open channels of. Frames name them by index.
 var exposed = []string{"fixed", "elastic", "unopened"}
 
@@ -42,6 +45,7 @@ type intruder struct {
 
 	inputs  []*recv.Input
 	outputs []*send.Output
+	wide    framing.Table // of the last of them
 }
 
 // Intrude plays a script against a node that is running a job with another. It
@@ -87,6 +91,13 @@ func (i *intruder) open() {
 		i.outputs = append(i.outputs, out)
 	}
 	i.must(i.outputs[1].SetPolicy(func([]balance.Offer) int { return 0 }))
+	var to []fault.Endpoint
+	for subtask := range WideChannels {
+		to = append(to, fault.Endpoint{Node: intruderName, Subtask: subtask})
+	}
+	out, err := n.OpenOutput(send.Config{Exchange: "wide", Ready: ready, Table: &i.wide}, to, i.m.cfg.Pool)
+	i.must(err)
+	i.outputs = append(i.outputs, out)
 }
 
 func (i *intruder) must(err error) {
@@ -171,6 +182,7 @@ func (i *intruder) move() {
 		size := int(min(i.number(), 4096))
 		i.write(i.outputs[0], 0, size)
 		i.write(i.outputs[1], send.Any, size)
+		i.bundle(i.outputs[2], size%200)
 	default:
 		e := wire.Encoder{Checked: true}
 		e.Add(i.frame(wire.Kind(move)%wire.KindLimit), true)
@@ -224,9 +236,29 @@ func (i *intruder) write(out *send.Output, channel, size int) {
 	}
 }
 
+// bundle writes a record to each of the wide output's channels that has room, and then to all.
+func (i *intruder) bundle(out *send.Output, size int) {
+	for channel := range WideChannels {
+		if _, err := out.Prepare(channel, size); err != nil {
+			continue
+		}
+		way := i.wide.Ways[channel-send.All]
+		chunk := i.wide.Chunks[way.Chunk]
+		chunk.AppendFor(way.Slot-1, make([]byte, size))
+		chunk.Publish()
+	}
+	i.write(out, send.All, size)
+}
+
 func (i *intruder) check() {
 	w, cfg := i.m.w, &i.m.cfg
 	w.audit()
+	for _, in := range i.inputs {
+		i.must(in.Audit())
+	}
+	for _, out := range i.outputs {
+		i.must(out.Audit())
+	}
 	if large, most := i.m.node.Stats(false).LargeBytes, cfg.LargeBudget+(len(i.inputs)+len(i.outputs))*cfg.MaxRecord; large > most {
 		w.failf("large records take %d bytes, and may take %d", large, most)
 	}

@@ -35,10 +35,11 @@ func (w *world) plan() {
 	lethal, shaky := w.oneIn(3), !w.oneIn(4)
 	w.withoutHelp = !lethal && w.oneIn(2)
 	w.planMachines(lethal, shaky)
+	w.shaky = shaky && len(w.paths) > 0
 	for range w.spread(1, 3) {
 		// A silent link makes rerouting give its consumers up, which only an
 		// elastic input outlives.
-		w.planExchange(shaky && !lethal && len(w.paths) > 0)
+		w.planExchange(w.shaky && !lethal)
 	}
 	w.planMemory()
 	w.planFaults(lethal, shaky)
@@ -67,6 +68,9 @@ func (w *world) begin(delay func() time.Duration) {
 
 func (w *world) planMachines(lethal, shaky bool) {
 	size := pick(w, 1024, 1024, 1024, 1500, 2048, 8192)
+	if w.oneIn(10) {
+		size = 32 << 10 // so that batches are spliced
+	}
 	for i, name := range []string{"a", "b", "c"}[:pick(w, 1, 2, 2, 2, 3, 3)] {
 		m := newMachine(name, size, 0)
 		gate, err := watermark.New(pick(w, 0, w.spread(2, 16*size), w.spread(size, 16*size)), 0)
@@ -175,14 +179,14 @@ func (x *exchange) planConsumer(index int, events bool) *consumer {
 	w := x.w
 	h := habits{
 		cost:   pick(w, 0, w.span(0, 20*time.Microsecond), w.span(0, 3*time.Millisecond)),
-		events: events || !w.oneIn(4), holds: pick(w, never, never, forAWhile, untilNext), pauses: w.oneIn(4),
+		events: events || !w.oneIn(4), holds: pick(w, never, never, never, forAWhile, forAWhile, untilNext, untilNext, forLong), pauses: w.oneIn(4),
 	}
 	if w.oneIn(4) || x.reroute && w.oneIn(2) {
 		if h.confirms = byTimer; h.events && w.oneIn(2) {
 			h.confirms = whenTold
 		}
 	}
-	if w.oneIn(10) {
+	if w.oneIn(6) {
 		h.stopAt = w.spread(1, 50)
 	}
 	if x.load && index > 0 && w.oneIn(4) {

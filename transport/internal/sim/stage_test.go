@@ -23,15 +23,18 @@ type stage struct {
 // play runs a scene, and then the job to its end under all the checks of a seed.
 func play(t *testing.T, scene func(s stage)) {
 	t.Helper()
-	w := newWorld(1, Options{})
-	err := w.guard(func() {
+	if err := playWith(Options{}, scene); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func playWith(opts Options, scene func(s stage)) error {
+	w := newWorld(1, opts)
+	return w.guard(func() {
 		const buffers = transport.DefaultMemory / buffer.DefaultSize
 		scene(stage{w, w.newExchange(), w.boot(newMachine("a", buffer.DefaultSize, buffers)), w.boot(newMachine("b", buffer.DefaultSize, buffers))})
 		w.finish()
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // addNode returns another node like a, whose producers have accounts of their own.

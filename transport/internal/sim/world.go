@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"time"
+
+	"github.com/shuffled/shuffled/transport/internal/memory"
 )
 
 const (
@@ -32,12 +34,15 @@ type world struct {
 	paths     []*path
 	tasks     []*task
 	exchanges []*exchange
+	loans     []loan
+	spliced   int // batches so far
 
 	faults      []mishap // by their triggers, rising
 	steps       int      // records and events written or read
 	fruitless   int
 	progressAt  time.Duration
 	withoutHelp bool // the subtasks' periodic chores are left out
+	shaky       bool // links may be struck
 	shaken      bool // a link or a node has been struck
 }
 
@@ -147,7 +152,10 @@ func (w *world) failf(format string, args ...any) { panic(verdict(fmt.Sprintf(fo
 
 // guard turns a verdict, or a panic of the protocol's, into an error.
 func (w *world) guard(run func()) (err error) {
+	usual := memory.Disown
+	memory.Disown = w.disown
 	defer func() {
+		memory.Disown = usual
 		switch r := recover().(type) {
 		case nil:
 		case verdict:
