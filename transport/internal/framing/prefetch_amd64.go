@@ -16,11 +16,14 @@ func (p Place) Prefetch(pages [][]byte) {
 // prefetch asks for the two cache lines from the address on. It cannot fault.
 func prefetch(at uintptr)
 
+// prefetchLines is prefetch for so many lines, and at least one.
+func prefetchLines(at, lines uintptr)
+
 // Warm starts to load a table that is about to be used all over.
 func Warm[T any](table []T) {
 	var zero T
-	start := uintptr(unsafe.Pointer(unsafe.SliceData(table)))
-	for at := uintptr(0); at < uintptr(len(table))*unsafe.Sizeof(zero); at += 128 {
-		prefetch(start + at)
-	}
+	prefetchLines(uintptr(unsafe.Pointer(unsafe.SliceData(table))), uintptr(len(table))*unsafe.Sizeof(zero)/cacheLine+1)
 }
+
+// WarmAt starts to load one entry.
+func WarmAt[T any](entry *T) { prefetchLines(uintptr(unsafe.Pointer(entry)), 1) }

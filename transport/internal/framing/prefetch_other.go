@@ -10,3 +10,6 @@ func (Place) Prefetch([][]byte) {}
 
 // Warm does nothing either.
 func Warm[T any]([]T) {}
+
+// WarmAt does nothing on this architecture.
+func WarmAt[T any](*T) {}

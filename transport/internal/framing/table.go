@@ -1,6 +1,18 @@
 package framing
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+const cacheLine = 64
+
+// Dense reports whether so many random visits would touch most of a table's cache lines, so that it
+// is worth a call of Warm.
+func Dense[T any](table []T, visits int) bool {
+	var zero T
+	return visits*cacheLine >= len(table)*int(unsafe.Sizeof(zero))
+}
 
 // A Table is what the producer needs in order to append a record without a lock.
 type Table struct {

@@ -213,3 +213,14 @@ func (ch *channel) reuseTag() {
 		ch.list(inDiverted, false, &a.diverted)
 	}
 }
+
+// warmCounts has the counts of a list's records fetched while the consumer reads those.
+func (a *account) warmCounts(places []framing.Place) {
+	if framing.Dense(a.counts, len(places)) {
+		framing.Warm(a.counts)
+		return
+	}
+	for _, p := range places {
+		framing.WarmAt(&a.counts[p.Tag])
+	}
+}

@@ -46,7 +46,7 @@ func (r *Receiver) deal(w *work.List, t *trunk, f *wire.Frame, page *memory.Page
 	if f.Flags&wire.FlagMore != 0 && page.IsSlab() {
 		u = later
 	}
-	if int(f.Count) > len(t.slots)/16 {
+	if framing.Dense(t.slots, int(f.Count)) {
 		framing.Warm(t.slots)
 	}
 	data, slots, table := f.Payload, t.slots, r.table

@@ -218,6 +218,7 @@ func (in *Input) take(w *work.List, it *item, d *Delivery) (seen bool) {
 }
 
 func (in *Input) takeList(it *item) {
+	it.account.warmCounts(it.list.places)
 	in.current.item = *it
 	if !in.cfg.DeferConfirm && !in.times.AnyIdle() { // the channels are left out of the cache
 		in.delivered += uint64(it.records)

@@ -41,7 +41,7 @@ func (o *Output) Audit() error {
 			if ch.state == closed {
 				continue
 			}
-			found.live, found.unconfirmed = found.live+1, found.unconfirmed+ch.records-ch.confirmed
+			found.live, found.unconfirmed = found.live+1, found.unconfirmed+ch.sent().Records-ch.confirmed
 			if ch.state == opening {
 				found.opening++
 			}

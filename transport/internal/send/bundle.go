@@ -90,7 +90,7 @@ func (t *trunk) headIsShared() bool {
 // that was all of it.
 func (t *trunk) sendPaid(b *batch) bool {
 	head := t.queue.Front()
-	size, records := t.pay(head.Data)
+	size, records := t.pay(head.Data, int(head.Records))
 	whole := size == len(head.Data)
 	if records > 0 {
 		s := t.queue.Cut(size, records)
@@ -101,23 +101,6 @@ func (t *trunk) sendPaid(b *batch) bool {
 		t.heldAt = 0
 	}
 	return whole
-}
-
-// pay spends credit on a bundle's records until one cannot go, and returns how far it has come. Unless a
-// consumer is behind, this is the one time that the sending node looks at a record after it is written.
-func (t *trunk) pay(bundle []byte) (size, records int) {
-	channels := t.channels
-	for ; size < len(bundle); records++ {
-		n, slot := framing.Head(bundle, size)
-		ch := &channels[slot]
-		if !ch.flows() || ch.account.dry || !ch.account.ledger.TrySpend(credit.Amount{Bytes: uint64(framing.HeadSize + n), Records: 1}) {
-			break
-		}
-		ch.records++
-		ch.bytes += uint64(framing.Size(n))
-		size += framing.HeadSize + n
-	}
-	return size, records
 }
 
 // sendBundle sends records that have been paid for.
@@ -168,6 +151,7 @@ func (t *trunk) sendMarker(b *batch, slots []uint16, s *queue.Segment) {
 			ch.events += wire.EventCost(len(s.Event.Data))
 			if s.Event.Type == wire.EventBarrier { // the consumer will not read past it for a while
 				ch.toBarrier = ch.events
+				ch.impede()
 			}
 		}
 		b.control(t.port, slots, s.Event.Frame())
@@ -176,7 +160,7 @@ func (t *trunk) sendMarker(b *batch, slots []uint16, s *queue.Segment) {
 	b.counts = b.counts[:0]
 	for _, slot := range slots {
 		t.channels[slot].ending = endSent
-		b.counts = append(b.counts, t.channels[slot].records)
+		b.counts = append(b.counts, t.channels[slot].sent().Records)
 	}
 	f := wire.End(b.counts...)
 	if !t.out.route.binds() {

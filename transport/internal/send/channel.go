@@ -64,13 +64,11 @@ const (
 	inCrowded // lanes.crowded
 )
 
-// A channel is the producer's end of the lane to one consumer. A wide exchange has a million, and
-// touches one for each record. So it is one cache line, and whatever only a few need at a time is in
-// their sides.
+// A channel is the producer's end of the lane to one consumer. A wide exchange has a million, so
+// whatever only a few need at a time is in their sides.
 type channel struct {
-	account        *account
-	side           *side
-	records, bytes uint64 // sent
+	account *account
+	side    *side
 
 	events    uint16 // the cost of those that are sent and not released
 	toBarrier uint16 // of that, so much is up to a barrier which is not yet passed
@@ -114,6 +112,7 @@ func (ch *channel) queued() int {
 }
 
 func (ch *channel) sideline() *side {
+	ch.impede()
 	if o := ch.trunk.out; ch.side == nil {
 		ch.side, o.spare = o.spare, nil
 		if ch.side == nil {
@@ -135,10 +134,7 @@ func (ch *channel) tidy() {
 	if len(t.channels) <= maxOwn || s.keeper != nil || s.lane != nil || s.queue.awaited || !t.out.route.binds() {
 		return
 	}
-	if t.pasts == nil {
-		t.pasts = make([]past, len(t.channels))
-	}
-	sum := &t.pasts[ch.slot]
+	sum := ch.past()
 	sum.frames, sum.blocked = sum.frames+s.frames, sum.blocked.plus(s.stall.total)
 	ring := s.queue.Queue.Queue
 	*s = side{}
@@ -228,7 +224,8 @@ func (ch *channel) close(w *work.List) {
 		ch.account.channels.Add(-1)
 	}
 	ch.state = closed
-	o.unconfirmed -= ch.records - ch.confirmed
+	ch.impede()
+	o.unconfirmed -= ch.sent().Records - ch.confirmed
 	o.route.withdraw(ch)
 	if s := ch.side; s != nil {
 		if s.lane != nil {

@@ -30,7 +30,7 @@ func (p *port) mark(b *batch, m *wire.Mark, joins *account) error {
 		return fault.Errorf(fault.ErrProtocol, "it acknowledges the end of channel %d, which has not ended", m.Trunk)
 	default:
 		o.accepted = true
-		ch.confirm(ch.records)
+		ch.confirm(ch.sent().Records)
 		ch.close(w)
 		ch.reopen(w)
 	}
@@ -47,8 +47,8 @@ func (ch *channel) accept(w *work.List, a *account) {
 }
 
 func (ch *channel) takeCounts(m *wire.Mark) error {
-	if m.Confirmed < ch.confirmed || m.Confirmed > ch.records || m.Events > ch.events {
-		return fault.Errorf(fault.ErrProtocol, "its marks on channel %d go backwards or beyond the %d records sent", m.Trunk, ch.records)
+	if m.Confirmed < ch.confirmed || m.Confirmed > ch.sent().Records || m.Events > ch.events {
+		return fault.Errorf(fault.ErrProtocol, "its marks on channel %d go backwards or beyond the %d records sent", m.Trunk, ch.sent().Records)
 	}
 	if m.Events > 0 {
 		if ch.toBarrier > 0 && ch.toBarrier <= m.Events {
@@ -82,6 +82,7 @@ func (ch *channel) takeFlags(b *batch, f wire.MarkFlags) {
 	ch.flags &^= held
 	if f&wire.MarkHold != 0 && ch.state == open {
 		ch.flags |= held
+		ch.impede()
 		ch.account.fragmenting(b, waiter{t.port, ch.slot}, false)
 	}
 	if ch.queued() > 0 {
@@ -120,7 +121,7 @@ func (ch *channel) refused(w *work.List, why *wire.Abort) {
 	if ch.role == member {
 		o.wanted--
 	}
-	o.dropped += ch.records - ch.confirmed
+	o.dropped += ch.sent().Records - ch.confirmed
 	if ch.side != nil {
 		o.dropped += uint64(ch.side.queue.Records)
 	}

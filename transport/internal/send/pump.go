@@ -100,7 +100,7 @@ func (ch *channel) watchFor(s *queue.Segment) {
 
 // awaitsMark reports whether the producer is waiting for the consumer's word.
 func (ch *channel) awaitsMark() bool {
-	return ch.state == open && ch.ending != endSent && (ch.confirmed < ch.records || ch.flags&watching != 0)
+	return ch.state == open && ch.ending != endSent && (ch.confirmed < ch.sent().Records || ch.flags&watching != 0)
 }
 
 // slice returns the most records in one frame.
@@ -162,8 +162,7 @@ func (ch *channel) send(b *batch, s queue.Segment) {
 func (ch *channel) spend(b *batch, s *queue.Segment) {
 	a := ch.account
 	b.breach(a.ledger.Spend(credit.Amount{Bytes: wire.DataCost(len(s.Data)), Records: uint64(s.Records)}))
-	ch.records += uint64(s.Records)
-	ch.bytes += uint64(len(s.Data))
+	ch.count(int(s.Records), len(s.Data))
 	if s.Kind == queue.Piece && int(s.Total) > len(s.Data) {
 		a.fragmenting(b, waiter{ch.trunk.port, ch.slot}, s.MidRecord())
 	}

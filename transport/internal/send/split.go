@@ -173,7 +173,7 @@ func (t *trunk) splitBundle(b *batch, sv *survey, s *queue.Segment) {
 		}
 		at = next
 	}
-	size, records := t.pay(data[:kept])
+	size, records := t.pay(data[:kept], 0)
 	if size < kept {
 		b.breach(fault.Errorf(fault.ErrProtocol, "it has given two channels of one trunk the same account"))
 	}

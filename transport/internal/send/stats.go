@@ -64,17 +64,26 @@ func (o *Output) Stats(channels bool) Stats {
 	return s
 }
 
-// A past is what a channel had counted in the sides that it has let go of.
+// A past is what a channel had counted in the sides that it has let go of, and in a tally that was full.
 type past struct {
+	sent    credit.Amount
 	frames  uint64
 	blocked Blocked
+}
+
+func (ch *channel) past() *past {
+	t := ch.trunk
+	if t.pasts == nil {
+		t.pasts = make([]past, len(t.channels))
+	}
+	return &t.pasts[ch.slot]
 }
 
 func (ch *channel) stats(now time.Duration) ChannelStats {
 	t, o := ch.trunk, ch.trunk.out
 	s := ChannelStats{
 		Other: ch.to(), Local: t.node == o.env.Name, Open: ch.state == open && ch.ending == notEnding,
-		Records: ch.records, Confirmed: ch.confirmed, Bytes: ch.bytes,
+		Records: ch.sent().Records, Confirmed: ch.confirmed, Bytes: ch.sent().Bytes,
 		Frames: (t.frames + uint64(len(t.channels)) - 1) / uint64(len(t.channels)), Blocked: t.stall.read(now), Awaited: o.stalledOn == &t.queue,
 	}
 	if ch.state == open {

@@ -18,6 +18,7 @@ type trunk struct {
 	out      *Output
 	port     *port
 	channels []channel // by slot
+	tallies  []tally   // the same
 	lanes    []lane
 	queue    backlog
 	stall    stall
@@ -44,7 +45,7 @@ type trunk struct {
 	consumers []int32
 	declared  string
 	cancels   []cancel
-	pasts     []past        // by slot, once any channel has let go of a side
+	pasts     []past        // by slot, once any channel has one
 	earlier   *ChannelStats // of the channel that it succeeds
 }
 
@@ -67,6 +68,7 @@ type cancel struct {
 // newTrunk returns a trunk that is yet to connect.
 func (o *Output) newTrunk(node string, consumers []int32, now time.Duration) *trunk {
 	t := &trunk{out: o, node: node, consumers: consumers, channels: make([]channel, len(consumers)), live: len(consumers), openedAt: now, declared: o.declared}
+	t.tallies = make([]tally, len(consumers))
 	t.queue.trunk, t.queue.Total, t.alarm.Task = t, &o.queued, o.locked(t.post)
 	for i := range t.channels {
 		ch := &t.channels[i]
