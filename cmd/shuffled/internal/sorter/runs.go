@@ -51,7 +51,7 @@ func (r *runFile) blame(err error) error {
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
 		err = e.Err
 	}
-	return fmt.Errorf("cannot sort on disk in %s: %w; --spill DIR chooses another folder", r.dir, err)
+	return fmt.Errorf("cannot sort on disk in %s: %w; --spill DIR under run, or the exchange's spill on a cluster, chooses another folder", r.dir, err)
 }
 
 func (r *runFile) write(b []byte) error {
