@@ -18,8 +18,8 @@
 //
 //   UNAVAILABLE          The node is draining or has gone. Open a new stream, on any node.
 //   NOT_FOUND            The node has no standing exchange of that name.
-//   INVALID_ARGUMENT     The request breaks a rule in this file, or a key is not of the
-//                        exchange's key-type.
+//   INVALID_ARGUMENT     The request breaks a rule in this file, or has a field that the node
+//                        does not know, or a key is not of the exchange's key-type.
 //   RESOURCE_EXHAUSTED   A record or a request is too large, the node has too many clients,
 //                        or it has no free place.
 //   ALREADY_EXISTS       The place has a consumer.

@@ -5,9 +5,7 @@ import (
 	"sync"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -19,12 +17,12 @@ type guardedStream struct{ grpc.ServerStream }
 
 // A guarded request has room for why it was refused. gRPC would call a codec's error INTERNAL.
 type guarded struct {
-	request proto.Message
+	request any
 	refusal error
 }
 
 func (s guardedStream) RecvMsg(request any) error {
-	g := guarded{request: request.(proto.Message)}
+	g := guarded{request: request}
 	if err := s.ServerStream.RecvMsg(&g); err != nil {
 		return err
 	}
@@ -47,13 +45,26 @@ func (codec) Marshal(v any) (mem.BufferSlice, error) {
 }
 
 func (codec) Unmarshal(data mem.BufferSlice, v any) error {
-	buffer := data.MaterializeToBuffer(&buffers)
-	defer buffer.Free()
-	if g, ok := v.(*guarded); ok {
-		g.refusal = parseRequest(buffer.ReadOnlyData(), g.request)
-		return nil
+	g, ok := v.(*guarded)
+	if !ok {
+		return proto.Unmarshal(data.Materialize(), v.(proto.Message))
 	}
-	return proto.Unmarshal(buffer.ReadOnlyData(), v.(proto.Message))
+	if request, ok := g.request.(*produceRequest); ok {
+		g.refusal = request.decode(data)
+	} else {
+		g.refusal = decodeRequest(data.Materialize(), g.request.(proto.Message))
+	}
+	return nil
+}
+
+func decodeRequest(data []byte, request proto.Message) error {
+	if countFields(data) > MaxBatch+otherFields {
+		return errCrowded
+	}
+	if proto.Unmarshal(data, request) != nil || len(request.ProtoReflect().GetUnknown()) > 0 {
+		return errMalformed
+	}
+	return nil
 }
 
 // A bufferPool has a pool for each power of two.
@@ -62,7 +73,10 @@ type bufferPool [bits.UintSize]sync.Pool
 var buffers bufferPool
 
 func (p *bufferPool) Get(size int) *[]byte {
-	power := bits.Len(uint(max(size, 1) - 1))
+	if mem.IsBelowBufferPoolingThreshold(size) {
+		return new(make([]byte, size))
+	}
+	power := bits.Len(uint(size - 1))
 	buffer, ok := p[power].Get().(*[]byte)
 	if !ok {
 		buffer = new(make([]byte, 1<<power))
@@ -71,18 +85,8 @@ func (p *bufferPool) Get(size int) *[]byte {
 	return buffer
 }
 
-func (p *bufferPool) Put(buffer *[]byte) { p[bits.Len(uint(cap(*buffer)))-1].Put(buffer) }
-
-func parseRequest(data []byte, request proto.Message) error {
-	switch fields := countFields(data); {
-	case fields < 0:
-		return status.Error(codes.InvalidArgument, "the request is no protobuf message")
-	case fields > MaxBatch+otherFields:
-		return status.Errorf(codes.ResourceExhausted, "a request may hold up to %d records or ranges", MaxBatch)
+func (p *bufferPool) Put(buffer *[]byte) {
+	if !mem.IsBelowBufferPoolingThreshold(cap(*buffer)) {
+		p[bits.Len(uint(cap(*buffer)))-1].Put(buffer)
 	}
-	// Unknown fields would be held without being counted.
-	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, request); err != nil {
-		return status.Errorf(codes.InvalidArgument, "the request cannot be read: %v", err)
-	}
-	return nil
 }

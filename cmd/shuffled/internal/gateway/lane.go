@@ -7,16 +7,15 @@ import (
 	"slices"
 	"time"
 
-	api "github.com/shuffled/shuffled/api/shuffled/v1"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/gateway/link"
 )
 
 // A parcel is a record for one lane. Tickets rise in the order of admission.
 type parcel struct {
 	ticket uint64
-	record *api.Record // shared, and never changed
 	entry  *entry
 	given  bool // it has left before
+	repeat bool // a consumer may have had it
 }
 
 // A lane is the records that wait for one place, or on the load route for any. Unless it is
@@ -105,28 +104,27 @@ func (l *lane) serve() {
 // give sends a taker at least one record, and at most count.
 func (l *lane) give(t *taker, count int) {
 	note := &link.Note{Kind: link.Note_GIVE, Consumer: t.consumer}
-	var records []*api.Record
 	now, room := time.Now(), t.bytes
 	for _, p := range l.waiting[:min(count, len(l.waiting))] {
-		room -= Cost(p.record)
-		if room < 0 && len(records) > 0 {
+		room -= p.entry.record.Len() + RecordOverhead
+		if room < 0 && len(note.Tickets) > 0 {
 			break
 		}
 		if !p.given {
 			p.given = true
 			p.entry.given(now)
 		}
+		if p.repeat {
+			p.entry.producer.x.totals.redelivered++
+		}
 		p.entry.producer.out++
 		t.out[p.ticket] = p
 		note.Tickets = append(note.Tickets, p.ticket)
-		records = append(records, p.record)
-		if p.record.Redelivered {
-			p.entry.producer.x.totals.redelivered++
-		}
 	}
-	clear(l.waiting[:len(records)])
-	l.waiting = l.waiting[len(records):]
-	t.session.send(note, records...)
+	leaving := l.waiting[:len(note.Tickets)]
+	t.session.send(note, leaving...)
+	clear(leaving)
+	l.waiting = l.waiting[len(leaving):]
 }
 
 // restore puts parcels back in their order.
@@ -162,8 +160,8 @@ func (t *taker) dismiss() {
 	delete(t.session.takers, t.consumer)
 	t.lane.parked = slices.DeleteFunc(t.lane.parked, func(other *taker) bool { return other == t })
 	parcels := t.recall(slices.Collect(maps.Keys(t.out)))
-	for i, p := range parcels {
-		parcels[i].record = &api.Record{Key: p.record.Key, Value: p.record.Value, Redelivered: true}
+	for i := range parcels {
+		parcels[i].repeat = true
 	}
 	t.lane.restore(parcels)
 }

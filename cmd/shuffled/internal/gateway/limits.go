@@ -37,7 +37,7 @@ const (
 // A producer's lead is how many of its records may wait for a consumer. It follows how long
 // they do wait, so that the queue is short in time at any speed.
 const (
-	targetWait = 10 * time.Millisecond
+	targetWait = 5 * time.Millisecond
 	// firstLead lets a program send a good deal before its consumers have started.
 	firstLead = 1024
 	minLead   = 8

@@ -7,33 +7,24 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	api "github.com/shuffled/shuffled/api/shuffled/v1"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/gateway/link"
-	"github.com/shuffled/shuffled/transport"
 )
 
-// A letter is a note that has yet to be written, with the records of a GIVE.
-type letter struct {
-	note    *link.Note
-	records []*api.Record
-}
-
-// write makes a letter one record of the transport, as link.proto describes.
-func (l letter) write(out *transport.Output) error {
-	cargo := &api.ConsumeResponse{Records: l.records}
-	size := proto.Size(l.note)
-	space, err := out.Reserve(0, protowire.SizeBytes(size)+proto.Size(cargo))
-	if err != nil {
-		return err
+// writeNote returns a record of the transport, as link.proto describes it, in a buffer of the pool.
+func writeNote(note *link.Note, parcels []parcel) *[]byte {
+	head := proto.Size(note)
+	size := protowire.SizeBytes(head)
+	for _, p := range parcels {
+		size += p.entry.record.Len() + framing
 	}
-	space = binary.AppendUvarint(space[:0], uint64(size))
-	for _, message := range []proto.Message{l.note, cargo} {
-		space, err = proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(space, message)
-		if err != nil {
-			return err
-		}
+	buffer := buffers.Get(size)
+	// Only text that is not UTF-8 could fail, and a note's is our own.
+	data, _ := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(binary.AppendUvarint((*buffer)[:0], uint64(head)), note)
+	for _, p := range parcels {
+		data = appendRecord(data, p.entry.record.ReadOnlyData(), p.repeat)
 	}
-	return out.Commit(len(space))
+	*buffer = data
+	return buffer
 }
 
 // readNote returns a note, and a copy of the records that follow it. Whatever it cannot read is

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
 	api "github.com/shuffled/shuffled/api/shuffled/v1"
@@ -49,22 +49,12 @@ type producer struct {
 
 // An entry is a record from when it is admitted until it is done.
 type entry struct {
+	record          mem.Buffer // encoded
 	producer        *producer
 	number          uint64
 	cost            int
 	admitted        time.Time
 	ungiven, undone int // copies
-}
-
-// Cost returns how much of a producer's window a record takes.
-func Cost(r *api.Record) int { return len(r.Key) + len(r.Value) + RecordOverhead }
-
-// CheckSize refuses a record that is too large.
-func CheckSize(r *api.Record) error {
-	if size := len(r.Key) + len(r.Value); size > MaxRecord {
-		return fmt.Errorf("its key and value have %d bytes, and the limit is %d", size, MaxRecord)
-	}
-	return nil
 }
 
 func (x *exchange) addProducer(cancel context.CancelCauseFunc) (*producer, error) {
@@ -79,8 +69,8 @@ func (x *exchange) addProducer(cancel context.CancelCauseFunc) (*producer, error
 }
 
 // take admits a request's records, waiting for room as often as need be.
-func (p *producer) take(ctx context.Context, request *api.ProduceRequest) error {
-	for records := request.Records; len(records) > 0; {
+func (p *producer) take(ctx context.Context, request *produceRequest) error {
+	for records := request.records; len(records) > 0; {
 		admitted, err := p.admit(records)
 		if err != nil {
 			return err
@@ -97,7 +87,7 @@ func (p *producer) take(ctx context.Context, request *api.ProduceRequest) error 
 }
 
 // admit queues as many of the records as there is room for.
-func (p *producer) admit(records []*api.Record) (admitted int, err error) {
+func (p *producer) admit(records []mem.Buffer) (admitted int, err error) {
 	x, now := p.x, time.Now()
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -108,16 +98,20 @@ func (p *producer) admit(records []*api.Record) (admitted int, err error) {
 			l.serve()
 		}
 	}()
-	for i, r := range records {
+	r := new(api.Record)
+	for i, encoded := range records {
 		// Acknowledgements that a client leaves unread take its room too.
 		if x.refusal != nil || !p.present() || p.held+len(p.done)*RecordOverhead >= x.budget.allowance() {
 			return i, nil
+		}
+		if err := viewRecord(encoded.ReadOnlyData(), r); err != nil {
+			return i, err
 		}
 		lanes, err := x.lanesFor(r, p.received)
 		if err != nil {
 			return i, err
 		}
-		e := &entry{producer: p, number: p.received, admitted: now, ungiven: len(lanes), undone: len(lanes)}
+		e := &entry{producer: p, record: encoded, number: p.received, admitted: now, ungiven: len(lanes), undone: len(lanes)}
 		e.cost = Cost(r) + (len(lanes)-1)*RecordOverhead
 		p.received++
 		p.waiting++
@@ -129,7 +123,7 @@ func (p *producer) admit(records []*api.Record) (admitted int, err error) {
 			if len(l.waiting) == 0 {
 				stirred = append(stirred, l)
 			}
-			l.waiting = append(l.waiting, parcel{ticket: x.nextTicket, record: r, entry: e})
+			l.waiting = append(l.waiting, parcel{ticket: x.nextTicket, entry: e, repeat: r.Redelivered})
 		}
 	}
 	return len(records), nil
@@ -201,6 +195,7 @@ func (e *entry) acknowledged() {
 		return
 	}
 	p := e.producer
+	e.record.Free()
 	p.hold(-e.cost)
 	p.done = append(p.done, e.number)
 	p.wake.signal()

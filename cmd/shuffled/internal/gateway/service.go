@@ -29,14 +29,15 @@ type client[Request any] interface {
 	leave(reason error)
 }
 
-func (s service) Produce(stream api.Exchange_ProduceServer) error {
+func (s service) Produce(generated api.Exchange_ProduceServer) error {
+	stream := &grpc.GenericServerStream[produceRequest, api.ProduceResponse]{ServerStream: generated}
 	ctx, cancel := context.WithCancelCause(stream.Context())
 	defer cancel(nil)
 	first, err := firstRequest(stream)
 	if err != nil {
 		return err
 	}
-	x, err := s.find(first.Exchange)
+	x, err := s.find(first.exchange)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	api "github.com/shuffled/shuffled/api/shuffled/v1"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/gateway/link"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -19,7 +18,7 @@ type session struct {
 	subtask int // of this end's output
 	end     context.CancelFunc
 	wake    bell
-	outbox  []letter
+	outbox  []*[]byte // of writeNote
 
 	state    sessionState
 	ticks    int               // for which it has been unanswered or cut off
@@ -38,9 +37,9 @@ const (
 
 func (s *session) hears(from transport.Endpoint) bool { return from.Subtask == s.subtask^1 }
 
-func (s *session) send(note *link.Note, records ...*api.Record) {
+func (s *session) send(note *link.Note, parcels ...parcel) {
 	if s.state != ended {
-		s.outbox = append(s.outbox, letter{note, records})
+		s.outbox = append(s.outbox, writeNote(note, parcels))
 		s.wake.signal()
 	}
 }
@@ -130,12 +129,13 @@ func (x *exchange) writeNotes(ctx context.Context, s *session, compression trans
 	defer out.Close()
 	for out.Err() == nil {
 		x.mu.Lock()
-		letters, last := s.outbox, x.closed
+		notes, last := s.outbox, x.closed
 		s.outbox = nil
 		answered := s.state != calling
 		x.mu.Unlock()
-		for _, l := range letters {
-			if err := s.persist(ctx, func() error { return l.write(out) }); err != nil {
+		for _, note := range notes {
+			write := func() error { return out.Give(0, *note, func() { buffers.Put(note) }) }
+			if err := s.persist(ctx, write); err != nil {
 				return err
 			}
 		}
@@ -144,7 +144,7 @@ func (x *exchange) writeNotes(ctx context.Context, s *session, compression trans
 			return s.persist(ctx, func() error { return out.Finish(ctx) })
 		case last:
 			return nil
-		case len(letters) == 0: // otherwise a write may have taken the signal
+		case len(notes) == 0: // otherwise a write may have taken the signal
 			if err := s.wake.wait(ctx); err != nil {
 				return err
 			}
