@@ -35,7 +35,8 @@ func newCommand() *cobra.Command {
 Workloads: ` + strings.Join(workloadNames(), ", ") + `
 Peers:     ` + strings.Join(peerNames(), ", ") + `
 
-The default is all of both. Flink needs a JDK and Maven, and Timely needs Rust.
+The default is all of both. Flink needs a JDK and Maven, Timely needs Rust,
+and the python workloads need Python.
 
 Exit status: 0; 1 if a run failed or, with --check, a target was missed; 2 for
 bad usage or a missing program; 130 if interrupted.`,

@@ -11,6 +11,7 @@ import (
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/compare"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/flink"
+	"github.com/shuffled/shuffled/loadtest/peers/internal/python"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/shell"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/timely"
 )
@@ -24,16 +25,20 @@ type plan struct {
 	report, svg        string
 
 	workloads []compare.Workload
+	python    []python.Workload
 	shell     bool
 }
 
 func peerNames() []string {
-	return slices.Concat(compare.Peers, []string{shell.Parallel, shell.Split})
+	return slices.Concat(compare.Peers, []string{python.JetStream, shell.Parallel, shell.Split})
 }
 
 func workloadNames() []string {
-	names := []string{compare.Throughput, compare.Keyed}
+	names := []string{compare.Throughput, compare.Keyed, python.Family}
 	for _, w := range compare.Workloads() {
+		names = append(names, w.Name)
+	}
+	for _, w := range python.Workloads() {
 		names = append(names, w.Name)
 	}
 	return append(names, shell.Name)
@@ -51,6 +56,11 @@ func (p *plan) complete(names []string) (err error) {
 	for _, w := range compare.Workloads() {
 		if slices.Contains(names, w.Name) || slices.Contains(names, w.Family) {
 			p.workloads = append(p.workloads, w)
+		}
+	}
+	for _, w := range python.Workloads() {
+		if slices.Contains(names, w.Name) || slices.Contains(names, python.Family) {
+			p.python = append(p.python, w)
 		}
 	}
 	switch {
@@ -97,6 +107,9 @@ func (p *plan) findPrograms() error {
 				return fmt.Errorf("peer %s needs %s; install %s, or name the other peers with --peers", peer, program, install)
 			}
 		}
+	}
+	if _, err := exec.LookPath(python.Tool); err != nil && len(p.python) > 0 {
+		return fmt.Errorf("the %s workloads need %s; install it, or name the other workloads", python.Family, python.Tool)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/shuffled/shuffled/loadtest/internal/report"
 	"github.com/shuffled/shuffled/loadtest/internal/result"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/compare"
+	"github.com/shuffled/shuffled/loadtest/peers/internal/python"
 	"github.com/shuffled/shuffled/loadtest/peers/internal/shell"
 )
 
@@ -50,6 +51,14 @@ func (p *plan) run(ctx context.Context, stdout, stderr io.Writer) error {
 		finish(w.Name, r, err)
 	}
 	bench.Close()
+	clients := python.Bench{Peers: p.peers, Scale: p.scale, Repeats: p.repeats, Progress: progress}
+	for _, w := range p.python {
+		r, err := clients.Run(ctx, w)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		finish(w.Name, r, err)
+	}
 	if p.shell {
 		r, err := shell.Run(ctx, shell.Options{
 			Rows: int(shell.Rows * p.scale), Repeats: cmp.Or(p.repeats, shell.Repeats), Peers: p.peers, Progress: progress,

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/shuffled/shuffled/loadtest/internal/result"
+	"github.com/shuffled/shuffled/loadtest/peers/internal/clone"
 )
 
 const (
@@ -27,7 +27,6 @@ const (
 	Rows = 2_000_000
 
 	workers = 4
-	module  = "github.com/shuffled/shuffled"
 )
 
 // The peers, each named after its program.
@@ -55,7 +54,7 @@ func Run(ctx context.Context, o Options) (*result.Result, error) {
 	small, large := input{filepath.Join(dir, "small.csv"), o.Rows}, input{filepath.Join(dir, "large.csv"), 10 * o.Rows}
 
 	o.Progress("building shuffled and writing its input")
-	if err := build(ctx, shuffled); err != nil {
+	if _, err := clone.Build(ctx, shuffled); err != nil {
 		return nil, err
 	}
 	for _, in := range []input{small, large} {
@@ -91,19 +90,6 @@ func Run(ctx context.Context, o Options) (*result.Result, error) {
 	}
 	r.Checks = checks(r.Runs)
 	return r, nil
-}
-
-func build(ctx context.Context, binary string) error {
-	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
-	if err != nil || len(root) < 2 {
-		return fmt.Errorf("cannot find the source of %s: run this from within its clone", module)
-	}
-	cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/shuffled")
-	cmd.Dir = string(root[:len(root)-1])
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("building shuffled: %w: %s", err, out)
-	}
-	return nil
 }
 
 func commands(shuffled string, small, large input) []command {
