@@ -1,0 +1,53 @@
+package framing
+
+import (
+	"bytes"
+	"testing"
+)
+
+func TestABundleHoldsNoMoreThanItsHeadsCanSay(t *testing.T) {
+	for _, c := range []struct{ buffer, size, records int }{
+		{100, 96, 1}, {100, 97, 0}, {100, 0, 25}, {1 << 20, 1<<16 - 4, 1}, {1 << 20, 1<<16 - 3, 0}, {1 << 20, 0, 1 << 14},
+	} {
+		for _, reserves := range []bool{false, true} {
+			var chunk Chunk
+			buf, record := make([]byte, c.buffer), bytes.Repeat([]byte{7}, c.size)
+			chunk.ResetBundle(buf)
+			chunk.Allow(1 << 30)
+			for slot := uint16(0); chunk.Fits(c.size); slot++ {
+				if reserves {
+					chunk.Keep(c.size, copy(chunk.Reserve(c.size), record), slot)
+				} else if !chunk.AppendFor(slot, record) {
+					t.Fatalf("%+v: a record that fits is refused", c)
+				}
+			}
+			var want []byte
+			for slot := range uint16(c.records) {
+				want = AppendBundled(want, slot, record)
+			}
+			beyond := chunk.AppendFor(0, record)
+			chunk.Publish()
+			if m := chunk.Committed(); beyond || m.Records() != c.records || !bytes.Equal(buf[:m.Offset()], want) {
+				t.Errorf("%+v, reserving: %v: it has %d records in %d bytes", c, reserves, m.Records(), m.Offset())
+			}
+		}
+	}
+}
+
+func TestAHeadIsALengthAndThenASlot(t *testing.T) {
+	bundle := AppendBundled([]byte{9}, 0x0FFF, make([]byte, 0x8102))
+	if size, slot := Head(bundle, 1); size != 0x8102 || slot != 0x0FFF || !bytes.HasPrefix(bundle, []byte{9, 0x02, 0x81, 0xFF, 0x0F}) {
+		t.Errorf("%x is read as %d bytes for slot %d", bundle[:5], size, slot)
+	}
+}
+
+func TestAPlaceReachesTheEndOfTheLargestSlab(t *testing.T) {
+	pages, slab := make([][]byte, MaxPages), make([]byte, 4<<20)
+	for _, c := range []struct{ page, offset, size int }{{0, 0, 1}, {MaxPages - 1, len(slab) - 0xFFFF, 0xFFFF}, {1, len(slab) - 1, 1}} {
+		pages[c.page] = slab
+		p := NewPlace(c.page, c.offset, c.size, 0xFFFF)
+		if got := p.In(pages); p.Page() != c.page || p.Tag != 0xFFFF || &got[0] != &slab[c.offset] || len(got) != c.size || cap(got) != c.size {
+			t.Errorf("%+v becomes %d bytes at %d of page %d", c, cap(got), p.Offset(), p.Page())
+		}
+	}
+}
