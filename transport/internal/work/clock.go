@@ -13,6 +13,8 @@ const (
 	Soon = time.Millisecond
 	// ChorePeriod is how often deadlines are looked at.
 	ChorePeriod = 100 * time.Millisecond
+	// tickGap is the least time between ticks. Each wakes a thread, so alarms that are close share one.
+	tickGap = Soon / 2
 )
 
 // A Host gives a node time and goroutines. Its methods must not wait, or call the
@@ -31,9 +33,10 @@ type Host interface {
 type Clock struct {
 	host Host
 
-	mu      sync.Mutex
-	pending settings
-	timerAt time.Duration // zero if the timer is not set
+	mu       sync.Mutex
+	pending  settings
+	timerAt  time.Duration // zero if the timer is not set
+	tickedAt time.Duration
 }
 
 // NewClock returns a clock without alarms.
@@ -95,9 +98,12 @@ func (c *Clock) set(all []setting) {
 }
 
 func (c *Clock) arm() {
-	if len(c.pending) > 0 && (c.timerAt == 0 || c.pending[0].at < c.timerAt) {
-		c.timerAt = c.pending[0].at
-		c.host.SetTimer(c.timerAt)
+	if len(c.pending) == 0 {
+		return
+	}
+	if at := max(c.pending[0].at, c.tickedAt+tickGap); c.timerAt == 0 || at < c.timerAt {
+		c.timerAt = at
+		c.host.SetTimer(at)
 	}
 }
 
@@ -114,6 +120,6 @@ func (c *Clock) Tick() {
 			w.Do(s.alarm.Task)
 		}
 	}
-	c.timerAt = 0
+	c.timerAt, c.tickedAt = 0, w.Now
 	c.arm()
 }
