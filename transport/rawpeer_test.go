@@ -1,6 +1,7 @@
 package transport_test
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -63,9 +64,9 @@ func (p *rawPeer) send(frames ...wire.Frame) { _, _ = p.conn.Write(encode(frames
 func encode(frames ...wire.Frame) []byte {
 	e := wire.Encoder{Checked: true}
 	for i := range frames {
-		e.Add(&frames[i], true)
+		e.Add(&frames[i])
 	}
-	return e.Own()
+	return bytes.Join(e.Slices(), nil)
 }
 
 // on returns a frame for the first slot of a trunk.

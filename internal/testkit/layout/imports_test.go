@@ -35,7 +35,7 @@ var stack = map[string][]string{
 	"disk":      {"balance", "buffer", "fault", "framing", "memory", "queue", "send", "store", "wire", "work"},
 	"registry":  {"buffer", "fault", "internal/fifo", "recv", "send", "work"},
 	"node":      {"buffer", "disk", "fault", "memory", "recv", "registry", "send", "stream", "wire", "work"},
-	"eventloop": {"memory", "stream", "work"},
+	"eventloop": {"stream", "work"},
 	"netconn":   {"stream"},
 	"transport": {
 		"balance", "buffer", "credit", "watermark", "codec", "disk", "eventloop", "fault", "framing", "memory", "netconn", "node", "recv",
@@ -46,7 +46,7 @@ var stack = map[string][]string{
 
 // Only drivers and their users do I/O. The rest of the stack is handed bytes and time.
 var (
-	drivers = []string{"buffer", "memory", "eventloop", "netconn", "store", "transport", "router"}
+	drivers = []string{"buffer", "eventloop", "netconn", "store", "transport", "router"}
 	impure  = []string{"net", "os", "syscall", "context", "crypto/tls", "math/rand/v2", "github.com/panjf2000/gnet/v2"}
 )
 

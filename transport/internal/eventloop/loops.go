@@ -20,7 +20,6 @@ type Loops struct {
 	count   int
 	logger  *slog.Logger
 	sockets sync.WaitGroup
-	splicer splicer
 
 	// gnet must not be touched once it has stopped: Enroll would hang, and a
 	// wake-up would be written to whatever has reused the descriptor.
@@ -55,7 +54,6 @@ func (l *Loops) admit() (*gnet.Client, error) {
 			return nil, fmt.Errorf("starting the event loops: %w", err)
 		}
 		l.client = client
-		l.splicer.start()
 	}
 	l.sockets.Add(1)
 	return l.client, nil
@@ -98,7 +96,6 @@ func (l *Loops) whileRunning(f func() error) {
 // closed every socket and starts no more.
 func (l *Loops) Stop() error {
 	l.sockets.Wait()
-	l.splicer.stop()
 	l.mu.Lock()
 	l.stopped = true
 	client := l.client

@@ -42,7 +42,6 @@ type Socket struct {
 	gc      gnet.Conn  // nil until opened
 	fd      int
 	closing bool
-	spliced bool        // the kernel has been given references to our memory
 	closed  atomic.Bool // set under mu
 }
 
@@ -98,19 +97,11 @@ func (s *Socket) received(b []byte) {
 
 // ended runs on the loop, before gnet closes the descriptor.
 func (s *Socket) ended(err error) {
-	s.retire()
+	s.mu.Lock()
+	s.closed.Store(true)
+	s.mu.Unlock()
 	s.conn.Closed(err)
 	s.Flush()
-}
-
-// retire ends the use of the descriptor.
-func (s *Socket) retire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed.Store(true)
-	if s.spliced {
-		resetOnClose(s.fd)
-	}
 }
 
 // Close implements [stream.Socket].
@@ -123,9 +114,6 @@ func (s *Socket) Close() {
 		s.loops.whileRunning(gc.Close)
 	}
 }
-
-// Splices implements [stream.Socket].
-func (s *Socket) Splices() bool { return s.loops.splicer.works() }
 
 // Flush implements [stream.Socket].
 func (s *Socket) Flush() {
@@ -174,9 +162,9 @@ func (s *Socket) compress() {
 // write sends a batch, and reports false if the loop has to finish it and has
 // been given the turn.
 func (s *Socket) write(onLoop bool) bool {
-	batch, spliced := s.conn.Encode()
+	batch := s.conn.Encode()
 	if !s.buffered {
-		batch = s.writeDirect(batch, spliced)
+		batch = s.writeDirect(batch)
 		if len(batch) == 0 {
 			s.conn.Written(0)
 			return true
@@ -193,21 +181,14 @@ func (s *Socket) write(onLoop bool) bool {
 
 // writeDirect returns what the kernel did not take. After an error that is all
 // of it, and gnet meets the error again and closes the connection.
-func (s *Socket) writeDirect(batch [][]byte, spliced bool) [][]byte {
+func (s *Socket) writeDirect(batch [][]byte) [][]byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed.Load() {
 		return nil
 	}
-	n := 0
-	if spliced {
-		s.spliced = true
-		n, spliced = s.loops.splicer.write(s.fd, batch)
-	}
-	if !spliced {
-		n, _ = s.vector.write(s.fd, batch)
-		n = max(n, 0)
-	}
+	n, _ := s.vector.write(s.fd, batch)
+	n = max(n, 0)
 	for len(batch) > 0 && n >= len(batch[0]) {
 		n, batch = n-len(batch[0]), batch[1:]
 	}

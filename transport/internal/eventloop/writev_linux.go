@@ -15,7 +15,12 @@ type vector []unix.Iovec
 
 // write makes one writev on a descriptor that does not block.
 func (v *vector) write(fd int, batch [][]byte) (int, error) {
-	iovecs := appendIovecs((*v)[:0], batch)
+	iovecs := (*v)[:0]
+	for _, b := range batch {
+		iovec := unix.Iovec{Base: unsafe.SliceData(b)}
+		iovec.SetLen(len(b))
+		iovecs = append(iovecs, iovec)
+	}
 	n, _, errno := unix.Syscall(unix.SYS_WRITEV, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(iovecs))), uintptr(len(iovecs)))
 	clear(iovecs) // or they would keep large records alive
 	*v = iovecs

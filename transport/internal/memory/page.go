@@ -23,8 +23,7 @@ const units = 64
 type Page struct {
 	block       *block
 	refs        atomic.Int32
-	exposed     atomic.Bool // the kernel may go on referring to it
-	first, span uint8       // in units, if the block is a pooled buffer
+	first, span uint8 // in units, if the block is a pooled buffer
 }
 
 // A block is a pooled buffer with its pages, or one page: a slab, or else on the heap.
@@ -100,10 +99,6 @@ func (p *Page) Release() {
 func (p *Page) free() {
 	b := p.block
 	a := b.arena
-	if p.exposed.Load() {
-		p.exposed.Store(false)
-		Disown(p.extent())
-	}
 	if checked.Enabled && b.given == nil && b.data != nil {
 		checked.Poison(p.Bytes())
 	}
@@ -128,9 +123,6 @@ func (p *Page) free() {
 // first n bytes. It belongs to the holder of the arena.
 func (p *Page) Keep(n int) {
 	if p != nil && p.block.buf != nil {
-		if n >= MinSpliced {
-			n += -n & (systemPage - 1)
-		}
 		span := max(p.block.spanOf(n), 1)
 		if span < p.span {
 			p.block.used.And(^mask(p.first+span, p.span-span))

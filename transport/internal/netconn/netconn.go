@@ -38,9 +38,6 @@ func (s *Socket) Flush() {
 // for a peer that does not read. The protocol has its own end markers.
 func (s *Socket) Close() { s.raw.Close() }
 
-// Splices implements [stream.Socket].
-func (*Socket) Splices() bool { return false }
-
 // Run drives the connection until it ends.
 func (s *Socket) Run(conn *stream.Conn) {
 	s.raw.Widen()
@@ -88,7 +85,7 @@ func (s *Socket) write(conn *stream.Conn, done <-chan struct{}) {
 			continue
 		}
 		err := s.raw.corked(func() error {
-			batch, _ := conn.Encode()
+			batch := conn.Encode()
 			for _, b := range batch {
 				if _, err := s.secured.Write(b); err != nil {
 					return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/shuffled/shuffled/transport/internal/memory"
 	"github.com/shuffled/shuffled/transport/internal/queue"
 	"github.com/shuffled/shuffled/transport/internal/stream"
 	"github.com/shuffled/shuffled/transport/internal/wire"
@@ -102,8 +101,6 @@ func (b *batch) sendRecords(p *port, slots []uint16, f *wire.Frame, s *queue.Seg
 	e := stream.Entry{Frame: *f, Page: s.Page}
 	if b.sender.local {
 		e.Frame.Codec = 0
-	} else {
-		e.Spliceable = len(s.Data) >= memory.MinSpliced && s.Page.Spliceable()
 	}
 	b.entries = append(b.entries, e)
 	b.room -= f.Weight()

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"slices"
@@ -123,9 +124,8 @@ func (i *intruder) hangUp() {
 }
 
 // Flush and Close make the intruder a [stream.Socket] that needs no prompting.
-func (*intruder) Flush()        {}
-func (*intruder) Close()        {}
-func (*intruder) Splices() bool { return false }
+func (*intruder) Flush() {}
+func (*intruder) Close() {}
 
 func (i *intruder) connect(afresh bool) {
 	i.hangUp()
@@ -185,8 +185,8 @@ func (i *intruder) move() {
 		i.bundle(i.outputs[2], size%200)
 	default:
 		e := wire.Encoder{Checked: true}
-		e.Add(i.frame(wire.Kind(move)%wire.KindLimit), true)
-		i.last = e.Own()
+		e.Add(i.frame(wire.Kind(move) % wire.KindLimit))
+		i.last = bytes.Join(e.Slices(), nil)
 		i.send()
 	}
 }

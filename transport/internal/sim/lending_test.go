@@ -2,7 +2,6 @@ package sim
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 )
@@ -54,30 +53,4 @@ func TestBatchesThatHoldAllThatIsLentOutlastACutAndStopNobody(t *testing.T) {
 			t.Errorf("the other exchange ends after %v, and the link is %+v", s.now, link)
 		}
 	})
-}
-
-func TestSplicedMemoryIsDisownedWhenItsOutputGivesUpOrItsLinkIsCut(t *testing.T) {
-	for name, mishap := range map[string]func(stage){
-		"gives up": func(s stage) { s.producers[0].out.Abort(errCancelled) },
-		"is cut":   func(s stage) { s.cut() },
-	} {
-		for _, never := range []bool{false, true} {
-			err := playWith(Options{NeverDisown: never}, func(s stage) {
-				s.harmed, s.path("a", "b").delay = true, time.Millisecond
-				s.addConsumers(0)
-				s.addWriter(records(3000, 0, 4000, 0))
-				next := s.newExchange()
-				next.addProducer(s.a, []*consumer{next.addConsumer(s.b, 0, habits{})}, slices.Repeat(slices.Concat(records(1, 0, 1, time.Millisecond), records(50, 0, 4000, 0)), 60))
-				s.start()
-				s.await(func() bool { return s.spliced > 10 || s.now > time.Second })
-				if s.spliced == 0 {
-					t.Skip("this system's pages are too large to splice")
-				}
-				mishap(s)
-			})
-			if never != (err != nil) || never && !strings.Contains(err.Error(), "its socket refers to") {
-				t.Errorf("it %s, and nothing is ever disowned: %v; the outcome is %v", name, never, err)
-			}
-		}
-	}
 }

@@ -49,8 +49,6 @@ type socket struct {
 	greeting func(error) // hears of new bytes, or of the end, during the handshake
 	inbox    []byte
 
-	sent, delivered int // bytes
-
 	pending   []byte        // the kernel's, and then the driver's
 	arrivesAt time.Duration // when the last piece sent will have arrived
 	sending   bool
@@ -102,12 +100,9 @@ func (s *socket) writeBatch() {
 	if s.m.crashed {
 		return
 	}
-	parts, spliced := s.conn.Encode()
+	parts := s.conn.Encode()
 	if batch := slices.Concat(parts...); !s.closed {
 		s.path.writes[s.m]++
-		if spliced {
-			s.borrow(parts)
-		}
 		s.write(s.inspect(batch))
 	}
 	if s.waiting = s.m.blocking && s.unsent() > 0 && !s.closed; !s.waiting {
@@ -123,7 +118,6 @@ func (s *socket) written() {
 }
 
 func (s *socket) write(b []byte) {
-	s.sent += len(b)
 	if len(s.pending) == 0 {
 		s.pending = b
 	} else {
@@ -194,7 +188,6 @@ func countDown(left *int, n int) (at int, hit bool) {
 }
 
 func (s *socket) receive(b []byte) {
-	s.other.deliver(len(b))
 	switch {
 	case s.closed || len(b) == 0:
 	case s.conn != nil:

@@ -69,7 +69,7 @@ func (w *world) begin(delay func() time.Duration) {
 func (w *world) planMachines(lethal, shaky bool) {
 	size := pick(w, 1024, 1024, 1024, 1500, 2048, 8192)
 	if w.oneIn(10) {
-		size = 32 << 10 // so that batches are spliced
+		size = 32 << 10
 	}
 	for i, name := range []string{"a", "b", "c"}[:pick(w, 1, 2, 2, 2, 3, 3)] {
 		m := newMachine(name, size, 0)

@@ -10,7 +10,7 @@
 //     than by rerouting that is marked and counted (oracle.go);
 //   - a subtask fails although every break mended in time (task.go);
 //   - data is written past the high watermark (tap.go);
-//   - memory changes while a consumer holds it (consumer.go) or a socket refers to it (kernel.go);
+//   - memory changes while a consumer holds it (consumer.go);
 //   - the subtasks stop getting anywhere, or a pool is not whole at the end (here).
 //
 // To run many seeds, and to replay one with a trace:
@@ -38,8 +38,6 @@ type Options struct {
 	// Tamper may change each frame on its way. The first of a connection is the
 	// acknowledgement that says where to resume.
 	Tamper func(f *wire.Frame, first bool)
-	// NeverDisown leaves exposed pages with the memory that sockets refer to.
-	NeverDisown bool
 }
 
 // Run plays one seed, and returns the first promise that was broken.
@@ -71,7 +69,6 @@ func (w *world) finish() {
 	if w.audit(); w.leak() != "" {
 		w.failf("after closing, %s", w.leak())
 	}
-	w.checkLoans()
 }
 
 func (w *world) leak() string {

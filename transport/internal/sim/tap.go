@@ -37,8 +37,8 @@ func (s *socket) inspect(batch []byte) []byte {
 		}
 		if w.Tamper != nil {
 			w.Tamper(f, t.frames == 0)
-			t.encoder.Add(f, true)
-			for _, b := range t.encoder.Slices(t.encoder.Own()) {
+			t.encoder.Add(f)
+			for _, b := range t.encoder.Slices() {
 				tampered = append(tampered, b...)
 			}
 			t.encoder.Reset()

@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"time"
-
-	"github.com/shuffled/shuffled/transport/internal/memory"
 )
 
 const (
@@ -34,8 +32,6 @@ type world struct {
 	paths     []*path
 	tasks     []*task
 	exchanges []*exchange
-	loans     []loan
-	spliced   int // batches so far
 
 	faults      []mishap // by their triggers, rising
 	steps       int      // records and events written or read
@@ -152,10 +148,7 @@ func (w *world) failf(format string, args ...any) { panic(verdict(fmt.Sprintf(fo
 
 // guard turns a verdict, or a panic of the protocol's, into an error.
 func (w *world) guard(run func()) (err error) {
-	usual := memory.Disown
-	memory.Disown = w.disown
 	defer func() {
-		memory.Disown = usual
 		switch r := recover().(type) {
 		case nil:
 		case verdict:

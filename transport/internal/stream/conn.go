@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shuffled/shuffled/internal/fifo"
 	"github.com/shuffled/shuffled/transport/internal/codec"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 	"github.com/shuffled/shuffled/transport/internal/work"
@@ -26,9 +25,6 @@ type Socket interface {
 	Flush()
 	// Close asks the driver to close the connection and call [Conn.Closed].
 	Close()
-	// Splices reports whether the driver can give the kernel a batch's pages in place of a copy.
-	// It is called under the link's lock.
-	Splices() bool
 }
 
 // A Conn is the protocol's side of one connection. A driver has one reader,
@@ -57,7 +53,6 @@ type Conn struct {
 	answeredAt     time.Duration // when this side sent the last Ack that the peer has echoed
 	probedAt       time.Duration // when another process last began to claim the peer's name
 	saidGoodbye    bool
-	heads          fifo.Queue[head]
 
 	// The writer's.
 	batch      []Entry
@@ -65,7 +60,6 @@ type Conn struct {
 	encoder    wire.Encoder
 	compressor codec.Compressor
 	encoded    int
-	splice     splice
 
 	// The reader's.
 	decoder wire.Decoder
@@ -112,7 +106,6 @@ func (c *Conn) Collect() bool {
 // the log, so the high mark stops only the replay after a break.
 func (c *Conn) takeFromLog(high int) {
 	l := c.link
-	from := l.written
 	for l.written < l.entries.Len() && len(c.batch) < maxBatch {
 		e := l.entries.At(l.written)
 		if replay := l.acked+uint64(l.written) < c.replayTo; replay && c.unsent >= high {
@@ -126,7 +119,6 @@ func (c *Conn) takeFromLog(high int) {
 		l.queued -= weight
 		l.written++
 	}
-	c.planSplice(from)
 	l.highest = max(l.highest, l.acked+uint64(l.written))
 	l.peakUnsent = max(l.peakUnsent, c.unsent)
 	if l.leaving && len(c.batch) > 1 {
@@ -151,9 +143,8 @@ func (c *Conn) ack(now time.Duration) wire.Frame {
 // an event loop.
 func (c *Conn) Compresses() bool { return c.compresses }
 
-// Encode returns the batch as bytes, valid until Written. With spliced they stay as they are for
-// as long as the kernel could refer to them.
-func (c *Conn) Encode() (slices [][]byte, spliced bool) {
+// Encode returns the batch as bytes, valid until Written.
+func (c *Conn) Encode() [][]byte {
 	for i := range c.batch {
 		f := &c.batch[i].Frame
 		if f.Kind == 0 {
@@ -164,14 +155,13 @@ func (c *Conn) Encode() (slices [][]byte, spliced bool) {
 		} else {
 			f.Codec = 0
 		}
-		c.encoder.Add(f, c.splice.planned && !c.batch[i].spliced)
+		c.encoder.Add(f)
 	}
-	own, spliced := c.splice.fix(c.encoder.Own())
-	slices = c.encoder.Slices(own)
+	slices := c.encoder.Slices()
 	for _, s := range slices {
 		c.encoded += len(s)
 	}
-	return slices, spliced
+	return slices
 }
 
 // Written ends the batch, if there is one, and says how many bytes the driver
@@ -190,7 +180,6 @@ func (c *Conn) Written(unsent int) {
 	defer l.mu.Unlock()
 	l.bytesSent += uint64(c.encoded)
 	c.batch, c.compresses, c.encoded, c.unsent = c.batch[:0], false, 0, unsent
-	c.endSplice()
 	if l.conn != c {
 		return
 	}

@@ -8,7 +8,6 @@
 //	handshake.go  giving a link a connection
 //	log.go        frames on their way out
 //	conn.go       batches for the socket
-//	splice.go     batches that the socket refers to, and does not copy
 //	read.go       frames from the socket
 //	link.go       breaks, and the end
 //
@@ -186,7 +185,6 @@ func (l *Link) doubt(w *work.List) {
 func (l *Link) disconnect(w *work.List) {
 	socket := l.conn.socket
 	w.DoLast(work.Func(func(*work.List) { socket.Close() }))
-	l.conn.abandon()
 	l.conn = nil
 	l.rewind()
 }

@@ -28,10 +28,6 @@ type Entry struct {
 	// Vital frames keep a closing node's link up through a break: without them a
 	// producer would fail although all its records were delivered.
 	Vital bool
-	// Spliceable says that the payload is worth splicing, and that its page allows that.
-	Spliceable bool
-
-	spliced bool // the present connection may refer to the page
 }
 
 // log is the part of a Link that keeps frames until they are acknowledged. The first
@@ -167,8 +163,6 @@ func (l *Link) Unpin(trunk uint32) {
 		e := l.entries.At(i)
 		if f := &e.Frame; f.Kind.HasRecords() && f.ID == trunk && l.unpinned < maxUnpinned {
 			old := e.Page
-			e.expose()
-			e.Spliceable = false
 			f.Payload, e.Page = memory.Copy(f.Payload)
 			l.unpinned += len(f.Payload)
 			old.Release()
@@ -215,7 +209,6 @@ func (l *Link) acknowledge(w *work.List, received uint64) error {
 		l.answers -= e.answer()
 		e.Page.Release()
 	}
-	c.acknowledged(received)
 	if !c.synced || wasLong || l.leaving {
 		c.synced = true
 		w.Do((*roomNews)(l))
@@ -237,9 +230,7 @@ func (e *Entry) answer() int {
 // rewind makes the whole log unwritten.
 func (l *log) rewind() {
 	for ; l.written > 0; l.written-- {
-		e := l.entries.At(l.written - 1)
-		e.expose()
-		l.queued += e.Frame.Weight()
+		l.queued += l.entries.At(l.written - 1).Frame.Weight()
 	}
 }
 

@@ -34,9 +34,9 @@ func (b *borrower) connect(name string) *Conn {
 func notes(payloads ...[]byte) []byte {
 	e := wire.Encoder{Checked: true}
 	for _, p := range payloads {
-		e.Add(&wire.Frame{Kind: wire.KindNote, Payload: p}, true)
+		e.Add(&wire.Frame{Kind: wire.KindNote, Payload: p})
 	}
-	return e.Own()
+	return bytes.Join(e.Slices(), nil)
 }
 
 func TestLinksThatShareSlabsGetTheirOwnFramesWholeHoweverTheyAreCut(t *testing.T) {

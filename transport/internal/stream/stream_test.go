@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"bytes"
 	"fmt"
 	"log/slog"
 	"testing"
@@ -30,7 +31,6 @@ func (*rig) Random() uint64         { return 7 }
 func (*rig) Dial(*Dial)             {}
 func (r *rig) Flush()               { r.flushes++ }
 func (*rig) Close()                 {}
-func (*rig) Splices() bool          { return false }
 func (*rig) Trunks() int            { return 1 }
 func (*rig) Busy() bool             { return true }
 
@@ -75,9 +75,9 @@ func (r *rig) connect() *Conn {
 func send(c *Conn, frames ...wire.Frame) {
 	e := wire.Encoder{Checked: true}
 	for i := range frames {
-		e.Add(&frames[i], true)
+		e.Add(&frames[i])
 	}
-	c.Receive(e.Own(), nil)
+	c.Receive(bytes.Join(e.Slices(), nil), nil)
 }
 
 // ack returns how many frames the next batch acknowledges, or -1 if there is none.

@@ -31,14 +31,14 @@ func (e *Encoder) Reset() {
 	e.scratch, e.parts, e.slices = e.scratch[:0], e.parts[:0], e.slices[:0]
 }
 
-// Add encodes a frame. Unless it is told to copy, it refers to a large payload of records that
-// are not compressed, which must then stay as it is until the slices have been written.
-func (e *Encoder) Add(f *Frame, copied bool) {
+// Add encodes a frame. It refers to a large payload of records that are not compressed, which
+// must then stay as it is until the slices have been written.
+func (e *Encoder) Add(f *Frame) {
 	le, start := binary.LittleEndian, len(e.scratch)
 	b := e.scratch
 	b = append(b, make([]byte, HeaderSize)...)
 	body := f.Payload
-	if !copied && f.Kind.HasRecords() && f.Codec == 0 && len(body) >= copyBelow {
+	if f.Kind.HasRecords() && f.Codec == 0 && len(body) >= copyBelow {
 		e.parts = append(e.parts, part{len(b), body})
 	} else {
 		for _, arg := range f.Args[:shapes[f.Kind].args] {
@@ -61,21 +61,16 @@ func (e *Encoder) Add(f *Frame, copied bool) {
 	e.scratch = b
 }
 
-// Own returns the bytes that lie in the encoder's own memory: all but the payloads that it
-// refers to.
-func (e *Encoder) Own() []byte { return e.scratch }
-
-// Slices returns the encoded frames, valid until Reset. own is what Own returned, or a copy. The
-// caller may change the outer slice.
-func (e *Encoder) Slices(own []byte) [][]byte {
+// Slices returns the encoded frames, valid until Reset. The caller may change the outer slice.
+func (e *Encoder) Slices() [][]byte {
 	e.slices = e.slices[:0]
 	start := 0
 	for _, p := range e.parts {
-		e.slices = append(e.slices, own[start:p.end], p.payload)
+		e.slices = append(e.slices, e.scratch[start:p.end], p.payload)
 		start = p.end
 	}
-	if start < len(own) {
-		e.slices = append(e.slices, own[start:])
+	if start < len(e.scratch) {
+		e.slices = append(e.slices, e.scratch[start:])
 	}
 	return e.slices
 }

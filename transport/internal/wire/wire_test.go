@@ -17,9 +17,9 @@ const testBuffer = 4096
 func encode(checked bool, frames ...Frame) []byte {
 	e := Encoder{Checked: checked}
 	for i := range frames {
-		e.Add(&frames[i], false)
+		e.Add(&frames[i])
 	}
-	return bytes.Join(e.Slices(e.Own()), nil)
+	return bytes.Join(e.Slices(), nil)
 }
 
 // decode returns the frames up to the first error, from pieces of the given size.
@@ -69,8 +69,8 @@ func TestFramesArriveInPiecesOfAnySize(t *testing.T) {
 func TestALargePayloadIsCopiedNeitherWay(t *testing.T) {
 	var e Encoder
 	f := data(copyBelow)
-	e.Add(&f, false)
-	parts := e.Slices(e.Own())
+	e.Add(&f)
+	parts := e.Slices()
 	if len(parts) != 2 || &parts[1][0] != &f.Payload[0] {
 		t.Fatalf("the frame is in %d slices, or copied", len(parts))
 	}
