@@ -29,7 +29,7 @@ var stack = map[string][]string{
 	"queue":     {"credit", "internal/fifo", "framing", "memory", "wire", "work"},
 	"balance":   {"buffer", "fault", "framing", "memory", "queue", "wire", "work"},
 	"align":     {"fault", "wire"},
-	"send":      {"balance", "buffer", "credit", "codec", "fault", "internal/fifo", "framing", "memory", "queue", "stream", "wire", "work"},
+	"send":      {"balance", "buffer", "credit", "internal/checked", "codec", "fault", "internal/fifo", "framing", "memory", "queue", "stream", "wire", "work"},
 	"recv":      {"align", "buffer", "credit", "internal/checked", "codec", "fault", "internal/fifo", "framing", "memory", "stream", "wire", "work"},
 	"store":     {"fault", "framing"},
 	"disk":      {"balance", "buffer", "fault", "framing", "memory", "queue", "send", "store", "wire", "work"},
