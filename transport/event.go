@@ -3,6 +3,7 @@ package transport
 import (
 	"bytes"
 	"fmt"
+	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/recv"
@@ -52,12 +53,24 @@ type Event struct {
 	// Gated makes the input deliver nothing after this barrier until
 	// [Input.Proceed] is called.
 	Gated bool
+	// Overtake lets a barrier pass what is unread before it, once OvertakeAfter has gone by since
+	// it was emitted. It is then delivered as soon as it has arrived from every producer, and
+	// [Event.Overtaken] lists what it has passed. It passes no other barrier, and cannot be gated.
+	Overtake bool
+	// OvertakeAfter is, on delivery, what is left of that time. So a barrier that is emitted
+	// again as it came has one allowance for all stages.
+	OvertakeAfter time.Duration
+	// Overtook is set on delivery if the barrier did not wait its turn. It does wait if a producer
+	// has not set Overtake, or if what lies before it is on disk or too much for the input's memory.
+	Overtook bool
 	// Err is set only on EventProducerEnded.
 	Err error
+
+	overtaken *recv.Overtaken
 }
 
 // Emit sends an event on a channel, or to [All], behind the records written so
-// far. It waits only if a channel has many events unsent.
+// far. It waits only if a channel has 64 events unsent, or 256 for a barrier that may overtake.
 func (o *Output) Emit(channel int, e Event) error {
 	err := o.reserved.none()
 	switch {
@@ -65,6 +78,10 @@ func (o *Output) Emit(channel int, e Event) error {
 		err = invalid("a producer cannot emit an event of kind %d", e.Kind)
 	case e.Gated && e.Kind != EventBarrier, e.Err != nil, len(e.Data) > 0 && e.Kind != EventBarrier && e.Kind != EventCustom:
 		err = invalid("an event of kind %d has a field set that it does not carry", e.Kind)
+	case e.Overtake && (e.Kind != EventBarrier || e.Gated):
+		err = invalid("only a barrier that is not gated can overtake")
+	case e.OvertakeAfter < 0 || e.OvertakeAfter > 0 && !e.Overtake:
+		err = invalid("OvertakeAfter is %v, and must be zero or else positive and come with Overtake", e.OvertakeAfter)
 	case len(e.Data) > wire.MaxEvent:
 		err = fmt.Errorf("%w: an event of %d bytes is over the limit of %d", ErrTooLarge, len(e.Data), wire.MaxEvent)
 	}
@@ -72,6 +89,7 @@ func (o *Output) Emit(channel int, e Event) error {
 		return o.id.wrap(err)
 	}
 	event := &wire.Event{Type: wire.EventType(e.Kind), Value: e.Value, Gated: e.Gated, Data: bytes.Clone(e.Data)}
+	event.Overtakes, event.Due = e.Overtake, min(e.OvertakeAfter, wire.MaxDue)
 	for {
 		if again, err := o.wait(o.core.Emit(channel, event)); !again {
 			return o.id.wrap(err)
@@ -83,7 +101,12 @@ func (o *Output) Emit(channel int, e Event) error {
 func (in *Input) eventOf(d *recv.Delivery) *Event {
 	switch e := d.Event; {
 	case e != nil:
-		return &Event{Kind: EventKind(e.Type), Value: e.Value, Data: bytes.Clone(e.Data), Gated: e.Gated}
+		event := &Event{Kind: EventKind(e.Type), Value: e.Value, Data: bytes.Clone(e.Data), Gated: e.Gated}
+		event.Overtake, event.Overtook, event.overtaken = e.Overtakes, d.Overtaken != nil, d.Overtaken
+		if event.Overtake && !event.Overtook {
+			event.OvertakeAfter = in.core.Until(e.Due)
+		}
+		return event
 	case d.Lost != nil:
 		return &Event{Kind: EventProducerEnded, Err: in.id.wrap(&fault.Failure{Peer: d.From.Node, Err: d.Lost})}
 	case d.Ended:

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/node"
@@ -79,6 +80,9 @@ func (c *InputConfig) expected() int {
 // time, except where a method says otherwise.
 type Input struct {
 	cursor
+	// floor is how many records must be left for Next not to ask the core. The core raises it
+	// from zero to get the consumer's attention.
+	floor atomic.Int64
 
 	err  error
 	over bool // err is final
@@ -118,7 +122,7 @@ func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply,
 	in.core, err = n.core.OpenInput(recv.Config{
 		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Producers: cfg.expected(), FirstProducer: cfg.FirstProducer,
 		Elastic: cfg.Elastic, Events: cfg.Events, Ends: cfg.Ends, DeferConfirm: cfg.DeferConfirm,
-		Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready,
+		Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready, Floor: &in.floor,
 	}, from)
 	if err != nil {
 		return nil, in.id.wrap(err)

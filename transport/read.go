@@ -27,7 +27,7 @@ type cursor struct {
 // When it returns false, [Input.Err] says why. The time between calls is how the
 // input measures its consumer's speed, so call it when ready for more.
 func (in *Input) Next() bool {
-	if in.left > 0 {
+	if int64(in.left) > in.floor.Load() {
 		if places := in.frame.Places; places != nil {
 			in.record = places[in.next].In(in.frame.Pages)
 			if ahead := in.next + lookAhead; ahead < len(places) {
@@ -106,6 +106,7 @@ func (in *Input) Buffered() int { return in.left }
 func (in *Input) Err() error { return in.err }
 
 func (in *Input) nextSlowly() bool {
+	in.heed()
 	for !in.over {
 		if in.step() {
 			return true

@@ -10,20 +10,30 @@ type waiter struct {
 
 // wait reports whether err asks for the call to be repeated, once that is worth it. If not, it
 // returns what the call is to.
-func (w *waiter) wait(err error) (again bool, _ error) {
+func (w *waiter) wait(err error) (again bool, _ error) { return w.waitEither(err, nil) }
+
+// waitEither is wait for a call that another subtask's signal is worth repeating for too.
+func (w *waiter) waitEither(err error, other <-chan struct{}) (again bool, _ error) {
 	if err != ErrWouldBlock || w.ready == nil { //nolint:errorlint // never wrapped
 		return false, err
 	}
-	if w.deadline.IsZero() {
-		<-w.ready
+	var late <-chan time.Time
+	switch {
+	case !w.deadline.IsZero():
+		left := time.Until(w.deadline)
+		if left <= 0 {
+			return false, ErrDeadline
+		}
+		late = time.After(left)
+	case other == nil:
+		<-w.ready // which is cheaper than a select
 		return true, nil
 	}
-	if left := time.Until(w.deadline); left > 0 {
-		select {
-		case <-w.ready:
-			return true, nil
-		case <-time.After(left):
-		}
+	select {
+	case <-w.ready:
+	case <-other:
+	case <-late:
+		return false, ErrDeadline
 	}
-	return false, ErrDeadline
+	return true, nil
 }

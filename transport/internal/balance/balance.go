@@ -67,21 +67,26 @@ func (b *Balancer[C]) Choose(w *work.List, channels []C, mine C) error {
 	if len(b.offers) == 0 {
 		return nil
 	}
-	i := b.runPolicy()
-	if i < 0 || i >= len(b.offers) {
-		return fault.Errorf(fault.ErrInvalid, "the routing policy chose offer %d of %d", i, len(b.offers))
+	offer, err := b.Pick(b.offers)
+	if err != nil {
+		return err
 	}
-	b.chosen = channels[b.offers[i].Channel]
+	b.chosen = channels[offer.Channel]
 	if b.chosen != mine {
 		b.chosen.Attend(w)
 	}
 	return nil
 }
 
-func (b *Balancer[C]) runPolicy() int {
+// Pick runs the policy.
+func (b *Balancer[C]) Pick(offers []Offer) (Offer, error) {
 	b.Choosing.Lock()
 	defer b.Choosing.Unlock()
-	return b.Policy(b.offers)
+	i := b.Policy(offers)
+	if i < 0 || i >= len(offers) {
+		return Offer{}, fault.Errorf(fault.ErrInvalid, "the routing policy chose offer %d of %d", i, len(offers))
+	}
+	return offers[i], nil
 }
 
 // Withdraw undoes the choice if it is of this channel, and reports whether it was.

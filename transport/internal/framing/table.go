@@ -21,6 +21,8 @@ type Table struct {
 	// Eager is set while the producer must call Flush after it publishes a record. While
 	// it is clear, the node's timer looks for them.
 	Eager atomic.Bool
+	// Available is set while the output has its whole overdraft.
+	Available bool
 }
 
 // A Way leads to a chunk. The zero value leads to one that never has room.

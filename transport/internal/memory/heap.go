@@ -71,7 +71,8 @@ func (b *block) freeHeap() {
 	classes[index].Put(b)
 }
 
-// A Budget bounds a node's records that are larger than a buffer.
+// A Budget bounds a node's records that are larger than a buffer, and what its inputs lend beyond
+// their shares.
 type Budget struct {
 	Limit int
 	used  atomic.Int64
@@ -79,6 +80,18 @@ type Budget struct {
 
 // Used returns the bytes in such records.
 func (b *Budget) Used() int { return int(b.used.Load()) }
+
+// Take books bytes that have no page of Large, if there is room.
+func (b *Budget) Take(bytes uint64) bool {
+	fits := b.used.Add(int64(bytes)) <= int64(b.Limit)
+	if !fits {
+		b.Return(bytes)
+	}
+	return fits
+}
+
+// Return undoes Take.
+func (b *Budget) Return(bytes uint64) { b.used.Add(-int64(bytes)) }
 
 // Large returns a page for one record of n bytes, or nil if the node's budget is spent and
 // the record may not go beyond it.

@@ -37,6 +37,7 @@ type Segment struct {
 	Offset, Total int32 // a piece's place in its record, and the record's length
 	Kind          Kind
 	Rerouted      bool
+	Lent          bool // it is sent on loan
 	Full          bool // the producer made it by running out of room, and so is busy
 }
 
@@ -81,6 +82,8 @@ type Queue struct {
 
 	sentAt time.Duration
 	busy   bool // something was left after the last send
+
+	mayOvertake bool
 }
 
 // Count adds to the totals.
@@ -106,8 +109,23 @@ func (q *Queue) Add(s Segment) {
 	}
 	if s.Kind == Event {
 		q.Events++
+		q.mayOvertake = q.mayOvertake || s.Event.Overtakes
 	}
 	q.Push(s)
+}
+
+// MayOvertake reports whether a barrier that overtakes has been added since Due last found none.
+func (q *Queue) MayOvertake() bool { return q.mayOvertake }
+
+// Due returns the earliest time from which a barrier in the queue is to overtake.
+func (q *Queue) Due() (at time.Duration, found bool) {
+	for i := range q.Len() {
+		if e := q.At(i).Event; e != nil && e.Overtakes && (!found || e.Due < at) {
+			at, found = e.Due, true
+		}
+	}
+	q.mayOvertake = found
+	return at, found
 }
 
 // Cut removes the given size and number of records from the front segment.

@@ -188,6 +188,6 @@ func (ch *channel) report(p *reporter, why *wire.Abort) {
 	}
 	ch.told = ch.confirmedRecords()
 	m := wire.Mark{Trunk: ch.origin.Trunk, Account: ch.account.id, Slot: ch.slot, Flags: ch.news, Events: ch.eventsReleased, Confirmed: ch.told}
-	ch.news, ch.eventsReleased = ch.news&^(wire.MarkAccept|wire.MarkLeave), 0
+	ch.news, ch.eventsReleased = ch.news&^(wire.MarkAccept|wire.MarkLeave|wire.MarkLend), 0
 	p.mark(&m, why)
 }

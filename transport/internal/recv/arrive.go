@@ -76,7 +76,7 @@ func (ch *channel) arriveRun(w *work.List, f *wire.Frame, page *memory.Page, for
 			return err
 		}
 	}
-	if err := in.lender.Spend(&a.Account, it.cost); err != nil {
+	if err := ch.charge(w, &it, f.Flags&wire.FlagLent != 0); err != nil {
 		return err
 	}
 	ch.frames++
@@ -93,6 +93,19 @@ func (ch *channel) arriveRun(w *work.List, f *wire.Frame, page *memory.Page, for
 		in.push(w, it)
 	}
 	return nil
+}
+
+// charge enters a run in its account, or else in the channel's loan.
+func (ch *channel) charge(w *work.List, it *item, lent bool) error {
+	switch a := ch.account; {
+	case !lent:
+		return a.in.lender.Spend(&a.Account, it.cost)
+	case ch.arrival == broken:
+		it.cost = credit.Amount{}
+		return nil
+	}
+	it.lent, it.cost.Records = true, 0
+	return ch.draw(w, it.cost.Bytes)
 }
 
 // hold gives a run its memory: where it lies if that can be lent, and otherwise a copy.
@@ -118,19 +131,24 @@ func (in *Input) hold(it *item, f *wire.Frame, page *memory.Page, forOthers bool
 	it.page.Retain()
 }
 
-func (ch *channel) arriveEvent(w *work.List, e *wire.Event) error {
-	cost := wire.EventCost(len(e.Data))
+func (ch *channel) arriveEvent(w *work.List, e *wire.Event, lent bool) error {
+	in, cost := ch.account.in, wire.EventCost(len(e.Data))
+	barrier := e.Type == wire.EventBarrier
 	switch {
 	case ch.arrival == broken:
 		return nil
-	case ch.eventsHere+cost > wire.EventWindow:
-		return fault.Errorf(fault.ErrProtocol, "it overruns the event window of channel %d", ch.origin.Trunk)
 	case ch.inRecord() || e.Type < wire.EventBarrier || e.Type > wire.EventDrained:
 		return fault.Errorf(fault.ErrProtocol, "an event of type %d has no place on channel %d", e.Type, ch.origin.Trunk)
+	case lent && !barrier:
+		return ch.arriveOnLoan(w, e)
+	case ch.eventsHere+cost > wire.EventWindow && (!barrier || !e.Overtakes || ch.barriers > 0):
+		return fault.Errorf(fault.ErrProtocol, "it overruns the event window of channel %d", ch.origin.Trunk)
 	}
 	ch.eventsHere += cost
-	if e.Type == wire.EventBarrier {
+	if barrier {
+		in.expected = in.expected || e.Overtakes && in.cfg.Events
 		ch.barriers++
+		ch.closeLoan()
 		ch.update(w)
 	}
 	ch.pushMarker(w, e, 0)

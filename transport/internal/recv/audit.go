@@ -17,9 +17,11 @@ func (in *Input) Audit() error {
 	var open, unsettled, atBarrier, aside, outstanding, holding int
 	queued := map[*account]uint64{}
 	for it := range in.items {
-		if it.aside {
+		switch {
+		case it.lent:
+		case it.aside:
 			aside += int(it.cost.Bytes)
-		} else {
+		default:
 			queued[it.account] += it.cost.Bytes
 			outstanding += int(it.cost.Bytes)
 		}
@@ -49,9 +51,37 @@ func (in *Input) Audit() error {
 	if kept != found {
 		return fmt.Errorf("the open, unsettled and aligned channels, and the bytes aside and outstanding are kept as %v, and are %v", kept, found)
 	}
+	if err := in.auditLoans(); err != nil {
+		return err
+	}
 	// Beyond what memory was there for, each account and each held channel may have a frame.
 	if most := (in.mostReserved/2 + 2 + len(in.accounts) + holding) * in.env.BufferSize; outstanding+aside > most+holding*int(wire.DataCost(0))*64 {
 		return fmt.Errorf("%d bytes are outstanding and %d aside, where %d may be", outstanding, aside, most)
+	}
+	return nil
+}
+
+func (in *Input) auditLoans() error {
+	var lent uint64
+	for it := range in.items {
+		if it.lent {
+			lent += it.cost.Bytes
+		}
+	}
+	for i := range in.markers.Len() {
+		lent += in.markers.At(i).item().cost.Bytes
+	}
+	arrived := 0
+	for ch := range in.channels {
+		if ch.siding != nil {
+			lent += ch.siding.promised
+		}
+		if ch.stage == reading && (ch.barriers > 0 || ch.arrival > arriving) {
+			arrived++
+		}
+	}
+	if lent != in.lent || arrived != in.arrived {
+		return fmt.Errorf("%d bytes lent and %d channels arrived are kept as %d and %d", lent, arrived, in.lent, in.arrived)
 	}
 	return nil
 }

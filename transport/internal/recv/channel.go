@@ -42,6 +42,8 @@ const (
 	inActive                        // account.active: it has use for credit
 	inDue                           // account.due
 	inResumed                       // sidings.resumed
+	inArrived                       // overtaking.arrived
+	inPast                          // for a moment: [Input.ahead] has come to its barrier
 	outOfQueue                      // it is closed, and Input.queue has no more of it
 )
 
@@ -62,13 +64,14 @@ type channel struct {
 	eventsReleased uint16 // the cost of those that have, since the last mark
 	barriers       uint8  // arrived and not yet passed, of which the events' window holds 64
 
-	arrival arrival
-	stage   stage
-	stops   stops
-	listed  listings
-	news    wire.MarkFlags // for its next mark
-	closed  bool           // on its link: nothing more arrives, and nothing more is said
-	watched bool           // its producer waits for marks
+	arrival  arrival
+	stage    stage
+	stops    stops
+	listed   listings
+	news     wire.MarkFlags // for its next mark
+	closed   bool           // on its link: nothing more arrives, and nothing more is said
+	watched  bool           // its producer waits for marks
+	declined bool           // it got no loan, so its barrier waits its turn
 }
 
 func (ch *channel) count() *count { return &ch.account.counts[ch.tag] }
@@ -97,15 +100,22 @@ func (ch *channel) update(w *work.List) {
 	a, s := ch.account, ch.siding
 	waiting := s != nil && s.queue.Len() > 0
 	// One that waits for memory keeps its place at the account, and stops all of that instead.
-	hold := ch.stops&paused != 0 || waiting && s.bytes > 0 && ch.stops&overBudget == 0
+	hold := ch.stops&paused != 0 || waiting && s.bytes > 0 && ch.stops&overBudget == 0 || s != nil && s.owed > 0
 	if hold != (ch.news&wire.MarkHold != 0) {
 		ch.news ^= wire.MarkHold
 		ch.mark(w, now)
 	}
 	ch.list(inDiverted, ch.stops != 0 || ch.arrival == broken || waiting, &a.diverted)
 	ch.list(inActive, ch.arrival == arriving && !ch.closed && !hold && ch.barriers == 0, &a.active)
+	ch.listArrival()
 	a.updateStop()
 	ch.tidy()
+}
+
+func (ch *channel) listArrival() {
+	in, before := ch.account.in, ch.listed
+	ch.list(inArrived, ch.stage == reading && (ch.barriers > 0 || ch.arrival > arriving), &in.arrived)
+	in.changed = in.changed || ch.listed != before
 }
 
 func (ch *channel) list(l listings, in bool, total *int) {

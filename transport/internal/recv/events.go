@@ -8,12 +8,17 @@ import (
 )
 
 // takeEvent acts on one channel's event, and returns it if the consumer is to see it as it is.
-func (in *Input) takeEvent(w *work.List, ch *channel, e *wire.Event) *wire.Event {
-	if e.Type == wire.EventBarrier {
+func (in *Input) takeEvent(w *work.List, it *item) *wire.Event {
+	ch, e := it.ch, it.event
+	switch {
+	case e.Type == wire.EventBarrier:
 		in.takeBarrier(w, ch, e)
 		return nil
+	case it.lent:
+		in.repay(w, it)
+	default:
+		ch.releaseEvent(w, e)
 	}
-	ch.releaseEvent(w, e)
 	switch {
 	case e.Type == wire.EventTime:
 		in.times.Advance(&ch.time, e.Value)
@@ -30,10 +35,11 @@ func (in *Input) takeEvent(w *work.List, ch *channel, e *wire.Event) *wire.Event
 func (ch *channel) releaseEvent(w *work.List, e *wire.Event) {
 	cost := wire.EventCost(len(e.Data))
 	ch.eventsHere -= cost
-	ch.eventsReleased = min(ch.eventsReleased+cost, wire.EventWindow)
+	ch.eventsReleased = min(ch.eventsReleased+cost, wire.MaxEventCost)
 	switch {
 	case e.Type == wire.EventBarrier:
 		ch.barriers--
+		ch.declined, ch.account.in.changed = false, true
 		ch.update(w)
 		ch.mark(w, now)
 	case ch.eventsReleased >= wire.EventWindow/2:

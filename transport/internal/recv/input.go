@@ -37,6 +37,9 @@ type Config struct {
 	Latency       time.Duration // zero to find it
 	OpenTimeout   time.Duration
 	Ready         chan<- struct{}
+	// Floor is the consumer's. While it is above zero, the consumer is to put back the rest of its
+	// delivery and call Take or Overtake.
+	Floor *atomic.Int64
 }
 
 // A Place is an input's entry in the node's registry.
@@ -72,6 +75,8 @@ type Input struct {
 	barriers align.Barriers
 	roster
 	sidings
+	overtaking
+	loans
 	paused   map[fault.Endpoint]bool
 	openedAt time.Duration
 	cfg      Config
@@ -102,6 +107,7 @@ func NewInput(env *Env, cfg Config, share *buffer.Share, place Place, now time.D
 		in.missing = 1
 	}
 	in.times, in.barriers.Elastic = align.NewTimes(in.lanes), cfg.Elastic
+	in.patience.Task = work.Func(in.losePatience)
 	return in
 }
 
@@ -222,6 +228,7 @@ func (in *Input) free() {
 		it.release()
 	}
 	in.markers = fifo.Queue[marker]{}
+	in.forgive(in.lent)
 	in.tail.Drop()
 	in.arena.Close()
 }
@@ -231,6 +238,9 @@ func (in *Input) free() {
 func (in *Input) settle(w *work.List) {
 	for a := in.lender.Moved(); a != nil; a = in.lender.Moved() {
 		a.Owner.(*account).granted(w)
+	}
+	if in.expected {
+		in.alert(w)
 	}
 	if !in.over() || in.gone || in.enough != nil && in.missing > 0 {
 		return

@@ -20,6 +20,7 @@ const (
 	anEnd
 	aLoss  // of an elastic input's producer
 	aClose // the last of a channel of an elastic input
+	void   // a barrier that is being taken out of its place
 )
 
 // A tenure is how an item holds its run.
@@ -39,6 +40,7 @@ type item struct {
 	records uint32        // that end in it
 	kind    itemKind
 	aside   bool // the cost is charged to the channel instead
+	lent    bool // or else to the channel's loan
 
 	list *list
 
@@ -60,7 +62,7 @@ type item struct {
 type marker struct {
 	ch    *channel
 	event *wire.Event
-	count uint64
+	count uint64 // of the records before an end, or what an event costs on loan
 	after uint64 // so many items of the queue
 }
 
@@ -68,7 +70,7 @@ func (m *marker) item() item {
 	if m.event == nil {
 		return item{kind: anEnd, account: m.ch.account, ch: m.ch, count: m.count}
 	}
-	return item{kind: anEvent, account: m.ch.account, ch: m.ch, event: m.event}
+	return item{kind: anEvent, account: m.ch.account, ch: m.ch, event: m.event, lent: m.count > 0, cost: credit.Amount{Bytes: m.count}}
 }
 
 // release lets go of the item's memory.

@@ -151,7 +151,7 @@ func (in *Input) putBack(w *work.List, rest Unread) bool {
 	}
 	it := c.split(rest)
 	in.forgetRuns(uint64(rest.Records))
-	if it.aside {
+	if it.aside || it.lent {
 		it.ch.siding.queue.PushFront(it)
 		it.ch.update(w)
 		it.ch.resume(w)

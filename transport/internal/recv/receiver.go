@@ -11,6 +11,8 @@
 //	arrive.go    what the input does with a frame or a list; item.go is what it queues
 //	take.go      what the consumer sees; assemble.go, events.go and hold.go are parts of that
 //	siding.go    records that may not be read yet; pause.go is one reason for it
+//	overtake.go  barriers that do not wait their turn; loan.go lets in what lies before them,
+//	             and overtaken.go lists it
 //	confirm.go   the last word on each record
 //	account.go   what producers are to be told; reporter.go sends it
 //
@@ -273,7 +275,10 @@ func (r *Receiver) handleSlots(w *work.List, t *trunk, f *wire.Frame, page *memo
 	case wire.KindEvent:
 		e := f.Event()
 		e.Data = bytes.Clone(e.Data)
-		r.stream(w, t, func(ch *channel) error { return ch.arriveEvent(w, &e) })
+		e.Due += w.Now
+		r.stream(w, t, func(ch *channel) error { return ch.arriveEvent(w, &e, f.Flags&wire.FlagLent != 0) })
+	case wire.KindBorrow:
+		r.stream(w, t, func(ch *channel) error { return ch.borrow(w, f.Args[0]) })
 	case wire.KindEnd:
 		r.end(w, t, f)
 	case wire.KindCancel:

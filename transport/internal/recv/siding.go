@@ -28,6 +28,8 @@ type siding struct {
 	bytes uint64 // charged for the queue, and for an item of it that is being read
 	tail  memory.Tail
 
+	promised, owed uint64 // bytes of its loans that have yet to come, and to be read
+
 	toCome, total uint32 // bytes of a record in fragments, and its length
 	assembly      *memory.Page
 	assembled     int
@@ -47,7 +49,7 @@ func (ch *channel) side() *siding {
 func (ch *channel) tidy() {
 	if s := ch.siding; s != nil && s.queue.Len() == 0 {
 		s.tail.Drop()
-		if s.bytes == 0 && s.toCome == 0 && s.assembly == nil {
+		if s.bytes+s.promised+s.owed == 0 && s.toCome == 0 && s.assembly == nil {
 			ch.siding, ch.account.in.idleSiding = nil, s
 		}
 	}
@@ -122,6 +124,12 @@ func (ch *channel) setAside(w *work.List, it item) {
 // shelve queues an item in the siding, and moves its cost from the account to the channel.
 func (ch *channel) shelve(w *work.List, it item) {
 	a, in, s := ch.account, ch.account.in, ch.side()
+	if it.lent {
+		s.queue.Push(it)
+		ch.update(w)
+		ch.resume(w)
+		return
+	}
 	refund, charge := it.cost, uint64(len(it.data))
 	if s.queue.Len() > 0 && s.queue.Back().continuesWith(&it) {
 		last := s.queue.Back()
@@ -152,22 +160,25 @@ func (ch *channel) shelve(w *work.List, it item) {
 // continuesWith reports whether next is whole records that follow the item's own in its page.
 func (it *item) continuesWith(next *item) bool {
 	plain := func(it *item) bool {
-		return it.kind == aRun && it.total == 0 && it.codec == codec.None && it.tenure == sole
+		return it.kind == aRun && it.total == 0 && it.codec == codec.None && it.tenure == sole && !it.lent
 	}
 	return plain(it) && plain(next) && it.rerouted == next.rerouted && memory.Adjoin(it.data, it.page, next.data, next.page)
 }
 
 // repay gives back what an item that is done with was charged.
 func (in *Input) repay(w *work.List, it *item) {
-	if it.aside {
+	switch {
+	case it.lent:
+		it.ch.repayLoan(w, it.cost.Bytes)
+	case it.aside:
 		it.ch.siding.bytes -= it.cost.Bytes
 		in.asideBytes -= it.cost.Bytes
 		in.tellMemory()
 		it.ch.update(w)
-	} else if it.cost != (credit.Amount{}) {
+	case it.cost != (credit.Amount{}):
 		in.lender.Release(&it.account.Account, it.cost)
 	}
-	it.cost, it.aside = credit.Amount{}, false
+	it.cost, it.aside, it.lent = credit.Amount{}, false, false
 }
 
 // resume gives the channel a turn to be read, if it has anything aside.
@@ -201,6 +212,7 @@ func (in *Input) popAside(w *work.List, it *item) bool {
 // drop frees all that the channel has aside.
 func (ch *channel) drop(w *work.List) {
 	ch.stopAssembling()
+	ch.closeLoan()
 	for ch.siding != nil && ch.siding.queue.Len() > 0 {
 		it := ch.siding.queue.Pop()
 		ch.account.in.repay(w, &it)

@@ -26,9 +26,10 @@ type Delivery struct {
 	Bare     bool // Data is one record without a length
 	Rerouted bool
 
-	Event *wire.Event
-	Ended bool  // the producer has finished or is lost
-	Lost  error // why it is lost
+	Event     *wire.Event
+	Overtaken *Overtaken // nil unless the event is a barrier that has not waited its turn
+	Ended     bool       // the producer has finished or is lost
+	Lost      error      // why it is lost
 
 	sources []*channel
 }
@@ -116,6 +117,9 @@ func (in *Input) next(w *work.List, d *Delivery) error {
 	in.setWoken(false)
 	var it item
 	for !in.over() && !in.gated {
+		if in.censusDue() && in.overtakeIfDue(w, d) {
+			return nil
+		}
 		d.Event = in.combinedEvent(w)
 		if d.Event != nil {
 			return nil
@@ -194,7 +198,7 @@ func (in *Input) take(w *work.List, it *item, d *Delivery) (seen bool) {
 	case aRun:
 		seen = in.takeRun(w, it)
 	case anEvent:
-		d.Event = in.takeEvent(w, ch, it.event)
+		d.Event = in.takeEvent(w, it)
 		seen = d.Event != nil
 	case aClose:
 		ch.freeTag()
@@ -244,6 +248,7 @@ func (in *Input) takeRun(w *work.List, it *item) bool {
 func (in *Input) finish(w *work.List, ch *channel) {
 	in.times.Leave(&ch.time)
 	ch.stage = finished
+	ch.listArrival()
 	in.open--
 	if in.open == 0 {
 		in.barriers.Restart()

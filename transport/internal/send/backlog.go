@@ -16,8 +16,9 @@ type backlog struct {
 	queue.Queue
 	channel *channel
 	trunk   *trunk
-	excess  int  // bytes that it may hold beyond its budget, having been behind
-	awaited bool // the producer waits for room in it
+	owed    credit.Amount // has left it on loan, and still counts
+	excess  int           // bytes that it may hold beyond its budget, having been behind
+	awaited bool          // the producer waits for room in it
 }
 
 // backlogsOf yields those that something for one channel goes through, or with nil for all channels.
@@ -49,7 +50,7 @@ func (o *Output) room(l *lane, ch *channel) (room int, full *backlog) {
 		if q.full(most) {
 			full = q
 		}
-		return int(most.Records) - q.Records
+		return int(most.Records) - int(q.load().Records)
 	}
 	switch {
 	case o.crammed():
@@ -99,15 +100,19 @@ func (o *Output) budget(q *backlog) (most credit.Amount) {
 	return most
 }
 
+func (q *backlog) load() credit.Amount { return q.Amount().Plus(q.owed) }
+
 // full reports whether a backlog has too little room left to be worth a chunk.
 func (q *backlog) full(most credit.Amount) bool {
-	return uint64(q.Records) > most.Records*3/4 || uint64(q.Bytes) >= most.Bytes
+	load := q.load()
+	return load.Records > most.Records*3/4 || load.Bytes >= most.Bytes
 }
 
 // roomy reports whether a backlog has room enough to be worth waking its producer for.
 func (q *backlog) roomy(most credit.Amount) bool {
-	halfEmpty := uint64(q.Records) <= most.Records/2 && uint64(q.Bytes) <= most.Bytes/2
-	return (halfEmpty || q.Bytes <= q.slack()) && q.Events <= resumeEvents
+	load := q.load()
+	halfEmpty := load.Records <= most.Records/2 && load.Bytes <= most.Bytes/2
+	return (halfEmpty || load.Bytes <= uint64(q.slack())) && q.Events <= resumeEvents
 }
 
 // block makes the producer wait until q has room.

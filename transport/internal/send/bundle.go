@@ -22,6 +22,8 @@ func (t *trunk) advance(b *batch) bool {
 		t.share(b, t.queue.Take())
 	case len(t.channels) == 1 || t.apart:
 		t.split(b, true)
+	case t.out.pressed(b.w, &t.queue):
+		t.rush(b)
 	default:
 		t.port.queueUp(b)
 		return false
@@ -129,6 +131,9 @@ func (t *trunk) sendRecords(b *batch, slots []uint16, s *queue.Segment, window c
 	if s.Rerouted {
 		f.Flags |= wire.FlagRerouted
 	}
+	if s.Lent {
+		f.Flags |= wire.FlagLent
+	}
 	o.unconfirmed += uint64(max(len(slots), 1)) * uint64(s.Records)
 	b.sendRecords(t.port, slots, &f, s)
 	// A busy producer's frames wait for more while they are too small a part of the window to leave the
@@ -152,9 +157,12 @@ func (t *trunk) sendMarker(b *batch, slots []uint16, s *queue.Segment) {
 			if s.Event.Type == wire.EventBarrier { // the consumer will not read past it for a while
 				ch.toBarrier = ch.events
 				ch.impede()
+				ch.closeLoan()
 			}
 		}
-		b.control(t.port, slots, s.Event.Frame())
+		e := *s.Event
+		e.Due = max(e.Due-b.w.Now, 0)
+		b.control(t.port, slots, e.Frame())
 		return
 	}
 	b.counts = b.counts[:0]

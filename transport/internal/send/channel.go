@@ -92,6 +92,7 @@ type side struct {
 	tail   memory.Tail     // that records are being set aside in
 	keeper *balance.Keeper // nil unless the output reroutes
 	lane   Lane            // nil unless it has had to do with the disk
+	loan   loan
 }
 
 func (ch *channel) to() fault.Endpoint {
@@ -131,7 +132,7 @@ func (ch *channel) tidy() {
 		return
 	}
 	s.tail.Drop()
-	if len(t.channels) <= maxOwn || s.keeper != nil || s.lane != nil || s.queue.awaited || !t.out.route.binds() {
+	if len(t.channels) <= maxOwn || s.keeper != nil || s.lane != nil || s.queue.awaited || ch.indebted() || !t.out.route.binds() {
 		return
 	}
 	sum := ch.past()
@@ -154,8 +155,11 @@ func (ch *channel) enqueue(s queue.Segment) {
 	}
 	if ch.state == closed {
 		ch.trunk.out.discard(&s, 1)
-	} else {
-		ch.sideline().queue.Add(s)
+		return
+	}
+	ch.sideline().queue.Add(s)
+	if s.Kind == queue.Piece { // it has been in no bundle, so nothing else has looked
+		ch.checkCrowding()
 	}
 }
 
@@ -232,6 +236,7 @@ func (ch *channel) close(w *work.List) {
 			s.lane.Close()
 		}
 		s.queue.Drop()
+		ch.clearDebt(w)
 		s.stall.set(notBlocked, w.Now)
 		o.relieve(w, &s.queue)
 		ch.tidy()

@@ -85,6 +85,7 @@ func (ch *channel) takeFlags(b *batch, f wire.MarkFlags) {
 		ch.impede()
 		ch.account.fragmenting(b, waiter{t.port, ch.slot}, false)
 	}
+	ch.takeLoan(b.w, f)
 	if ch.queued() > 0 {
 		ch.Attend(b.w)
 	}

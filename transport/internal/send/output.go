@@ -12,6 +12,7 @@
 //	sender.go    the turn to send; line.go and account.go are who waits for it
 //	bundle.go    frames for several channels; split.go is for when some cannot take their part
 //	pump.go      frames for one channel; channel.go has its states
+//	overtake.go  what a barrier that overtakes does to the queues; overdraft.go keeps its producer free
 //	batch.go     the frames of one round
 //	answers.go   what consumers say of accounts, and marks.go of channels
 //	finish.go    the end
@@ -118,6 +119,8 @@ type Output struct {
 	spill    *spill     // nil without a disk
 	lanes
 	totals
+	debts
+	overdraft overdraft
 
 	stall     stall
 	stalledOn *backlog
@@ -143,6 +146,7 @@ type totals struct {
 func NewOutput(env *Env, cfg Config, share *buffer.Share, gone work.Task, now time.Duration) *Output {
 	o := &Output{env: env, cfg: cfg, gone: gone, openedAt: now, arena: memory.NewArena(share, env.BufferSize, env.Large, cfg.Ready)}
 	o.route, o.sweeper.Task = &undecided{bound: bound{o}}, o.locked(o.sweep)
+	o.patience.Task = o.locked(o.losePatience)
 	if cfg.Table == nil {
 		o.route, o.cfg.Table = &replay{bound: bound{o}}, new(framing.Table)
 	}

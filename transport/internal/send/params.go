@@ -27,6 +27,11 @@ const (
 	// until they are down to resumeEvents.
 	maxQueuedEvents = 64
 	resumeEvents    = maxQueuedEvents / 2
+	// A barrier that overtakes goes by maxPressedEvents instead. That is more than other events and an
+	// overdraft come to, so it waits only behind earlier barriers that the consumer does not take.
+	maxPressedEvents = 4 * maxQueuedEvents
+	// overdraftBytes is what the results of one record may come to, and be sure not to wait.
+	overdraftBytes = 128 << 10
 )
 
 // Links.

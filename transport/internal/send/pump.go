@@ -39,6 +39,9 @@ func (ch *channel) pump(b *batch, turn bool) {
 	} else if q.Records < records {
 		q.Observe(records-q.Records, b.w.Now)
 	}
+	if q.MayOvertake() {
+		ch.hasten(b)
+	}
 	if q.Bytes < bytes {
 		ch.account.show()
 	}
@@ -87,7 +90,7 @@ func (ch *channel) readyFor(s *queue.Segment) bool {
 		// output that has succeeded leaves one behind, for a latecomer.
 		return ch.state == open || t.announced && t.out.phase == done
 	}
-	return ch.state == open && ch.events+wire.EventCost(len(s.Event.Data)) <= wire.EventWindow
+	return ch.state == open && (ch.events+wire.EventCost(len(s.Event.Data)) <= wire.EventWindow || s.Event.Overtakes && ch.toBarrier == 0)
 }
 
 // watchFor asks for the mark that makes room for an event.

@@ -61,7 +61,7 @@ func (o bound) lane(w *work.List, index int) (*lane, *channel, error) {
 func (o bound) emit(w *work.List, s queue.Segment) *backlog {
 	ch := targetOf(&s)
 	for q := range o.backlogsOf(ch) {
-		if q.Events >= maxQueuedEvents {
+		if q.Events >= maxQueuedEvents && !o.admitsEvent(q, s.Event) {
 			return q
 		}
 	}

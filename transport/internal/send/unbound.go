@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shuffled/shuffled/credit"
 	"github.com/shuffled/shuffled/transport/internal/balance"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/queue"
@@ -65,7 +66,7 @@ func (o *unbound) lane(_ *work.List, index int) (*lane, *channel, error) {
 }
 
 func (o *unbound) emit(w *work.List, s queue.Segment) *backlog {
-	if o.shared.Events >= maxQueuedEvents {
+	if o.shared.Events >= maxQueuedEvents && !o.admitsEvent(&o.shared, s.Event) {
 		return &o.shared
 	}
 	o.busy = false
@@ -78,7 +79,23 @@ func (o *unbound) emit(w *work.List, s queue.Segment) *backlog {
 // advance passes on the events at the head of the queue, and finds a channel for the records.
 func (o *unbound) advance(w *work.List) {
 	q := &o.shared
-	for q.Len() > 0 && (o.wanted == 0 && o.live == 0 || !q.Front().HasRecords()) {
+	o.passEvents(w)
+	if o.pressed(w, q) && o.bindAhead(w) {
+		o.passEvents(w)
+	}
+	q.owed = credit.Amount{}
+	if o.debtors >= o.live-o.opening { // otherwise some consumer has use for more
+		q.owed = o.owed
+	}
+	o.choose(w, nil)
+	o.relieve(w, q)
+	if o.awaitsLarge || o.syncing && q.Len() == 0 {
+		o.notifyAll(w, wire.EventWindowFull)
+	}
+}
+
+func (o *unbound) passEvents(w *work.List) {
+	for q := &o.shared; q.Len() > 0 && (o.wanted == 0 && o.live == 0 || !q.Front().HasRecords()); {
 		if o.live > 0 && o.eventMustWait(w) {
 			break
 		}
@@ -88,11 +105,6 @@ func (o *unbound) advance(w *work.List) {
 		} else {
 			o.fanOut(w, s)
 		}
-	}
-	o.choose(w, nil)
-	o.relieve(w, q)
-	if o.awaitsLarge || o.syncing && q.Len() == 0 {
-		o.notifyAll(w, wire.EventWindowFull)
 	}
 }
 
@@ -147,24 +159,32 @@ func (o *unbound) refill(b *batch, ch *channel, free, turn bool) {
 		ch.notify(b.w, wire.EventWindowFull)
 		return
 	}
-	s := q.Cut(size, records)
+	ch.bind(q.Cut(size, records))
+	q.Observe(records, b.w.Now)
+}
+
+// bind gives the channel records that were unbound.
+func (ch *channel) bind(s queue.Segment) {
+	side := ch.sideline()
 	if side.keeper != nil {
 		s = side.keeper.Keep(s)
 	}
 	side.queue.Add(s)
-	q.Observe(records, b.w.Now)
 }
 
 // eventMustWait reports whether a channel has too many events waiting for the first of the queue to
 // be passed on. One whose consumer is absent makes room instead.
 func (o *unbound) eventMustWait(w *work.List) bool {
-	target := targetOf(o.shared.Front())
+	target, most := targetOf(o.shared.Front()), maxQueuedEvents
+	if o.pressed(w, &o.shared) {
+		most = maxPressedEvents
+	}
 	for _, t := range o.trunks {
-		if t.queue.Events >= maxQueuedEvents {
+		if t.queue.Events >= most {
 			return true
 		}
 		for ch := range t.sided {
-			if ch.side.queue.Events < maxQueuedEvents || ch.ending != notEnding || target != nil && target.to() != ch.to() {
+			if ch.side.queue.Events < most || ch.ending != notEnding || target != nil && target.to() != ch.to() {
 				continue
 			}
 			if !o.absent(w, ch) {

@@ -54,20 +54,29 @@ func (o *Output) prepare(index, size int, given []byte, back func()) (*memory.Pa
 		}
 		return o.pending != nil
 	}
-	if get() {
-		return o.pending, nil
+	got := get()
+	if !got { // chunks that are barely begun may hold it all
+		o.arena.Await()
+		o.sealAll(w)
+		got = get()
 	}
-	// Chunks that are barely begun may hold it all.
-	o.arena.Await()
-	o.sealAll(w)
-	if get() {
-		return o.pending, nil
+	if !got {
+		o.pending = o.overspend(size, given, back)
 	}
+	if !got && o.pending == nil {
+		o.awaitMemory(w, size)
+		return nil, fault.ErrWouldBlock
+	}
+	o.drawRecord(l, size)
+	return o.pending, nil
+}
+
+// awaitMemory makes the producer wait until a page of the given size may be had.
+func (o *Output) awaitMemory(w *work.List, size int) {
 	o.awaitsLarge = size > o.env.BufferSize
 	o.stall.set(noMemory, w.Now)
 	o.hurry(w, true)
 	o.advance(w)
-	return nil, fault.ErrWouldBlock
 }
 
 // admit sends what the destination's chunk holds, and returns how many more records its backlog has
@@ -98,11 +107,17 @@ func (o *Output) admit(w *work.List, index int) (l *lane, room int, err error) {
 	switch {
 	case o.err != nil:
 		return nil, 0, o.failure(w)
-	case full != nil:
+	case full != nil && !o.overfill(full):
 		o.park()
 		return nil, 0, o.block(w, full)
 	case ch != nil:
 		ch.openWay()
+	}
+	if full != nil {
+		room = 1 // so that each record of the overdraft is counted
+		if ch != nil && ch.side != nil {
+			ch.checkCrowding()
+		}
 	}
 	if o.waited {
 		o.waited = false
@@ -146,7 +161,7 @@ func (o *Output) Discard() {
 	o.pending = nil
 }
 
-// Emit queues an event behind the records written so far.
+// Emit queues an event behind the records written so far. Its Due counts from now.
 func (o *Output) Emit(index int, e *wire.Event) error {
 	w := o.lock()
 	defer o.unlock(w)
@@ -154,6 +169,10 @@ func (o *Output) Emit(index int, e *wire.Event) error {
 		return err
 	}
 	s := queue.Segment{Kind: queue.Event, Event: e}
+	if e.Overtakes {
+		s.Event = new(*e)
+		s.Event.Due += w.Now
+	}
 	if index != All {
 		ch, err := o.channel(index)
 		if err != nil {
@@ -164,6 +183,7 @@ func (o *Output) Emit(index int, e *wire.Event) error {
 	if full := o.route.emit(w, s); full != nil {
 		return o.block(w, full)
 	}
+	o.drawEvent(e)
 	return nil
 }
 

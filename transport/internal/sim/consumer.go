@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
@@ -43,6 +44,7 @@ type habits struct {
 	holds    holding
 	pauses   bool // pauses a producer now and then, even within a frame
 	shuns    bool // keeps the first producer paused until the others have ended
+	backsUp  bool // takes only barriers now and then, as if its output were not available
 	stopAt   int  // stops for a good while after so many records, if not zero
 	leaveAt  int  // after so many records, if not zero
 }
@@ -58,6 +60,8 @@ type consumer struct {
 	frame    recv.Delivery
 	previous func() // releases the frame before this one
 	tempted  int
+	floor    atomic.Int64
+	backedUp time.Duration // until when
 	leaving  bool
 	gated    bool
 	gate     *handover // what it waits for while gated
@@ -79,7 +83,7 @@ func (x *exchange) addConsumer(m *machine, index int, h habits) *consumer {
 func (c *consumer) open() (err error) {
 	cfg := recv.Config{
 		Exchange: c.x.name, Subtask: c.index, Elastic: c.x.elastic, Ends: c.x.elastic,
-		Events: c.events, DeferConfirm: c.confirms != byReading, Ready: c.ready,
+		Events: c.events, DeferConfirm: c.confirms != byReading, Ready: c.ready, Floor: &c.floor,
 	}
 	if !cfg.Elastic {
 		cfg.Producers = len(c.x.producers)
@@ -104,6 +108,9 @@ func (c *consumer) work() {
 	}
 	if c.confirms == byReading {
 		c.credit(len(c.unconfirmed))
+	}
+	if c.backUp() {
+		return
 	}
 	err := c.in.Take(&c.frame)
 	if c.blocked(err) {
@@ -157,9 +164,11 @@ func (c *consumer) read() {
 		if c.lane(p).paused {
 			w.failf("%s is given a record of %s, which it has paused", c, p)
 		}
+		c.checkListed(p, record, nil)
 		c.checkRecord(p, record, f.Rerouted)
 		records = append(records, record)
-		if i == pauseAt && c.pause(p, recv.Unread{Records: f.Records - i - 1, Bytes: len(rest)}) {
+		unread := recv.Unread{Records: f.Records - i - 1, Bytes: len(rest)}
+		if i == pauseAt && c.pause(p, unread) || c.floor.Load() > 0 && w.oneIn(3) && c.in.PutBack(unread) {
 			rest = nil
 			break
 		}
@@ -235,9 +244,12 @@ func (c *consumer) letGo() {
 func (c *consumer) react() {
 	f := &c.frame
 	c.w.tracef("%s sees %+v from %d (ended: %v, %v)", c, f.Event, f.From.Subtask, f.Ended, f.Lost)
-	if f.Ended {
+	switch {
+	case f.Ended:
 		c.checkProducerEnd(c.source(), f.Lost)
-	} else {
+	case f.Overtaken != nil:
+		c.checkOvertaking(f.Event.Value, f.Overtaken)
+	default:
 		c.checkEvent(f.Event)
 	}
 	switch {

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
+	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
@@ -45,6 +46,7 @@ type observations struct {
 	received    int
 	unconfirmed []receipt
 	barrier     int64
+	wasListed   bool // what it is reading
 	eventTime   int64
 }
 
@@ -55,10 +57,12 @@ type receipt struct {
 
 // A lane is what one consumer is to see of one producer.
 type lane struct {
-	due       []int // ids, unless the exchange is load-routed
-	next      int   // the least id that may come, if it is
-	eventTime int64 // of the events that it has passed
-	timeRead  int64 // eventTime at the last record
+	due       []int        // ids, unless the exchange is load-routed
+	next      int          // the least id that may come, if it is
+	eventTime int64        // of the events that it has passed
+	timeRead  int64        // eventTime at the last record
+	listed    []recv.Entry // by the last barrier that overtook, and not yet read
+	after     int          // the least id that may come once those have, if the exchange is load-routed
 	idle      bool
 	paused    bool
 	dropped   bool // the producer has ended the channel ahead of the others
@@ -145,7 +149,7 @@ func (c *consumer) checkRecord(p *producer, record []byte, rerouted bool) {
 
 func (c *consumer) checkRising(p *producer, id int) {
 	l := c.lane(p)
-	if id < l.next {
+	if id < l.next || id < l.after && len(l.listed) == 0 && !c.wasListed {
 		c.w.failf("%s gets number %d of %s after number %d", c, id, p, l.next-1)
 	}
 	l.next = id + 1
@@ -197,6 +201,9 @@ func (c *consumer) checkProducerEnd(p *producer, lost error) {
 		if !c.x.harmed && !c.excused && !c.x.doubted {
 			c.w.failf("%s loses %s without cause: %v", c, p, lost)
 		}
+		l.listed, l.after = nil, 0
+	case len(l.listed) > 0:
+		c.w.failf("%s is told that %s has ended, before it has read all that a barrier listed", c, p)
 	case len(l.due) > 0:
 		c.w.failf("%s is told that %s has ended, with number %d still to come", c, p, l.due[0])
 	case !p.finishing && !l.dropped && !c.leaving:
@@ -208,6 +215,7 @@ func (c *consumer) checkEvent(e *wire.Event) {
 	switch e.Type {
 	case wire.EventCustom:
 		p, id := c.source(), int(e.Value)
+		c.checkListed(p, nil, e)
 		if c.x.load {
 			c.checkRising(p, id)
 		} else if due := c.nextDue(p, "an event"); due != id {

@@ -135,6 +135,9 @@ func (w *world) planExchange(mustOutliveDoubt bool) {
 		x.codec = pick(w, codec.S2, codec.S2, codec.Zstd)
 	}
 	s := style{records: w.spread(0, 150), eventsIn: pick(w, 0, 0, 20, 2), barriers: pick(w, 0, 0, 1, 4)}
+	if s.barriers > 0 && !w.oneIn(3) {
+		s.overtaking = pick(w, 0, 0, w.span(time.Microsecond, 20*time.Millisecond)) + 1
+	}
 	rescales := !x.load && !x.elastic && s.barriers > 0 && w.oneIn(2)
 
 	var to []*consumer
@@ -170,6 +173,7 @@ func (w *world) planExchange(mustOutliveDoubt bool) {
 	}
 	for range producers {
 		p := x.addProducer(pick(w, w.machines...), to, x.planScript(s, to))
+		p.heedful = s.overtaking > 0 && !w.oneIn(3) && !slices.ContainsFunc(to, func(c *consumer) bool { return c.confirms == whenTold })
 		p.policy = func(offers []balance.Offer) int { return w.rng.IntN(len(offers)) }
 	}
 	w.tracef("%s", x)
@@ -186,6 +190,7 @@ func (x *exchange) planConsumer(index int, events bool) *consumer {
 			h.confirms = whenTold
 		}
 	}
+	h.backsUp = w.oneIn(4)
 	if w.oneIn(6) {
 		h.stopAt = w.spread(1, 50)
 	}

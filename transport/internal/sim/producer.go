@@ -28,14 +28,16 @@ type act struct {
 // A producer drives an output the way that package transport does.
 type producer struct {
 	task
-	script []act
-	policy func([]balance.Offer) int
-	to     []*consumer
+	script  []act
+	policy  func([]balance.Offer) int
+	to      []*consumer
+	heedful bool // it asks whether its output is available, as an operator does
 
 	out    *send.Output
 	table  framing.Table
 	commit func() error // of the record that is reserved
 
+	sureOf int // bytes that the output has promised to take without a wait
 	history
 }
 
@@ -118,14 +120,19 @@ func (p *producer) do(a *act) error {
 			p.checkOutcome(nil)
 		}
 		return err
+	case p.commit == nil && !p.available(a):
+		return fault.ErrWouldBlock
 	case a.event != nil:
 		err := p.out.Emit(channel, a.event)
+		p.checkOverdraft(err, wire.EventWindow)
 		if err == nil {
 			p.note(channel, entry{event: a.event})
 		}
 		return err
 	case p.commit == nil:
-		if err := p.reserve(channel, a.size); err != nil {
+		err := p.reserve(channel, a.size)
+		p.checkOverdraft(err, framing.HeadSize+a.size)
+		if err != nil {
 			return err
 		}
 		if a.slowly {

@@ -10,13 +10,14 @@ import (
 
 // A style is what the scripts of one exchange's producers have in common.
 type style struct {
-	records  int // at most
-	eventsIn int // one act in so many is an event; none if zero
-	barriers int
-	syncs    bool
-	dense    bool                  // most records are small, and written without a pause
-	changes  map[int64][]*consumer // the consumers after a barrier
-	joiner   *consumer             // is added to a load-routed output on the way
+	records    int // at most
+	eventsIn   int // one act in so many is an event; none if zero
+	barriers   int
+	overtaking time.Duration // most barriers do after less than this, unless it is zero
+	syncs      bool
+	dense      bool                  // most records are small, and written without a pause
+	changes    map[int64][]*consumer // the consumers after a barrier
+	joiner     *consumer             // is added to a load-routed output on the way
 }
 
 // A writer draws one producer's script.
@@ -52,9 +53,17 @@ func (x *exchange) planScript(s style, to []*consumer) []act {
 		if next := s.changes[barrier]; next != nil {
 			d.rescale(barrier, next)
 		} else if !x.skipped[barrier] || w.oneIn(2) {
-			d.add(act{channel: send.All, event: &wire.Event{Type: wire.EventBarrier, Value: barrier}})
+			d.add(act{channel: send.All, event: d.barrier(barrier)})
 		}
 	}
+}
+
+func (d *writer) barrier(number int64) *wire.Event {
+	e := &wire.Event{Type: wire.EventBarrier, Value: number}
+	if d.overtaking > 0 && !d.w.oneIn(20) {
+		e.Overtakes, e.Due = true, d.overtaking-1
+	}
+	return e
 }
 
 func (d *writer) add(a act) {

@@ -29,6 +29,8 @@ const (
 const (
 	// EventWindow is the cost of events that may be on their way on one channel.
 	EventWindow = 4096
+	// MaxEventCost is the same with a barrier that overtakes, which needs no room in the window.
+	MaxEventCost = 2 * EventWindow
 	// AllSlots in place of a slot names every channel of a trunk, or those of the Only
 	// frame before.
 	AllSlots = 0xFFFF
@@ -68,6 +70,7 @@ const (
 	KindReturn
 	KindEnd
 	KindCancel
+	KindBorrow
 
 	// From consumer to producer.
 	KindMarks
@@ -100,7 +103,10 @@ const (
 
 	FlagMore Flags = 1 // Bundle: its producer is busy, so another follows shortly
 
-	FlagGated Flags = 1 // Event: the consumer stops after this barrier
+	FlagGated     Flags = 1 // Event: the consumer stops after this barrier
+	FlagOvertakes Flags = 2 // Event: this barrier may overtake
+
+	FlagLent Flags = 4 // Data and Event: it spends the channel's loan
 
 	FlagUnbound Flags = 1 // End: the producer routes by load
 )
@@ -117,15 +123,16 @@ var shapes = [KindLimit]shape{
 	KindGoodbye: {"goodbye", 0, 0, 0},
 	KindOpen:    {"open", 4, MaxName + 5*MaxSlots, 0},
 	KindDeclare: {"declare", 0, MaxText, 0},
-	KindData:    {"data", 0, MaxBuffer, FlagFragment | FlagRerouted},
+	KindData:    {"data", 0, MaxBuffer, FlagFragment | FlagRerouted | FlagLent},
 	KindBundle:  {"bundle", 0, MaxBuffer, FlagMore},
-	KindEvent:   {"event", 2, MaxEvent, FlagGated},
+	KindEvent:   {"event", 3, MaxEvent, FlagGated | FlagOvertakes | FlagLent},
 	KindOnly:    {"only", 0, MaxSlots / 8, 0},
 	KindWatch:   {"watch", 0, 0, 0},
 	KindBacklog: {"backlog", 2, 0, 0},
 	KindReturn:  {"return", 0, 0, 0},
 	KindEnd:     {"end", 0, 10 * MaxSlots, FlagUnbound},
 	KindCancel:  {"cancel", 3, MaxCause + MaxText, 0},
+	KindBorrow:  {"borrow", 1, 0, 0},
 	KindMarks:   {"marks", 0, MaxReport, 0},
 	KindGrants:  {"grants", 0, MaxReport, 0},
 	KindRefuse:  {"refuse", 3, MaxCause + MaxText, 0},
@@ -164,6 +171,9 @@ func DataCost(size int) uint64 { return uint64(max(size, minCost)) }
 // EventCost returns how much of the event window an event with so many bytes of data takes.
 // One that is larger than the window takes all of it.
 func EventCost(size int) uint16 { return uint16(min(size+minCost, EventWindow)) }
+
+// LentEventCost returns how much of a loan such an event takes.
+func LentEventCost(size int) uint64 { return uint64(size + minCost) }
 
 // Offsets in a header of its two checksums. The header has one of its own, so that a damaged
 // length is noticed before its body is waited for.

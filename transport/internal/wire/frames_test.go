@@ -23,22 +23,24 @@ var sampleHello = Hello{
 }
 
 var samples = map[string]Frame{
-	"ack":      Ack{Received: 300, Time: 2, Echo: 3, Delay: 4}.Frame(FlagAckNow),
-	"goodbye":  {Kind: KindGoodbye},
-	"open":     Open{Exchange: "words", Attempt: 4, Producer: 2, Producers: 5, Consumers: []int32{0, NoConsumer, 300}}.Frame(1),
-	"declare":  {Kind: KindDeclare, ID: 1, Payload: []byte("key")},
-	"data":     {Kind: KindData, ID: 1, Slot: 2, Size: 4, Count: 2, Payload: []byte("\x02hi\x00")},
-	"fragment": {Kind: KindData, Flags: FlagFragment | FlagRerouted, ID: 1, Size: 2, Count: 70000, Payload: []byte("hi")},
-	"s2":       {Kind: KindData, Codec: 1, ID: 1, Size: 10, Count: 1, Payload: []byte("\x0a\x04\x09a\x11\x01")},
-	"bundle":   {Kind: KindBundle, Flags: FlagMore, ID: 1, Size: 10, Count: 2, Payload: []byte("\x02\x00\x02\x00hi\x00\x00\x00\x00")},
-	"only":     Only(1, []uint16{0, 9}),
-	"barrier":  to(1, AllSlots, Event{Type: EventBarrier, Value: 7, Gated: true, Data: []byte("hi")}.Frame()),
-	"time":     to(1, 0, Event{Type: EventTime, Value: -1}.Frame()),
-	"watch":    {Kind: KindWatch, ID: 1, Slot: AllSlots},
-	"backlog":  Backlog{Need: 64, Want: 128}.Frame(1),
-	"return":   {Kind: KindReturn, ID: 1},
-	"end":      to(1, AllSlots, End(2, 300)),
-	"cancel":   to(1, 2, (&Abort{Reason: "no", Engine: 8, Data: []byte{0xff}}).Frame(KindCancel)),
+	"ack":        Ack{Received: 300, Time: 2, Echo: 3, Delay: 4}.Frame(FlagAckNow),
+	"goodbye":    {Kind: KindGoodbye},
+	"open":       Open{Exchange: "words", Attempt: 4, Producer: 2, Producers: 5, Consumers: []int32{0, NoConsumer, 300}}.Frame(1),
+	"declare":    {Kind: KindDeclare, ID: 1, Payload: []byte("key")},
+	"data":       {Kind: KindData, ID: 1, Slot: 2, Size: 4, Count: 2, Payload: []byte("\x02hi\x00")},
+	"fragment":   {Kind: KindData, Flags: FlagFragment | FlagRerouted, ID: 1, Size: 2, Count: 70000, Payload: []byte("hi")},
+	"s2":         {Kind: KindData, Codec: 1, ID: 1, Size: 10, Count: 1, Payload: []byte("\x0a\x04\x09a\x11\x01")},
+	"bundle":     {Kind: KindBundle, Flags: FlagMore, ID: 1, Size: 10, Count: 2, Payload: []byte("\x02\x00\x02\x00hi\x00\x00\x00\x00")},
+	"only":       Only(1, []uint16{0, 9}),
+	"barrier":    to(1, AllSlots, Event{Type: EventBarrier, Value: 7, Gated: true, Data: []byte("hi")}.Frame()),
+	"overtaking": to(1, 0, Event{Type: EventBarrier, Value: 7, Overtakes: true, Due: 1000}.Frame()),
+	"borrow":     to(1, 2, Borrow(300)),
+	"time":       to(1, 0, Event{Type: EventTime, Value: -1}.Frame()),
+	"watch":      {Kind: KindWatch, ID: 1, Slot: AllSlots},
+	"backlog":    Backlog{Need: 64, Want: 128}.Frame(1),
+	"return":     {Kind: KindReturn, ID: 1},
+	"end":        to(1, AllSlots, End(2, 300)),
+	"cancel":     to(1, 2, (&Abort{Reason: "no", Engine: 8, Data: []byte{0xff}}).Frame(KindCancel)),
 	"marks": {Kind: KindMarks, Payload: (&Mark{Trunk: 1, Slot: 2, Flags: MarkDone, Confirmed: 300, Events: 64}).Append(
 		(&Mark{Trunk: 1, Flags: MarkAccept | MarkHold, Account: 7}).Append(nil))},
 	"grants": {Kind: KindGrants, Payload: (&Grant{
@@ -101,6 +103,7 @@ func rewrite(f Frame) (Frame, bool) {
 		}
 	case KindEvent:
 		again = f.Event().Frame()
+		again.Flags |= f.Flags & FlagLent
 	case KindBacklog:
 		again = f.Backlog().Frame(f.ID)
 	case KindEnd:

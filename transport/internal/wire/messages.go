@@ -1,6 +1,9 @@
 package wire
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
 
 // Ack acknowledges frames, serves as the heartbeat, and times the round trip.
 // Times are nanoseconds on their sender's own clock, and zero means none.
@@ -38,21 +41,41 @@ type Event struct {
 	Value int64
 	Gated bool
 	Data  []byte
+
+	Overtakes bool
+	// Due is when it may. In a frame that counts from now, and in a queue it is on the node's clock.
+	Due time.Duration
 }
+
+// MaxDue is the longest that a barrier can be told to wait before it overtakes.
+const MaxDue = time.Duration(1 << 61)
 
 // Frame returns the message as a frame.
 func (m Event) Frame() Frame {
-	f := Frame{Kind: KindEvent, Args: [maxArgs]uint64{uint64(m.Type), uint64(m.Value)}, Payload: m.Data}
+	f := Frame{Kind: KindEvent, Args: [maxArgs]uint64{uint64(m.Type), uint64(m.Value), uint64(m.Due)}, Payload: m.Data}
 	if m.Gated {
 		f.Flags = FlagGated
+	}
+	if m.Overtakes {
+		f.Flags |= FlagOvertakes
 	}
 	return f
 }
 
 // Event reads a frame of KindEvent. Its Data is the frame's payload.
 func (f *Frame) Event() Event {
-	return Event{EventType(f.Args[0]), int64(f.Args[1]), f.Flags&FlagGated != 0, f.Payload}
+	return Event{
+		Type: EventType(f.Args[0]), Value: int64(f.Args[1]), Gated: f.Flags&FlagGated != 0, Data: f.Payload,
+		Overtakes: f.Flags&FlagOvertakes != 0, Due: time.Duration(min(f.Args[2], uint64(MaxDue))),
+	}
 }
+
+// NoLoan is the size from which no loan is granted. A producer asks for that to say that its barrier
+// has to wait its turn.
+const NoLoan = 1 << 40
+
+// Borrow returns the frame that asks for a loan of so many bytes, for what lies before a barrier.
+func Borrow(bytes uint64) Frame { return Frame{Kind: KindBorrow, Args: [maxArgs]uint64{bytes}} }
 
 // Backlog asks for credit. Both figures count bytes from what has been sent.
 type Backlog struct {

@@ -20,6 +20,7 @@ const (
 	MarkLeave                         // it is to get no more unbound records
 	MarkDone                          // it has ended, and all of it is confirmed
 	MarkRefused                       // it is given up, for the reason in the last Refuse frame
+	MarkLend                          // it has the loan that it asked for
 	markLimit
 )
 
@@ -49,7 +50,7 @@ func (m *Mark) Read(payload []byte) ([]byte, error) {
 	if MarkFlags(flags)&MarkAccept != 0 {
 		account = rest.next(&ok)
 	}
-	if !ok || (trunk|account)>>32 != 0 || slot > AllSlots || flags >= uint64(markLimit) || events > EventWindow {
+	if !ok || (trunk|account)>>32 != 0 || slot > AllSlots || flags >= uint64(markLimit) || events > MaxEventCost {
 		return nil, fmt.Errorf("%w: a mark", ErrMalformed)
 	}
 	*m = Mark{uint32(trunk), uint32(account), uint16(slot), MarkFlags(flags), uint16(events), confirmed}

@@ -1,0 +1,64 @@
+package align
+
+import (
+	"time"
+
+	"github.com/shuffled/shuffled/transport/internal/wire"
+)
+
+// An Arrival decides whether a barrier overtakes, and when. It is a census of some lanes, taken
+// afresh each time: what has come on each of them, whether or not that has been read. A barrier
+// overtakes once it is the next on every lane that has not ended, and all its producers allow it.
+// So no barrier ever overtakes another.
+//
+// The censuses of several inputs merge into that of them all. The zero value has no lanes.
+type Arrival struct {
+	awaited int // lanes on which neither a barrier nor the end has come
+	barrier *wire.Event
+	due     time.Duration
+	barred  bool
+}
+
+// Arrival begins a census of so many lanes, with those that are stopped at a barrier entered.
+func (b *Barriers) Arrival(lanes int) Arrival {
+	a := Arrival{awaited: lanes - b.stopped}
+	if b.pending != nil {
+		a.note(b.pending, b.pending.Due)
+	}
+	return a
+}
+
+// Barrier enters a lane by the first barrier that has come on it.
+func (a *Arrival) Barrier(e *wire.Event) {
+	a.awaited--
+	a.note(e, e.Due)
+}
+
+// End enters a lane whose end has come, with no barrier before it.
+func (a *Arrival) End() { a.awaited-- }
+
+// Bar has the barrier wait its turn, whatever its producers allow.
+func (a *Arrival) Bar() { a.barred = true }
+
+// Merge enters the lanes of another census.
+func (a *Arrival) Merge(b Arrival) {
+	a.awaited += b.awaited
+	a.barred = a.barred || b.barred
+	if b.barrier != nil {
+		a.note(b.barrier, b.due)
+	}
+}
+
+func (a *Arrival) note(e *wire.Event, due time.Duration) {
+	if a.barrier == nil {
+		a.barrier, a.due = e, due
+	}
+	a.due = min(a.due, due)
+	a.barred = a.barred || !e.Overtakes || e.Gated || e.Value != a.barrier.Value
+}
+
+// Due reports whether a barrier is to overtake, and from what time on. That is the earliest that any
+// of its producers has set.
+func (a *Arrival) Due() (at time.Duration, overtakes bool) {
+	return a.due, a.barrier != nil && a.awaited == 0 && !a.barred
+}
