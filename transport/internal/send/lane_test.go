@@ -60,3 +60,17 @@ func TestAWayLeadsToItsOwnChunkHoweverManyTrunksThereAre(t *testing.T) {
 		}
 	}
 }
+
+func TestATallyThatIsFullLosesNoCount(t *testing.T) {
+	const record, rounds = 1000, 5000
+	ch := unlinked(t, 2, 1).channels[0]
+	ch.state, ch.account = open, funded(1<<60, 1<<60)
+	bundle := framing.AppendBundled(nil, 0, make([]byte, record))
+	for range rounds {
+		ch.count(1<<20, 1<<20)
+		ch.trunk.pay(bundle, 1)
+	}
+	if got := ch.sent(); got.Records != rounds*(1<<20+1) || got.Bytes != rounds*(1<<20+record+2) {
+		t.Errorf("it has sent %v", got)
+	}
+}

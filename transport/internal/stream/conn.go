@@ -34,7 +34,8 @@ type Conn struct {
 	link     *Link
 	socket   Socket
 	interval time.Duration // between heartbeats
-	replayTo uint64        // the frames before this number met an earlier connection's gate
+	since    time.Duration
+	replayTo uint64 // the frames before this number met an earlier connection's gate
 
 	records atomic.Int64 // that have entered the log since the last Collect
 

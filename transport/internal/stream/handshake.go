@@ -142,7 +142,7 @@ func (l *Link) attach(w *work.List, h wire.Hello, s Socket) *Conn {
 	c.encoder.Checked = !l.cfg.Encrypted
 	c.decoder = wire.Decoder{Checked: !l.cfg.Encrypted, MaxData: l.cfg.BufferSize}
 	l.conn, l.remembers, l.silent = c, h.Incarnation, false
-	l.heardAt, l.progressAt = w.Now, w.Now
+	l.heardAt, c.since = w.Now, w.Now
 	l.connections++
 	l.trouble.Store(nil)
 	l.cfg.Logger.Debug("link up", "peer", l.name)

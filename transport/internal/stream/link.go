@@ -145,7 +145,7 @@ func (l *Link) chores(w *work.List) {
 		switch {
 		case w.Overdue(l.heardAt, l.cfg.Liveness):
 			l.detach(w, fault.Errorf(fault.ErrTimeout, "nothing heard for %v", l.cfg.Liveness))
-		case l.entries.Len() > 0 && w.Overdue(l.progressAt, 2*l.cfg.Liveness+l.cfg.Reconnect):
+		case l.stuck(w, max(l.progressAt, c.since)):
 			l.violate(w, fault.Errorf(fault.ErrProtocol, "it sends but does not read"))
 		default:
 			c.heartbeat(w)
@@ -167,6 +167,11 @@ func (l *Link) chores(w *work.List) {
 	default:
 		l.redial(w)
 	}
+}
+
+// stuck reports whether frames have waited from the given time for longer than a break explains.
+func (l *Link) stuck(w *work.List, since time.Duration) bool {
+	return l.entries.Len() > 0 && w.Overdue(since, 2*l.cfg.Liveness+l.cfg.Reconnect)
 }
 
 // needed reports whether there is a reason to dial.
@@ -197,6 +202,11 @@ func (l *Link) detach(w *work.List, err error) {
 	l.trouble.Store(&err)
 	if l.leaving && !l.vital() {
 		l.end(w, News{Kind: Over, Err: fault.ErrNodeClosed})
+		return
+	}
+	if l.stuck(w, l.progressAt) { // as on a path that damages or drops the same frame every time
+		l.end(w, News{Over, fault.Errorf(fault.ErrPeerLost, "no connection to node %q has got anything through for %v: %v",
+			l.name, (w.Now - l.progressAt).Round(time.Second), err), true})
 		return
 	}
 	l.cfg.Logger.Debug("link down", "peer", l.name, "cause", err)
