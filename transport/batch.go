@@ -28,13 +28,14 @@ func (in *Input) Batch() *Batch {
 	if in.record == nil {
 		return nil
 	}
-	b := &Batch{first: in.cursor}
+	b, page := &Batch{first: in.cursor}, 0
 	if places := in.frame.Places; places != nil {
-		places = sameProducer(places[in.next-1 : in.next+in.left])
+		places = together(places[in.next-1 : in.next+in.left])
+		page = places[0].Page()
 		b.first.next, b.first.left = 1, len(places)-1
 		b.first.frame = recv.Delivery{Places: slices.Clone(places), Pages: slices.Clone(in.frame.Pages)}
 	}
-	b.held = in.core.Hold(b.first.frame.Places)
+	b.held = in.core.Hold(page)
 	for range b.first.left {
 		if !in.step() {
 			break
@@ -49,10 +50,10 @@ func (in *Input) Batch() *Batch {
 	return b
 }
 
-// sameProducer returns the first place, and those right behind it that came on its channel.
-func sameProducer(places []framing.Place) []framing.Place {
+// together returns the first place, and those right behind it that came on its channel and lie in its page.
+func together(places []framing.Place) []framing.Place {
 	n := 1
-	for n < len(places) && places[n].Tag == places[0].Tag {
+	for n < len(places) && places[n].Tag == places[0].Tag && places[n].Page() == places[0].Page() {
 		n++
 	}
 	return places[:n]

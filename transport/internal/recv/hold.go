@@ -6,20 +6,19 @@ import (
 	"sync"
 
 	"github.com/shuffled/shuffled/internal/checked"
-	"github.com/shuffled/shuffled/transport/internal/framing"
 	"github.com/shuffled/shuffled/transport/internal/memory"
 )
 
 // Held is the memory of a delivery that the consumer keeps past its next Take.
 type Held struct {
 	in     *Input
-	pages  []*memory.Page
+	page   *memory.Page
 	onLoan bool
 }
 
-// Hold keeps the current delivery's run, or else the given places of it. Its credit returns as usual, as far as the input
-// has other memory to back it.
-func (in *Input) Hold(places []framing.Place) *Held {
+// Hold keeps the current delivery's run, or else the given one of its pages. Its credit returns as usual,
+// as far as the input has other memory to back it. That is so for the first hold, however little it has.
+func (in *Input) Hold(page int) *Held {
 	h := &Held{in: in}
 	if checked.Enabled {
 		in.env.Leaks.held.Store(h, string(debug.Stack()))
@@ -29,19 +28,14 @@ func (in *Input) Hold(places []framing.Place) *Held {
 	c := &in.current
 	switch {
 	case c.assembly != nil:
-		h.pages = append(h.pages, c.assembly)
-	case c.page != nil:
-		h.pages, h.onLoan = append(h.pages, c.page), c.tenure == onLoan
+		h.page = c.assembly
+	case c.list != nil:
+		h.page = c.list.pages[page]
+	default:
+		h.page, h.onLoan = c.page, c.tenure == onLoan
 		c.passLoanOn()
 	}
-	for _, p := range places {
-		if page := c.list.pages[p.Page()]; !slices.Contains(h.pages, page) {
-			h.pages = append(h.pages, page)
-		}
-	}
-	for _, page := range h.pages {
-		in.arena.Pin(page.Retain(), 1)
-	}
+	in.arena.Pin(h.page.Retain(), 1)
 	c.kept = true
 	in.tellMemory() // which can only lower it
 	return h
@@ -55,13 +49,11 @@ func (h *Held) Release() {
 	}
 	w := in.lock()
 	defer in.unlock(w)
-	for _, page := range h.pages {
-		in.arena.Pin(page, -1)
-		if h.onLoan {
-			page.Return()
-		} else {
-			page.Release()
-		}
+	in.arena.Pin(h.page, -1)
+	if h.onLoan {
+		h.page.Return()
+	} else {
+		h.page.Release()
 	}
 	if !in.over() {
 		in.tellMemory()

@@ -222,8 +222,12 @@ func (c *consumer) resume(p *producer) {
 }
 
 func (c *consumer) hold(records [][]byte) (release func()) {
-	places := c.frame.Places
-	held, was := c.in.Hold(places[:min(len(places), len(records))]), slices.Concat(records...)
+	page, places := 0, c.frame.Places
+	if places != nil {
+		page = places[len(records)-1].Page()
+		records = records[slices.IndexFunc(places, func(p framing.Place) bool { return p.Page() == page }):]
+	}
+	held, was := c.in.Hold(page), slices.Concat(records...)
 	return func() {
 		if !bytes.Equal(slices.Concat(records...), was) {
 			c.w.failf("a batch changed while %s held it", c)

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/shuffled/shuffled/transport/internal/recv"
 )
 
 func TestAStoppedConsumerKeepsOnlyTheSlabsThatItIsIn(t *testing.T) {
@@ -52,5 +54,21 @@ func TestBatchesThatHoldAllThatIsLentOutlastACutAndStopNobody(t *testing.T) {
 		if link := s.a.node.Stats(false).Peers[0]; link.Connections != 2 || s.now > 100*time.Millisecond {
 			t.Errorf("the other exchange ends after %v, and the link is %+v", s.now, link)
 		}
+	})
+}
+
+func TestOneBatchNeverKeepsTheNextFromAnInputWithTheLeastMemory(t *testing.T) {
+	play(t, func(s stage) {
+		s.b.buffers, s.b.slabs = 17*recv.MinBuffers, 0
+		s.b.start()
+		for i := range 17 {
+			s.addConsumer(s.b, i, habits{holds: untilNext})
+		}
+		script := records(1000, 0, 0, 0)
+		for i := range script {
+			script[i].size = s.spread(100, 30_000)
+		}
+		s.addWriter(script)
+		s.start()
 	})
 }
