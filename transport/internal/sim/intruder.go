@@ -56,7 +56,12 @@ type intruder struct {
 func Intrude(script []byte) error {
 	w := newWorld(1, Options{})
 	return w.guard(func() {
-		a, b := w.boot(newMachine("a", 1024, 256)), w.boot(newMachine("b", 1024, 32))
+		boot := func(name string, buffers int) *machine {
+			m := newMachine(name, 1024, buffers)
+			m.slabs, m.slabSize = 4, 8<<10 // so that a script can use them up, and is quick
+			return w.boot(m)
+		}
+		a, b := boot("a", 256), boot("b", 32)
 		for _, ends := range [][2]*machine{{a, b}, {b, a}} {
 			x := w.newExchange()
 			x.addProducer(ends[0], []*consumer{x.addConsumer(ends[1], 0, habits{})},
