@@ -15,11 +15,6 @@ func Head(bundle []byte, at int) (size int, slot uint16) {
 	return int(head & 0xFFFF), uint16(head >> 16)
 }
 
-// AppendBundled appends a record to a bundle.
-func AppendBundled(bundle []byte, slot uint16, record []byte) []byte {
-	return append(binary.LittleEndian.AppendUint32(bundle, head(len(record), slot)), record...)
-}
-
 func head(size int, slot uint16) uint32 { return uint32(size) | uint32(slot)<<16 }
 
 // A Place says where a record of a bundle lies, among up to MaxPages pieces of memory, and which

@@ -23,7 +23,7 @@ func TestABundleHoldsNoMoreThanItsHeadsCanSay(t *testing.T) {
 			}
 			var want []byte
 			for slot := range uint16(c.records) {
-				want = AppendBundled(want, slot, record)
+				want = append(append(want, byte(c.size), byte(c.size>>8), byte(slot), byte(slot>>8)), record...)
 			}
 			beyond := chunk.AppendFor(0, record)
 			chunk.Publish()
@@ -35,9 +35,8 @@ func TestABundleHoldsNoMoreThanItsHeadsCanSay(t *testing.T) {
 }
 
 func TestAHeadIsALengthAndThenASlot(t *testing.T) {
-	bundle := AppendBundled([]byte{9}, 0x0FFF, make([]byte, 0x8102))
-	if size, slot := Head(bundle, 1); size != 0x8102 || slot != 0x0FFF || !bytes.HasPrefix(bundle, []byte{9, 0x02, 0x81, 0xFF, 0x0F}) {
-		t.Errorf("%x is read as %d bytes for slot %d", bundle[:5], size, slot)
+	if size, slot := Head([]byte{9, 0x02, 0x81, 0xFF, 0x0F}, 1); size != 0x8102 || slot != 0x0FFF {
+		t.Errorf("it is read as %#x bytes for slot %#x", size, slot)
 	}
 }
 

@@ -62,10 +62,10 @@ func TestAWayLeadsToItsOwnChunkHoweverManyTrunksThereAre(t *testing.T) {
 }
 
 func TestATallyThatIsFullLosesNoCount(t *testing.T) {
-	const record, rounds = 1000, 5000
+	const record, rounds = 200, 5000
 	ch := unlinked(t, 2, 1).channels[0]
 	ch.state, ch.account = open, funded(1<<60, 1<<60)
-	bundle := framing.AppendBundled(nil, 0, make([]byte, record))
+	bundle := append([]byte{record, 0, 0, 0}, make([]byte, record)...)
 	for range rounds {
 		ch.count(1<<20, 1<<20)
 		ch.trunk.pay(bundle, 1)

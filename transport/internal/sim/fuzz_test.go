@@ -97,6 +97,10 @@ func FuzzFrames(f *testing.F) {
 		{},
 		{bundle(1, 1, "\x02\x00\x00\x00hi"), read, bundle(2, 2, "\x01\x00\x01\x00a\x00\x00\x01\x00"), read, frame(wire.KindEnd, 0, 1, 0, 0, "\x01"), frame(wire.KindEnd, 0, 2, 1, 0, "\x02"), read},
 		{frame(wire.KindData, 0, 3, 0, 1, "\x05a"), read}, // an elastic input gets its credit back
+		{
+			frame(wire.KindBorrow, 0, 3, all, 0, "", n1024), frame(wire.KindData, 4, 3, 0, 1, "\x01a"), frame(wire.KindData, 5, 3, 1, 4, "ha"),
+			frame(wire.KindData, 5, 3, 1, 4, "lf"), frame(wire.KindEvent, 4, 3, 0, 0, "", 4), frame(wire.KindEvent, 2, 3, all, 0, "", 1, 1), read,
+		},
 		{bundle(1, 1, "\x02\x00\x07\x00hi")},
 		{bundle(3, 1, "\x7f\x00\x00\x00hi")},
 		{bundle(3, 1, "\x00\x00\x01\x00"), {MoveRepeat, 200}},

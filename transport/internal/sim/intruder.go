@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/balance"
@@ -84,7 +85,7 @@ func (i *intruder) open() {
 	n, ready := i.m.node, make(chan struct{}, 1)
 	i.connect(true)
 	for _, cfg := range []recv.Config{{Exchange: exposed[0], Producers: 2}, {Exchange: exposed[1], Elastic: true, DeferConfirm: true}} {
-		cfg.Events, cfg.Ready = true, ready
+		cfg.Events, cfg.Ready, cfg.Floor = true, ready, new(atomic.Int64)
 		in, err := n.OpenInput(cfg, i.m.cfg.Pool)
 		i.must(err)
 		i.inputs = append(i.inputs, in)
@@ -197,7 +198,7 @@ func (i *intruder) move() {
 }
 
 func (i *intruder) frame(kind wire.Kind) *wire.Frame {
-	f := &wire.Frame{Kind: kind, Flags: wire.Flags(i.byte() % 4), ID: uint32(i.number())}
+	f := &wire.Frame{Kind: kind, Flags: wire.Flags(i.byte() % 8), ID: uint32(i.number())}
 	f.Slot = uint16(i.number())
 	id, count := i.byte()%3, uint32(i.number())
 	for n := range f.Args {
