@@ -126,8 +126,11 @@ func printNeeds(w io.Writer, path string, cfg *config.Config) error {
 	fmt.Fprintf(t, "\nA node needs that much memory to run one job of each exchange at once. In the\n"+
 		"worst case every worker also reads and prints large records, of up to %s.\n"+
 		"Garbage can double that unless GOMEMLIMIT is set, and the workers' own\n"+
-		"processes come on top. A sender needs %v.\n",
-		humanize.IBytes(transport.DefaultMaxRecord), daemon.SenderNeed(cfg))
+		"processes come on top.", humanize.IBytes(transport.DefaultMaxRecord))
+	if need := daemon.SenderNeed(cfg); need > 0 {
+		fmt.Fprintf(t, " A sender needs %v.", need)
+	}
+	fmt.Fprintln(t)
 	printAPIs(t, cfg)
 	return t.Flush()
 }

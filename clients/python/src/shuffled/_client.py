@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from ._channel import Certificates, dial, split_address
+from ._channel import Certificates, shared_channel, split_address
 from ._errors import Error
 
 Response = TypeVar("Response", bound=Message)
@@ -55,7 +55,7 @@ class Client(abc.ABC, Generic[Response]):
         self._to_send = threading.Condition(self._lock)  # for gRPC's thread
         self._stopped = threading.Event()
         self._failure: Error | None = None
-        self._channel: grpc.Channel | None = None
+        self._call: grpc.Call | None = None
         self._stream: object | None = None  # stands for the stream that a node has accepted
         self._accepted_once = False
         self._leaving = False  # the stream is to end once all requests have gone
@@ -78,7 +78,7 @@ class Client(abc.ABC, Generic[Response]):
 
     def _may_retry(self, refusal: Error) -> bool:
         """Says whether to try on after a node has refused a stream."""
-        return refusal.code in _BROKEN or refusal.code in _PARTICULAR
+        return refusal.code in (*_BROKEN, *_PARTICULAR, grpc.StatusCode.DEADLINE_EXCEEDED)
 
     def _connect(self, timeout: float) -> None:
         self._thread.start()
@@ -118,9 +118,9 @@ class Client(abc.ABC, Generic[Response]):
     def _stop(self) -> None:
         self._fail(Error("the client is closed", grpc.StatusCode.CANCELLED))
         with self._lock:
-            channel = self._channel
-        if channel is not None:
-            channel.close()
+            call = self._call
+        if call is not None:
+            call.cancel()
             self._thread.join(_LONGEST_WAIT)  # a signal handler may have interrupted the lock's holder
 
     def _run(self) -> None:
@@ -155,41 +155,40 @@ class Client(abc.ABC, Generic[Response]):
 
     def _converse(self, address: str) -> tuple[bool, Error]:
         """Runs one stream. Returns whether it was accepted, and how it ended."""
-        try:
-            channel = dial(address, self._certificates)
-        except OSError as e:
-            return False, Error(f"{address}: {e}", grpc.StatusCode.UNAVAILABLE)
         stream, answered = object(), threading.Event()
         end = Error(f"{address}: the stream has ended", grpc.StatusCode.CANCELLED)
         try:
-            with self._lock:
-                self._check()
-                self._channel = channel
-                call: Any = channel.stream_stream(
-                    f"/shuffled.v1.Exchange/{self._method}",
-                    response_deserializer=self._response_type.FromString,
-                )
-                responses = call(self._requests(stream, answered))
-            for response in responses:
-                with self._lock:
-                    if self._stream is None:
-                        self._stream, self._accepted_once = stream, True
-                        self._trouble.clear()
-                        self._changed.notify_all()
-                        answered.set()
-                    self._received(response)
+            with shared_channel(address, self._certificates) as channel:
+                method: Any = channel.stream_stream(f"/shuffled.v1.Exchange/{self._method}")
+                self._listen(method(self._requests(stream, answered)), stream, answered)
+        except OSError as e:
+            end = Error(f"{address}: {e}", grpc.StatusCode.UNAVAILABLE)
         except grpc.RpcError as e:
             end = Error(f"{address}: {e.details()}", e.code())
         finally:
             with self._lock:
                 accepted = self._stream is not None
-                self._stream = self._channel = None
+                self._stream = self._call = None
                 if accepted:
                     self._broken()
                 self._to_send.notify_all()
             answered.set()
-            channel.close()
         return accepted, end
+
+    def _listen(self, call: Any, stream: object, answered: threading.Event) -> None:
+        with self._lock:
+            self._call = call
+            if self._failure is not None:
+                call.cancel()
+        for data in call:
+            response = self._response_type.FromString(data)
+            with self._lock:
+                if self._stream is None:
+                    self._stream, self._accepted_once = stream, True
+                    self._trouble.clear()
+                    self._changed.notify_all()
+                    answered.set()
+                self._received(response)
 
     def _requests(self, stream: object, answered: threading.Event) -> Iterator[bytes]:
         with self._lock:
