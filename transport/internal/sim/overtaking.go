@@ -107,11 +107,11 @@ func (p *producer) barrierAt(barrier int64) int {
 func (c *consumer) checkList(p *producer, barrier int64, list []recv.Entry) {
 	timed := func(e *wire.Event) bool { return e != nil && e.Type != wire.EventCustom }
 	list = slices.DeleteFunc(slices.Clone(list), func(e recv.Entry) bool { return timed(e.Event) })
-	l, reached := c.lane(p), false
+	l, at, reached := c.lane(p), p.barrierAt(barrier), false
 	for _, id := range l.due {
 		e := p.log[id]
 		reached = e.event != nil && e.event.Type == wire.EventBarrier && e.event.Value == barrier
-		if reached {
+		if reached || c.x.skipped[barrier] && at >= 0 && id > at { // one that others skip has left the lane
 			break
 		}
 		if timed(e.event) {
