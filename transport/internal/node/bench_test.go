@@ -88,9 +88,8 @@ type socket struct {
 	first [4 << 10]byte
 }
 
-func (s *socket) Flush()      { s.Go(s.write) }
-func (s *socket) Close()      { s.Fatal("the connection is closed") }
-func (*socket) Splices() bool { return false }
+func (s *socket) Flush() { s.Go(s.write) }
+func (s *socket) Close() { s.Fatal("the connection is closed") }
 
 func (s *socket) write() {
 	if !s.conn.Collect() {
@@ -99,7 +98,7 @@ func (s *socket) write() {
 	if s.host == s.a {
 		s.batches++
 	}
-	for s.batch, _ = s.conn.Encode(); len(s.batch) > 0; {
+	for s.batch = s.conn.Encode(); len(s.batch) > 0; {
 		s.other.conn.Receive(s.first[:s.readInto(s.first[:])], s.readInto)
 	}
 	s.conn.Written(0)
