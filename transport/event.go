@@ -3,12 +3,16 @@ package transport
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
+
+// NoTime stands for an event time that has not started.
+const NoTime int64 = math.MinInt64
 
 // EventKind says what an [Event] is. Later releases may add kinds, so pass over
 // those that you do not know.
@@ -19,13 +23,15 @@ const (
 	// EventBarrier divides a stream, as for a checkpoint, and Value numbers it, rising.
 	// The input stops each channel at it, and delivers it once when all have
 	// reached it or finished. Producers must give one consumer the same Data. A
-	// barrier that some producer skips is not delivered.
+	// barrier that some producer skips is dropped.
 	EventBarrier EventKind = iota + 1
 	// EventTime says that the producer's event time has reached Value. The input
-	// delivers the least of its channels' times whenever that rises.
+	// delivers the least of its channels' times whenever that rises. When all have
+	// finished, it delivers the greatest.
 	EventTime
 	// EventIdle leaves a channel out of that minimum until its next record or time.
-	// When all channels are idle, the input delivers the greatest of their times, and then it.
+	// When all that have not finished are idle, the input delivers the greatest of all
+	// their times, and then it.
 	EventIdle
 	// EventCustom is the engine's own, and is delivered as it was sent.
 	EventCustom
@@ -43,6 +49,24 @@ const (
 	// under [InputConfig.Ends]. Err is nil if it finished.
 	EventProducerEnded
 )
+
+// EventBarrierDropped says that no barrier up to Value is still to come, since some producer
+// has skipped one, or it was given up by [Input.DropBarrier]. A producer emits it in place of a
+// barrier, to give that up or to pass the news on.
+const EventBarrierDropped = EventProducerEnded + 1
+
+var kindNames = map[EventKind]string{
+	EventBarrier: "barrier", EventTime: "time", EventIdle: "idle", EventCustom: "custom", EventWindowFull: "window full",
+	EventDrained: "drained", EventProducerEnded: "producer ended", EventBarrierDropped: "barrier dropped",
+}
+
+// String returns the kind's name, such as "barrier".
+func (k EventKind) String() string {
+	if name, ok := kindNames[k]; ok {
+		return name
+	}
+	return fmt.Sprint("kind ", uint8(k))
+}
 
 // An Event travels in order with the records of its channel, and needs no credit.
 type Event struct {
@@ -66,18 +90,19 @@ type Event struct {
 	// Err is set only on EventProducerEnded.
 	Err error
 
-	overtaken *recv.Overtaken
+	overtaken []*recv.Overtaken // by input
 }
 
 // Emit sends an event on a channel, or to [All], behind the records written so
 // far. It waits only if a channel has 64 events unsent, or 256 for a barrier that may overtake.
+// A barrier whose number does not rise on its channel is refused with [ErrInvalid].
 func (o *Output) Emit(channel int, e Event) error {
 	err := o.reserved.none()
 	switch {
-	case e.Kind < EventBarrier || e.Kind > EventCustom:
-		err = invalid("a producer cannot emit an event of kind %d", e.Kind)
+	case e.Kind < EventBarrier || e.Kind > EventCustom && e.Kind != EventBarrierDropped:
+		err = invalid("a producer cannot emit an event of kind %d (%[1]v)", e.Kind)
 	case e.Gated && e.Kind != EventBarrier, e.Err != nil, len(e.Data) > 0 && e.Kind != EventBarrier && e.Kind != EventCustom:
-		err = invalid("an event of kind %d has a field set that it does not carry", e.Kind)
+		err = invalid("an event of kind %d (%[1]v) has a field set that it does not carry", e.Kind)
 	case e.Overtake && (e.Kind != EventBarrier || e.Gated):
 		err = invalid("only a barrier that is not gated can overtake")
 	case e.OvertakeAfter < 0 || e.OvertakeAfter > 0 && !e.Overtake:
@@ -102,7 +127,10 @@ func (in *Input) eventOf(d *recv.Delivery) *Event {
 	switch e := d.Event; {
 	case e != nil:
 		event := &Event{Kind: EventKind(e.Type), Value: e.Value, Data: bytes.Clone(e.Data), Gated: e.Gated}
-		event.Overtake, event.Overtook, event.overtaken = e.Overtakes, d.Overtaken != nil, d.Overtaken
+		event.Overtake, event.Overtook = e.Overtakes, d.Overtaken != nil
+		if event.Overtook {
+			event.overtaken = []*recv.Overtaken{d.Overtaken}
+		}
 		if event.Overtake && !event.Overtook {
 			event.OvertakeAfter = in.core.Until(e.Due)
 		}

@@ -91,7 +91,7 @@ func TestABarrierDoesNotWaitForAProducerThatFinishesOrSkipsIt(t *testing.T) {
 		write(t, outs[0], "between")
 		emit(t, outs[0], transport.EventBarrier, 2)
 		emit(t, outs[1], transport.EventBarrier, 2)
-		expect(t, in, "between", "<barrier 2>")
+		expect(t, in, "<barrier dropped 1>", "between", "<barrier 2>")
 
 		emit(t, outs[0], transport.EventBarrier, 3)
 		write(t, outs[0], "after")

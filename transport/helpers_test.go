@@ -108,6 +108,7 @@ func next(t *testing.T, in *transport.Input) string {
 	name := map[transport.EventKind]string{
 		transport.EventBarrier: "barrier", transport.EventTime: "time", transport.EventIdle: "idle", transport.EventCustom: "custom",
 		transport.EventWindowFull: "full", transport.EventDrained: "drained", transport.EventProducerEnded: "ended",
+		transport.EventBarrierDropped: "barrier dropped",
 	}[e.Kind]
 	return fmt.Sprintf("<%s %d%s>", name, e.Value, e.Data)
 }

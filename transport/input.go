@@ -32,6 +32,9 @@ type InputConfig struct {
 	// input then outlives them, even those that fail, and ends only after
 	// [Input.Leave]. With Events or Ends it reports each one's end. Without
 	// them, a producer that failed makes [Input.Err] say so at the end.
+	//
+	// With Producers it waits for those before it delivers any time or barrier. With Events
+	// it fails with [ErrMismatch] if a producer brings a barrier that was delivered without it.
 	Elastic bool
 	// Events makes [Input.Next] stop at events as well as records. Without it they are
 	// skipped, but barriers are still aligned.
@@ -57,8 +60,8 @@ func (c InputConfig) MinBuffers() int { return recv.MinBuffers }
 
 func (c *InputConfig) check() error {
 	switch {
-	case c.Elastic && (c.Producers != 0 || c.FirstProducer != 0):
-		return invalid("an elastic input has no fixed producers")
+	case c.Elastic && c.Producers <= 0 && (c.Producers != 0 || c.FirstProducer != 0):
+		return invalid("an elastic input has no fixed producers, but for a number of them to wait for")
 	case c.Producers < 0 && c.Producers != NoProducers || c.Producers > recv.MaxProducers || c.FirstProducer < 0 || c.FirstProducer > wire.MaxIndex-max(c.Producers, 0):
 		return invalid("%d producers from subtask %d on are out of range", c.Producers, c.FirstProducer)
 	}
@@ -88,6 +91,8 @@ type Input struct {
 	over bool // err is final
 	only int  // the producer that was last given to NextFrom, or -1
 
+	events, united bool
+
 	node *Node
 	core *recv.Input
 	id   Error
@@ -104,7 +109,7 @@ func (n *Node) OpenInput(ctx context.Context, cfg InputConfig) (*Input, error) {
 }
 
 func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply, sources []Source) (*Input, error) {
-	in := &Input{node: n, only: -1, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask}}
+	in := &Input{node: n, only: -1, events: cfg.Events, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask}}
 	asker, err := n.newAsker(&cfg, sources)
 	if err == nil {
 		err = cfg.check()
@@ -163,6 +168,12 @@ func (in *Input) Resume(producer Endpoint) { in.core.Resume(in.node.resolve(prod
 // Proceed lets the input go on after a gated barrier has been delivered. Any
 // goroutine may call it.
 func (in *Input) Proceed() { in.core.Proceed() }
+
+// DropBarrier gives up the checkpoints up to a barrier's number, whether that has come or not.
+// Channels that wait for them go on, and the consumer gets an [EventBarrierDropped]. A barrier
+// that is gated or changes the producers cannot be dropped: the call is refused if one is being
+// aligned, and the input fails if one comes later. Any goroutine may call it.
+func (in *Input) DropBarrier(barrier int64) error { return in.id.wrap(in.core.DropBarrier(barrier)) }
 
 // Confirm confirms the n oldest records that have been read and not confirmed,
 // under [InputConfig.DeferConfirm]. It may be called after the stream's end, until

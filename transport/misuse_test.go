@@ -84,7 +84,7 @@ func TestBadSubtaskSettingsAreRefusedByName(t *testing.T) {
 		"subtask -1":         {Exchange: "x", Subtask: -1},
 		"-1 producers":       {Exchange: "x", Producers: -1},
 		"2097152 producers":  {Exchange: "x", Producers: 1 << 21},
-		"no fixed producers": {Exchange: "x", Producers: 1, Elastic: true},
+		"no fixed producers": {Exchange: "x", FirstProducer: 1, Elastic: true},
 		"already open":       {Exchange: "taken"},
 	} {
 		fails(t, errorOf(a.OpenInput(n.Ctx, cfg)), transport.ErrInvalid, word)

@@ -36,6 +36,10 @@ type OutputConfig struct {
 	// Producers is how many producers the exchange has. Its inputs then need not say. An
 	// output that is kept must give it.
 	Producers int
+	// JoinAt makes the producer join a running exchange at that barrier, for which the others call
+	// [Output.SetProducers]. Producers is then the new number. What it writes is delivered after
+	// that barrier, and it waits for that without a deadline.
+	JoinAt int64
 	// To lists the consumers. Channel i leads to To[i].
 	To []Endpoint
 	// Compression packs what goes to other nodes. Consumers need no setting for it.
@@ -59,7 +63,8 @@ type OutputConfig struct {
 	// RunAhead is how many bytes of records the producer can write for consumers that are
 	// not reading, in all, before it waits. Each record counts three bytes more than its size.
 	// Twice RunAhead is reserved when the output opens. By default the queues are bounded in
-	// time, and a consumer that has stopped admits a few records.
+	// time, and a consumer that has stopped admits a few records. Event times do not count,
+	// since those that wait give way to later ones. Up to 64 other events may wait.
 	RunAhead int
 	// OpenTimeout and Latency, if set, take the place of those in the node's [Config].
 	OpenTimeout, Latency time.Duration
@@ -88,6 +93,8 @@ func (c *OutputConfig) checkProducers() error {
 		return invalid("Producers is %d, which is out of range", c.Producers)
 	case c.Producers > 0 && c.Subtask >= c.Producers:
 		return invalid("subtask %d is not one of the exchange's %d Producers, which are counted from zero", c.Subtask, c.Producers)
+	case c.JoinAt < 0 || c.JoinAt != 0 && c.Storage == Keep:
+		return invalid("JoinAt is %d, and must be above zero, on an output that is not kept", c.JoinAt)
 	case c.Producers == 0 && c.Storage == Keep:
 		return invalid("an output that is kept needs OutputConfig.Producers, the number of producers in its exchange")
 	}
@@ -128,6 +135,7 @@ type outputCore interface {
 	Declare(routing string) error
 	SetPolicy(func([]balance.Offer) int) error
 	SetConsumers(to []fault.Endpoint, take func(int) (*buffer.Share, error)) error
+	SetProducers(barrier int64, producers int) error
 	Consumers() []fault.Endpoint
 	Wanted(channel int) bool
 	Stats(channels bool) send.Stats
@@ -179,7 +187,8 @@ func (o *Output) open(ctx context.Context, cfg OutputConfig) error {
 		return context.Cause(ctx)
 	}
 	o.core, err = o.openCore(&cfg, send.Config{
-		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Producers: cfg.Producers, Attempt: cfg.Attempt, Codec: codec.ID(cfg.Compression), Reroute: cfg.Reroute,
+		Exchange: cfg.Exchange, Subtask: cfg.Subtask, Attempt: cfg.Attempt, Producers: cfg.Producers, JoinAt: cfg.JoinAt,
+		Codec: codec.ID(cfg.Compression), Reroute: cfg.Reroute,
 		RunAhead: cfg.RunAhead, Latency: cfg.Latency, OpenTimeout: cfg.OpenTimeout, Ready: cfg.Ready, Table: &o.table,
 	}, to)
 	if err != nil {
@@ -242,6 +251,17 @@ func (o *Output) SetConsumers(to []Endpoint) error {
 		err = o.core.SetConsumers(resolved, o.supply.Open)
 	}
 	return o.id.wrap(err)
+}
+
+// SetProducers changes the number of the exchange's producers at a barrier, whose number is above
+// zero. Every present producer calls it before it emits that barrier, which cannot be dropped.
+// New producers open with [OutputConfig.JoinAt], and the consumers wait for them from there on.
+// Those beyond the new number finish after the barrier.
+func (o *Output) SetProducers(barrier int64, producers int) error {
+	if barrier <= 0 || producers <= 0 || producers > wire.MaxIndex {
+		return o.id.wrap(invalid("there cannot be %d producers from barrier %d on", producers, barrier))
+	}
+	return o.id.wrap(o.core.SetProducers(barrier, producers))
 }
 
 // End ends one channel's stream ahead of the others, behind what has been written to it. It

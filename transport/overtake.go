@@ -8,8 +8,12 @@ import (
 	"github.com/shuffled/shuffled/transport/internal/send"
 )
 
+var errMixedReady = invalid("NextFor needs a Ready channel on the input and all the outputs, or on none")
+
 // An Unread is a record or an event that a barrier has overtaken.
 type Unread struct {
+	// Input is the place of its input in a [Union], or else zero.
+	Input    int
 	Producer Endpoint
 	// Record is nil for an event. The consumer may keep it.
 	Record []byte
@@ -23,13 +27,15 @@ type Unread struct {
 // through at any time.
 func (e *Event) Overtaken() iter.Seq[Unread] {
 	return func(yield func(Unread) bool) {
-		for u := range e.overtaken.All {
-			unread := Unread{Producer: Endpoint(u.From), Record: u.Record}
-			if e := u.Event; e != nil {
-				unread.Event = &Event{Kind: EventKind(e.Type), Value: e.Value, Data: bytes.Clone(e.Data)}
-			}
-			if !yield(unread) {
-				return
+		for input, list := range e.overtaken {
+			for u := range list.All {
+				unread := Unread{Input: input, Producer: Endpoint(u.From), Record: u.Record}
+				if e := u.Event; e != nil {
+					unread.Event = &Event{Kind: EventKind(e.Type), Value: e.Value, Data: bytes.Clone(e.Data)}
+				}
+				if !yield(unread) {
+					return
+				}
 			}
 		}
 	}
@@ -65,30 +71,46 @@ func (in *Input) NextFor(outs ...*Output) bool {
 
 func (in *Input) nextOnceAvailable(outs []*Output) bool {
 	if slices.ContainsFunc(outs, func(o *Output) bool { return (o.ready == nil) != (in.ready == nil) }) {
-		in.err = in.id.wrap(invalid("NextFor needs a Ready channel on the input and all the outputs, or on none"))
+		in.err = in.id.wrap(errMixedReady)
 		return false
 	}
 	for {
-		i := slices.IndexFunc(outs, func(o *Output) bool { return !o.Available() })
-		if i < 0 {
+		behind := unavailable(outs)
+		if behind == nil {
 			return in.Next()
 		}
 		if in.core.Over() {
 			in.forget()
 			return in.Next()
 		}
-		if in.heed() {
-			in.forget()
-			if in.core.Overtake(&in.frame) {
-				return in.begin()
-			}
+		if in.nextOvertaking() {
+			return true
 		}
-		again, err := in.waitEither(ErrWouldBlock, outs[i].ready)
+		again, err := in.waitEither(ErrWouldBlock, behind.ready)
 		if !again {
 			in.err = in.id.wrap(err)
 			return false
 		}
 	}
+}
+
+// unavailable returns the first of the outputs that is not available, or nil.
+func unavailable(outs []*Output) *Output {
+	for _, o := range outs {
+		if !o.Available() {
+			return o
+		}
+	}
+	return nil
+}
+
+// nextOvertaking goes on to a barrier that overtakes, if there is one.
+func (in *Input) nextOvertaking() bool {
+	if !in.heed() {
+		return false
+	}
+	in.forget()
+	return in.core.Overtake(&in.frame) && in.begin()
 }
 
 // heed reports whether a barrier may be about to overtake. If so, it has given the unread records

@@ -6,6 +6,7 @@ import (
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/credit"
 	"github.com/shuffled/shuffled/transport/internal/recv"
+	"github.com/shuffled/shuffled/transport/internal/registry"
 	"github.com/shuffled/shuffled/transport/internal/send"
 	"github.com/shuffled/shuffled/transport/internal/stream"
 )
@@ -39,6 +40,7 @@ type Blocked struct {
 	Credit    time.Duration // the consumer is behind, or has not opened
 	Watermark time.Duration // the link is full, or down
 	Pool      time.Duration // the output has all the memory that it may
+	Alignment time.Duration // the consumer waits for the other producers to reach a barrier
 }
 
 // OutputStats is a snapshot of an output. A broadcast record counts once for
@@ -46,6 +48,7 @@ type Blocked struct {
 type OutputStats struct {
 	Exchange string
 	Subtask  int
+	Attempt  uint64
 	// Records have been written, Confirmed of them by their consumers. Rerouted
 	// counts each time that one was taken back from a lost consumer.
 	Records, Confirmed, Rerouted uint64
@@ -61,10 +64,13 @@ type OutputStats struct {
 type InputStats struct {
 	Exchange             string
 	Subtask              int
+	Attempt              uint64
 	Records, Confirmed   uint64        // handed to the consumer, a frame at a time, and confirmed
 	Rate                 float64       // records a second lately, while the consumer has had any
 	Buffers, BufferLimit int           // held now, and the most that it may
 	Idle                 time.Duration // spent with nothing to read
+	Aligning             time.Duration // spent with some channels stopped at a barrier
+	EventTime            int64         // the last that was delivered, or [NoTime]
 	Channels             []ChannelStats
 }
 
@@ -82,6 +88,37 @@ type ChannelStats struct {
 	Blocked                           Blocked       // at an output: having something to send, and not being able to
 	// Awaited is true if this end's subtask is waiting for the other end just now.
 	Awaited bool
+	// EventTime is, at an input, the producer's time as far as the channel has been read, or
+	// [NoTime]. Idle says that it is left out of the least time.
+	EventTime int64
+	Idle      bool
+}
+
+// Totals are the figures of one exchange's subtasks on a node.
+type Totals struct {
+	// Exchange is empty for the sum of those beyond the node's first 256.
+	Exchange string
+	// These are the sums of the like fields of [OutputStats] and [InputStats] since the node
+	// started, with the subtasks that have ended. Written and Read are their Records.
+	Written, Confirmed, Rerouted, Spilled, Read uint64
+	Blocked                                     Blocked
+	Idle, Aligning                              time.Duration
+
+	Attempt         uint64 // of the subtask that opened last
+	Outputs, Inputs int    // open now
+	Backlog         uint64 // bytes that those outputs have yet to send
+	EventTime       int64  // the least of those inputs', or [NoTime]
+}
+
+// Totals returns those of each exchange that the node has had a subtask of, in order of name.
+func (n *Node) Totals() []Totals {
+	return convert(n.core.Registry.Totals(), func(t registry.Totals) Totals {
+		return Totals{
+			Exchange: t.Exchange, Written: t.Written, Confirmed: t.Confirmed, Rerouted: t.Rerouted, Spilled: t.Spilled, Read: t.Read,
+			Blocked: Blocked(t.Blocked), Idle: t.Idle, Aligning: t.Aligning,
+			Attempt: t.Attempt, Outputs: t.Outputs, Inputs: t.Inputs, Backlog: t.Backlog, EventTime: t.EventTime,
+		}
+	})
 }
 
 // Stats returns a snapshot of the node. It stops one subtask at a time, for as long as it
@@ -114,13 +151,13 @@ func (in *Input) Stats() InputStats {
 
 func outputStats(s send.Stats) OutputStats {
 	return OutputStats{
-		Exchange: s.Exchange, Subtask: s.Subtask, Records: s.Records, Confirmed: s.Confirmed, Rerouted: s.Rerouted,
+		Exchange: s.Exchange, Subtask: s.Subtask, Attempt: s.Attempt, Records: s.Records, Confirmed: s.Confirmed, Rerouted: s.Rerouted,
 		Backlog: s.Backlog, Buffers: s.Buffers, BufferLimit: s.BufferLimit, Blocked: Blocked(s.Blocked), Spilled: s.Spilled, OnDisk: s.OnDisk,
 		Channels: convert(s.Channels, func(c send.ChannelStats) ChannelStats {
 			return ChannelStats{
 				Other: Endpoint(c.Other), Local: c.Local, Open: c.Open, Awaited: c.Awaited,
 				Records: c.Records, Confirmed: c.Confirmed, Bytes: c.Bytes, Frames: c.Frames,
-				Credit: c.Credit, Backlog: c.Backlog, Blocked: Blocked(c.Blocked),
+				Credit: c.Credit, Backlog: c.Backlog, Blocked: Blocked(c.Blocked), EventTime: NoTime,
 			}
 		}),
 	}
@@ -129,11 +166,12 @@ func outputStats(s send.Stats) OutputStats {
 func inputStats(s recv.Stats) InputStats {
 	return InputStats{
 		Exchange: s.Exchange, Subtask: s.Subtask, Records: s.Records, Confirmed: s.Confirmed, Rate: s.Rate,
-		Buffers: s.Buffers, BufferLimit: s.BufferLimit, Idle: s.Idle,
+		Buffers: s.Buffers, BufferLimit: s.BufferLimit, Idle: s.Idle, Attempt: s.Attempt, Aligning: s.Aligning, EventTime: s.EventTime,
 		Channels: convert(s.Channels, func(c recv.ChannelStats) ChannelStats {
 			return ChannelStats{
 				Other: Endpoint(c.Other), Local: c.Local, Open: c.Open, Awaited: c.Awaited,
 				Records: c.Records, Confirmed: c.Confirmed, Bytes: c.Bytes, Frames: c.Frames, Credit: c.Credit, Backlog: c.Backlog,
+				EventTime: c.EventTime, Idle: c.Idle,
 			}
 		}),
 	}

@@ -11,7 +11,7 @@ import (
 // overtakes once it is the next on every lane that has not ended, and all its producers allow it.
 // So no barrier ever overtakes another.
 //
-// The censuses of several inputs merge into that of them all. The zero value has no lanes.
+// The zero value has no lanes.
 type Arrival struct {
 	awaited int // lanes on which neither a barrier nor the end has come
 	barrier *wire.Event
@@ -40,21 +40,12 @@ func (a *Arrival) End() { a.awaited-- }
 // Bar has the barrier wait its turn, whatever its producers allow.
 func (a *Arrival) Bar() { a.barred = true }
 
-// Merge enters the lanes of another census.
-func (a *Arrival) Merge(b Arrival) {
-	a.awaited += b.awaited
-	a.barred = a.barred || b.barred
-	if b.barrier != nil {
-		a.note(b.barrier, b.due)
-	}
-}
-
 func (a *Arrival) note(e *wire.Event, due time.Duration) {
 	if a.barrier == nil {
 		a.barrier, a.due = e, due
 	}
 	a.due = min(a.due, due)
-	a.barred = a.barred || !e.Overtakes || e.Gated || e.Value != a.barrier.Value
+	a.barred = a.barred || !e.Overtakes || e.Firm() || e.Value != a.barrier.Value
 }
 
 // Due reports whether a barrier is to overtake, and from what time on. That is the earliest that any

@@ -24,23 +24,16 @@ func TestABarrierOvertakesOnceItIsTheNextOnEveryLane(t *testing.T) {
 		"not unless all allow":  {lanes: []*wire.Event{racer(1, 0), {Type: wire.EventBarrier, Value: 1}}},
 		"not without a barrier": {lanes: []*wire.Event{end, end}},
 	} {
-		// The lanes are divided between two inputs in every way.
-		for cut := range len(c.lanes) + 1 {
-			var all Arrival
-			for _, lanes := range [][]*wire.Event{c.lanes[:cut], c.lanes[cut:]} {
-				a := new(Barriers).Arrival(len(lanes))
-				for _, e := range lanes {
-					if e == end {
-						a.End()
-					} else if e != nothing {
-						a.Barrier(e)
-					}
-				}
-				all.Merge(a)
+		a := new(Barriers).Arrival(len(c.lanes))
+		for _, e := range c.lanes {
+			if e == end {
+				a.End()
+			} else if e != nothing {
+				a.Barrier(e)
 			}
-			if due, overtakes := all.Due(); overtakes != c.overtakes || overtakes && due != c.due {
-				t.Errorf("%s, cut at %d: got %v at %v", name, cut, overtakes, due)
-			}
+		}
+		if due, overtakes := a.Due(); overtakes != c.overtakes || overtakes && due != c.due {
+			t.Errorf("%s: got %v at %v", name, overtakes, due)
 		}
 	}
 }

@@ -7,6 +7,7 @@ package align
 
 import (
 	"bytes"
+	"fmt"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/wire"
@@ -14,14 +15,16 @@ import (
 
 // Barriers aligns one barrier at a time. The zero value is ready to use.
 type Barriers struct {
-	// Elastic says that lanes come and go. A barrier that had been passed before its lane joined can
-	// then never align.
+	// Elastic says that lanes come and go, so one may bring a barrier that was passed without it.
+	// That is an error.
 	Elastic bool
 
 	pending *wire.Event
-	from    fault.Endpoint // the first to reach it
-	stopped int            // lanes
-	passed  *wire.Event    // the last that the present lanes aligned
+	from    fmt.Stringer // the first lane to reach it
+	stopped int          // lanes
+	passed  *wire.Event  // the last that was aligned
+	last    *wire.Event  // that, or a later notice of a drop
+	notice  *wire.Event  // that Dropped has yet to return
 }
 
 // A Verdict is what becomes of a lane that has reached a barrier.
@@ -36,33 +39,71 @@ const (
 // Reach says that a lane has reached a barrier. One that some lane has skipped can never align, so
 // it gives way to the later one. It is then returned as dropped, and the lanes that were stopped
 // at it go on.
-func (b *Barriers) Reach(e *wire.Event, from fault.Endpoint) (v Verdict, dropped *wire.Event, err error) {
+func (b *Barriers) Reach(e *wire.Event, from fmt.Stringer) (v Verdict, dropped *wire.Event, err error) {
 	switch p := b.pending; {
 	case b.Elastic && b.passed != nil && e.Value <= b.passed.Value:
+		return Pass, nil, fault.Errorf(fault.ErrMismatch, "barrier %d of %s comes too late, after barrier %d was delivered without it: "+
+			"set InputConfig.Producers to wait for it", e.Value, from, b.passed.Value)
+	case b.Over(e.Value) && e.Firm():
+		return Pass, nil, fault.Errorf(fault.ErrMismatch, "barrier %d of %s cannot be dropped, and it has been", e.Value, from)
+	case b.Over(e.Value):
 		return Pass, nil, nil
 	case p == nil:
 		b.pending, b.from = e, from
 	case conflict(p, e):
-		return Pass, nil, fault.Errorf(fault.ErrMismatch, "barrier %d of producer %s does not match barrier %d of producer %s", e.Value, from, p.Value, b.from)
+		return Pass, nil, fault.Errorf(fault.ErrMismatch, "barrier %d of %s does not match barrier %d of %s", e.Value, from, p.Value, b.from)
 	case e.Value < p.Value:
+		b.drop(e.Value)
 		return Pass, nil, nil
 	case e.Value > p.Value:
-		dropped = b.pass()
+		dropped = b.drop(p.Value)
 		b.pending, b.from = e, from
 	}
 	b.stopped++
 	return Stop, dropped, nil
 }
 
-// conflict reports whether two barriers differ under one number, or a gated one would be skipped.
+// conflict reports whether two barriers differ under one number, or a firm one would be skipped.
 func conflict(a, b *wire.Event) bool {
 	switch {
 	case a.Value < b.Value:
-		return a.Gated
+		return a.Firm()
 	case a.Value > b.Value:
-		return b.Gated
+		return b.Firm()
 	}
-	return a.Gated != b.Gated || !bytes.Equal(a.Data, b.Data)
+	return a.Gated != b.Gated || a.Producers != b.Producers || a.Route != b.Route || !bytes.Equal(a.Data, b.Data)
+}
+
+// Over reports whether a barrier has been aligned or dropped, or a later one has.
+func (b *Barriers) Over(barrier int64) bool { return b.last != nil && barrier <= b.last.Value }
+
+// Drop gives up all barriers up to a number, and returns the pending one if that is among them. The
+// lanes that were stopped at it go on. It does nothing if that one is firm.
+func (b *Barriers) Drop(upTo int64) (dropped *wire.Event, err error) {
+	switch p := b.pending; {
+	case b.Over(upTo):
+		return nil, nil
+	case p != nil && p.Value <= upTo && p.Firm():
+		return nil, fault.Errorf(fault.ErrInvalid, "barrier %d of %s is gated or changes the producers, and cannot be dropped", p.Value, b.from)
+	}
+	return b.drop(upTo), nil
+}
+
+func (b *Barriers) drop(upTo int64) (dropped *wire.Event) {
+	b.notice = &wire.Event{Type: wire.EventDropped, Value: upTo}
+	b.last = b.notice
+	if p := b.pending; p != nil && p.Value <= upTo {
+		dropped, b.pending, b.stopped = p, nil, 0
+	}
+	return dropped
+}
+
+// Dropped returns, once, the notice of the barriers that have been dropped, or nil. Ask it before
+// Aligned, so that the numbers rise.
+func (b *Barriers) Dropped() *wire.Event {
+	notice := b.notice
+	b.notice = nil
+	return notice
 }
 
 // Aligned returns the pending barrier if all of so many lanes have reached it. They then go on.
@@ -70,11 +111,7 @@ func (b *Barriers) Aligned(lanes int) *wire.Event {
 	if b.pending == nil || b.stopped < lanes {
 		return nil
 	}
-	return b.pass()
-}
-
-func (b *Barriers) pass() *wire.Event {
-	b.passed, b.pending, b.stopped = b.pending, nil, 0
+	b.passed, b.last, b.pending, b.stopped = b.pending, b.pending, nil, 0
 	return b.passed
 }
 
@@ -85,9 +122,6 @@ func (b *Barriers) Withdraw() {
 		b.pending = nil
 	}
 }
-
-// Restart says that no lane is left, so the next ones may number their barriers afresh.
-func (b *Barriers) Restart() { b.passed = nil }
 
 // Stopped returns how many lanes wait at the pending barrier.
 func (b *Barriers) Stopped() int { return b.stopped }

@@ -18,10 +18,14 @@ func alignScript(b Barriers, script string) string {
 		switch word {
 		case "withdraw":
 			b.Withdraw()
-		case "restart":
-			b.Restart()
+		case "giveup2":
+			_, err := b.Drop(2)
+			said = append(said, strconv.FormatBool(err == nil))
 		default:
 			said = append(said, reachWord(&b, word))
+		}
+		if e := b.Dropped(); e != nil {
+			said = append(said, "told"+strconv.FormatInt(e.Value, 10))
 		}
 		if e := b.Aligned(3); e != nil {
 			said = append(said, "aligned"+strconv.FormatInt(e.Value, 10))
@@ -52,19 +56,23 @@ func TestABarrierAlignsOnceEveryLaneHasReachedIt(t *testing.T) {
 		script, want string
 	}{
 		{false, "1 1 1 2", "stop stop stop aligned1 stop"},
-		{false, "1 1 2 2 2", "stop stop drop1 stop stop aligned2"},
-		{false, "2 1 2 2", "stop pass stop stop aligned2"},
+		{false, "1 1 2 2 2", "stop stop drop1 told1 stop stop aligned2"},
+		{false, "2 1 2 2", "stop pass told1 stop stop aligned2"},
 		{false, "1g 1g 1g", "stop stop stop aligned1"},
 		{false, "1g 2", "stop mismatch"},
 		{false, "2 1g", "stop mismatch"},
-		{false, "1 2g", "stop drop1"},
+		{false, "1 2g", "stop drop1 told1"},
 		{false, "1 1g", "stop mismatch"},
 		{false, "1d 1d 1", "stop stop mismatch"},
 		{false, "1 1 withdraw 1 1", "stop stop stop stop aligned1"},
 		{false, "2 withdraw 1", "stop stop"},
-		{false, "2 2 2 1", "stop stop stop aligned2 stop"},
-		{true, "2 2 2 1 2 3", "stop stop stop aligned2 pass pass stop"},
-		{true, "2 2 2 restart 1", "stop stop stop aligned2 stop"},
+		{false, "2 2 2 1", "stop stop stop aligned2 pass"},
+		{true, "2 2 2 1 2 3", "stop stop stop aligned2 mismatch mismatch stop"},
+		{true, "giveup2 2 3", "true told2 pass stop"},
+		{false, "1 giveup2 2 giveup2 3 3 3", "stop true told2 pass true stop stop stop aligned3"},
+		{false, "3 giveup2 3 3", "stop true told2 stop stop aligned3"},
+		{false, "2g giveup2 2g 2g", "stop false stop stop aligned2"},
+		{false, "giveup2 1g", "true told2 mismatch"},
 	} {
 		if got := alignScript(Barriers{Elastic: c.elastic}, c.script); got != c.want {
 			t.Errorf("%q, elastic %v: got %q, want %q", c.script, c.elastic, got, c.want)

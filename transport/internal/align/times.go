@@ -7,7 +7,8 @@ import (
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
-const noTime = math.MinInt64
+// NoTime is the time of a lane that has had none.
+const NoTime = math.MinInt64
 
 // A Lane is one producer's event time. Its owner keeps it, from [Times.Join] to [Times.Leave].
 type Lane struct {
@@ -15,35 +16,46 @@ type Lane struct {
 	idle bool
 }
 
+// Time returns the lane's event time.
+func (l *Lane) Time() int64 { return l.time }
+
+// Idle reports whether the lane is left out of the least time.
+func (l *Lane) Idle() bool { return l.idle }
+
 // Times finds the least event time of some lanes. It looks at them all only when the last one has
 // left that time.
 type Times struct {
 	lanes iter.Seq[*Lane]
 
 	told, least    int64
-	atLeast, idles int // lanes
+	ended          int64 // the greatest time of the lanes that have left
+	atLeast, idles int   // lanes
 	moved          bool
 	toldIdle       bool
 }
 
 // NewTimes returns a Times over the lanes that have joined and not left, which the sequence yields.
-func NewTimes(lanes iter.Seq[*Lane]) Times { return Times{lanes: lanes, told: noTime, least: noTime} }
+func NewTimes(lanes iter.Seq[*Lane]) Times {
+	return Times{lanes: lanes, told: NoTime, least: NoTime, ended: NoTime}
+}
 
 // Join adds a lane, which has no time yet.
 func (t *Times) Join(l *Lane) {
-	*l = Lane{time: noTime}
+	*l = Lane{time: NoTime}
 	t.enter(l)
 }
 
-// Leave takes a lane out for good.
+// Leave takes a lane out for good. Its time still counts as an idle lane's does.
 func (t *Times) Leave(l *Lane) {
+	t.ended = max(t.ended, l.time)
 	t.exit(l)
 	t.setIdle(l, false)
 }
 
 // Advance says that a lane has reached a time, and is not idle.
 func (t *Times) Advance(l *Lane, to int64) {
-	t.Leave(l)
+	t.exit(l)
+	t.setIdle(l, false)
 	l.time, t.toldIdle = max(l.time, to), false
 	t.enter(l)
 }
@@ -64,17 +76,23 @@ func (t *Times) Record(l *Lane) {
 // AnyIdle reports whether Record could change anything.
 func (t *Times) AnyIdle() bool { return t.idles > 0 }
 
+// AllIdle reports whether Next has said so, and no lane has woken since.
+func (t *Times) AllIdle() bool { return t.toldIdle }
+
+// Told returns the last time that Next has returned.
+func (t *Times) Told() int64 { return t.told }
+
 // Review has the next call of Next look at every lane.
 func (t *Times) Review() { t.moved = true }
 
 // Next returns an event that has become true of the lanes together, or nil. Their time is the least
-// of those that are not idle. When all are, it is the greatest, so that it does not matter which
-// went idle first.
+// of those that are not idle. When all are idle or have left, it is the greatest, so that it does
+// not matter which went first.
 func (t *Times) Next() *wire.Event {
 	if !t.moved {
 		return nil
 	}
-	greatest := int64(noTime)
+	greatest := t.ended
 	t.least, t.atLeast, t.moved = math.MaxInt64, 0, false
 	for l := range t.lanes {
 		greatest = max(greatest, l.time)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/transport/internal/align"
 	"github.com/shuffled/shuffled/transport/internal/balance"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/framing"
@@ -53,6 +54,7 @@ type Keep struct {
 	state     keepState
 	err       error
 	declared  string
+	order     align.Order[int]
 	unwritten int          // batches that the writer has been handed
 	spare     []*keptBatch // that it has written, to be filled again
 	written   tally        // what the channels have in the log
@@ -269,6 +271,9 @@ func (k *Keep) SetPolicy(func([]balance.Offer) int) error { return NeedsConsumer
 func (k *Keep) SetConsumers([]fault.Endpoint, func(int) (*buffer.Share, error)) error {
 	return NeedsConsumers("SetConsumers")
 }
+
+// SetProducers is refused.
+func (k *Keep) SetProducers(int64, int) error { return NeedsConsumers("SetProducers") }
 
 // Dismiss is Abort, since a finished output leaves nothing open.
 func (k *Keep) Dismiss(err error) { k.Abort(err) }

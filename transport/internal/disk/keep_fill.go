@@ -174,6 +174,10 @@ func (k *Keep) Emit(channel int, e *wire.Event) error {
 	if err := k.admit(channel); err != nil {
 		return err
 	}
+	if err := k.order.Check(e, channel, channel == send.All); err != nil {
+		return err
+	}
+	k.order.Note(e, channel, channel == send.All)
 	k.add(channel, store.Block{Kind: store.Event, Data: encodeEvent(e)})
 	return nil
 }

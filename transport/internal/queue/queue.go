@@ -192,6 +192,42 @@ func (q *Queue) Thin() {
 	}
 }
 
+// MergeTimes leaves out the events of time and idleness that a later one for the same channels makes
+// needless, unless another kind of event lies between them. The queue has nothing on disk.
+func (q *Queue) MergeTimes() {
+	type later struct {
+		time *Segment
+		any  bool
+	}
+	seen := map[any]later{}
+	for i := q.Len() - 1; i >= 0; i-- {
+		s := q.At(i)
+		if s.Kind != Event {
+			continue
+		}
+		switch l := seen[s.Target]; {
+		case s.Event.Type == wire.EventIdle && l.any:
+			s.Event = nil
+		case s.Event.Type == wire.EventIdle:
+			seen[s.Target] = later{any: true}
+		case s.Event.Type != wire.EventTime:
+			clear(seen)
+		case l.time == nil:
+			seen[s.Target] = later{time: s, any: true}
+		default:
+			l.time.absorb(s)
+			s.Event = nil
+		}
+	}
+	kept := Queue{}
+	for q.Len() > 0 {
+		if s := q.Pop(); s.Kind != Event || s.Event != nil {
+			kept.Add(s)
+		}
+	}
+	q.Queue, q.Events = kept.Queue, kept.Events
+}
+
 // Drop releases all that is in memory.
 func (q *Queue) Drop() {
 	for q.Len() > 0 {

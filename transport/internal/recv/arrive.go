@@ -137,7 +137,7 @@ func (ch *channel) arriveEvent(w *work.List, e *wire.Event, lent bool) error {
 	switch {
 	case ch.arrival == broken:
 		return nil
-	case ch.inRecord() || e.Type < wire.EventBarrier || e.Type > wire.EventDrained:
+	case ch.inRecord() || !e.Type.Known():
 		return fault.Errorf(fault.ErrProtocol, "an event of type %d has no place on channel %d", e.Type, ch.origin.Trunk)
 	case lent && !barrier:
 		return ch.arriveOnLoan(w, e)

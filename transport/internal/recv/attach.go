@@ -43,9 +43,23 @@ func (in *Input) attach(w *work.List, from *Receiver, a *account, o *Origin, slo
 		ch.news |= wire.MarkLeave
 	}
 	a.enter(ch)
+	in.unsettled++
+	if in.isEarly(o) {
+		ch.stops |= early
+		in.joiners = append(in.joiners, joiner{ch: ch})
+	}
+	ch.update(w)
+	ch.mark(w, now)
+	if ch.stops&early == 0 {
+		in.seat(w, ch)
+	}
+	return ch, nil
+}
+
+// seat gives a channel that has been admitted its part in the stream.
+func (in *Input) seat(w *work.List, ch *channel) {
 	in.times.Join(&ch.time)
 	in.open++
-	in.unsettled++
 	in.lender.Missing = in.missing > 0
 	if in.missing == 0 {
 		if in.leaving {
@@ -53,13 +67,10 @@ func (in *Input) attach(w *work.List, from *Receiver, a *account, o *Origin, slo
 		}
 		in.wake(w) // a barrier may have been waiting for the last to come
 	}
-	ch.update(w)
-	ch.mark(w, now)
-	if !in.cfg.Elastic {
-		in.producers[o.From.Subtask-in.cfg.FirstProducer] = ch
-		in.checkPaused(w, o.From)
+	if from := ch.origin.From; in.awaits(from.Subtask) {
+		in.producers[from.Subtask-in.cfg.FirstProducer] = ch
+		in.checkPaused(w, from)
 	}
-	return ch, nil
 }
 
 // declare fails the channel if its producer does not route as the others do. It returns a
@@ -68,6 +79,8 @@ func (ch *channel) declare(w *work.List, text string) (agreed string) {
 	in := ch.account.in
 	switch first := in.declarer; {
 	case ch.arrival == broken:
+	case ch.origin.JoinAt != 0:
+		ch.declareJoiner(w, text)
 	case first == nil || first.stage != reading && in.cfg.Elastic:
 		in.declarer, in.declared = ch, text
 	case in.declared != text:

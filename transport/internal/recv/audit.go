@@ -28,7 +28,7 @@ func (in *Input) Audit() error {
 	}
 	for ch := range in.channels {
 		unsettled++
-		if ch.stage == reading {
+		if ch.inStream() {
 			open++
 		}
 		if ch.stops&aligned != 0 {

@@ -31,6 +31,7 @@ type stops uint8
 const (
 	paused     stops = 1 << iota
 	aligned          // it is at the input's barrier
+	early            // it waits for the barrier at which its producer joins
 	overBudget       // it waits for memory to assemble a large record
 )
 
@@ -100,10 +101,14 @@ func (ch *channel) update(w *work.List) {
 	a, s := ch.account, ch.siding
 	waiting := s != nil && s.queue.Len() > 0
 	// One that waits for memory keeps its place at the account, and stops all of that instead.
-	hold := ch.stops&paused != 0 || waiting && s.bytes > 0 && ch.stops&overBudget == 0 || s != nil && s.owed > 0
+	hold := ch.stops&(paused|early) != 0 || waiting && s.bytes > 0 && ch.stops&overBudget == 0 || s != nil && s.owed > 0
 	if hold != (ch.news&wire.MarkHold != 0) {
 		ch.news ^= wire.MarkHold
 		ch.mark(w, now)
+	}
+	if aligning := ch.stops&(aligned|early) != 0 || a.in.halted; aligning != (ch.news&wire.MarkAligning != 0) {
+		ch.news ^= wire.MarkAligning
+		ch.mark(w, later)
 	}
 	ch.list(inDiverted, ch.stops != 0 || ch.arrival == broken || waiting, &a.diverted)
 	ch.list(inActive, ch.arrival == arriving && !ch.closed && !hold && ch.barriers == 0, &a.active)
@@ -114,7 +119,7 @@ func (ch *channel) update(w *work.List) {
 
 func (ch *channel) listArrival() {
 	in, before := ch.account.in, ch.listed
-	ch.list(inArrived, ch.stage == reading && (ch.barriers > 0 || ch.arrival > arriving), &in.arrived)
+	ch.list(inArrived, ch.inStream() && (ch.barriers > 0 || ch.arrival > arriving), &in.arrived)
 	in.changed = in.changed || ch.listed != before
 }
 
@@ -185,6 +190,10 @@ func (ch *channel) breakOff(w *work.List, err error) {
 	ch.drop(w)
 	if ch.stops&aligned != 0 {
 		in.barriers.Withdraw()
+		in.timeAlignment(w)
+	}
+	if ch.stops&early != 0 {
+		in.dismiss(ch)
 	}
 	ch.arrival, ch.stops = broken, 0
 	ch.update(w)

@@ -22,6 +22,10 @@ func (in *Input) takeEvent(w *work.List, it *item) *wire.Event {
 	switch {
 	case e.Type == wire.EventTime:
 		in.times.Advance(&ch.time, e.Value)
+	case e.Type == wire.EventDropped:
+		if err := in.dropBarriers(w, e.Value); err != nil {
+			in.fail(w, err, ch.origin.From.Node)
+		}
 	case e.Type == wire.EventIdle:
 		in.times.Idle(&ch.time)
 	case in.cfg.Events && (e.Type == wire.EventCustom || in.cfg.DeferConfirm):
@@ -50,7 +54,11 @@ func (ch *channel) releaseEvent(w *work.List, e *wire.Event) {
 }
 
 func (in *Input) takeBarrier(w *work.List, ch *channel, e *wire.Event) {
-	verdict, dropped, err := in.barriers.Reach(e, ch.origin.From)
+	if at := ch.origin.JoinAt; at != 0 && e.Value <= at { // it has passed on the one at which it joined
+		ch.releaseEvent(w, e)
+		return
+	}
+	verdict, dropped, err := in.barriers.Reach(e, ch.origin)
 	if err != nil {
 		in.fail(w, err, ch.origin.From.Node)
 		return
@@ -64,6 +72,37 @@ func (in *Input) takeBarrier(w *work.List, ch *channel, e *wire.Event) {
 	}
 	ch.stops |= aligned
 	ch.update(w)
+	in.timeAlignment(w)
+}
+
+// timeAlignment follows a change in the channels that are stopped at a barrier.
+func (in *Input) timeAlignment(w *work.List) {
+	if in.alignedAt != 0 {
+		in.aligning += max(w.Now-in.alignedAt, 0)
+	}
+	in.alignedAt = 0
+	if in.barriers.Stopped() > 0 || in.halted {
+		in.alignedAt = w.Now
+	}
+}
+
+// DropBarrier gives up the barriers up to a number. Any goroutine may call it.
+func (in *Input) DropBarrier(upTo int64) error {
+	w := in.lock()
+	defer in.unlock(w)
+	if in.over() {
+		return nil
+	}
+	in.wake(w)
+	return in.dropBarriers(w, upTo)
+}
+
+func (in *Input) dropBarriers(w *work.List, upTo int64) error {
+	dropped, err := in.barriers.Drop(upTo)
+	if dropped != nil {
+		in.passBarrier(w, dropped)
+	}
+	return err
 }
 
 // passBarrier lets the channels that are stopped at a barrier go on.
@@ -75,12 +114,16 @@ func (in *Input) passBarrier(w *work.List, e *wire.Event) {
 			ch.resume(w)
 		}
 	}
+	in.timeAlignment(w)
 }
+
+// inStream reports whether the channel has a part in alignment and event time.
+func (ch *channel) inStream() bool { return ch.stage == reading && ch.stops&early == 0 }
 
 // lanes yields the event times of the channels that are being read.
 func (in *Input) lanes(yield func(*align.Lane) bool) {
 	for ch := range in.channels {
-		if ch.stage == reading && !yield(&ch.time) {
+		if ch.inStream() && !yield(&ch.time) {
 			return
 		}
 	}
@@ -88,7 +131,13 @@ func (in *Input) lanes(yield func(*align.Lane) bool) {
 
 // combinedEvent returns an event that has become true of the input as a whole.
 func (in *Input) combinedEvent(w *work.List) *wire.Event {
-	if in.missing > 0 {
+	if e := in.barriers.Dropped(); e != nil && in.cfg.Events {
+		return e
+	}
+	if len(in.joiners) > 0 {
+		in.reviewJoiners(w)
+	}
+	if in.missing > 0 || in.over() {
 		return nil
 	}
 	if e := in.times.Next(); e != nil && in.cfg.Events {
@@ -99,7 +148,14 @@ func (in *Input) combinedEvent(w *work.List) *wire.Event {
 		return nil
 	}
 	in.passBarrier(w, b)
+	if b.Producers != 0 {
+		if err := in.changeProducers(w, b); err != nil {
+			in.fail(w, err, "")
+		}
+	}
+	in.reviewJoiners(w)
 	switch {
+	case in.over():
 	case in.cfg.Events:
 		in.gated = b.Gated
 		return b

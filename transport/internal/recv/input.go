@@ -28,7 +28,7 @@ type Config struct {
 	Exchange      string
 	Subtask       int
 	Attempt       uint64
-	Producers     int // zero if Elastic, or AllProducers
+	Producers     int // or AllProducers
 	FirstProducer int
 	Elastic       bool
 	Events        bool
@@ -71,15 +71,19 @@ type Input struct {
 	lender  credit.Lender
 	backing
 	confirmer
-	times    align.Times
-	barriers align.Barriers
+	times     align.Times
+	barriers  align.Barriers
+	alignedAt time.Duration // since when a barrier is being aligned, or zero
+	aligning  time.Duration // in all
+	halted    bool          // at a barrier that it has delivered, for the sake of other inputs
 	roster
+	joining
 	sidings
 	overtaking
 	loans
-	paused   map[fault.Endpoint]bool
-	openedAt time.Duration
-	cfg      Config
+	paused    map[fault.Endpoint]bool
+	awaitedAt time.Duration // since when producers are missing
+	cfg       Config
 }
 
 // ending is how far an input has come to its end.
@@ -99,14 +103,14 @@ type idling struct {
 
 // NewInput returns an input that takes the share over.
 func NewInput(env *Env, cfg Config, share *buffer.Share, place Place, now time.Duration) *Input {
-	in := &Input{env: env, cfg: cfg, place: place, openedAt: now, only: anyProducer}
+	in := &Input{env: env, cfg: cfg, place: place, awaitedAt: now, only: anyProducer}
 	in.arena = memory.NewArena(share, env.BufferSize, env.Large, nil)
 	in.lender.Latency, in.lender.BufferSize, in.lender.Encrypted = cfg.Latency, env.BufferSize, env.Encrypted
 	in.expect(max(cfg.Producers, 0))
 	if in.uncounted() {
 		in.missing = 1
 	}
-	in.times, in.barriers.Elastic = align.NewTimes(in.lanes), cfg.Elastic
+	in.times, in.barriers.Elastic = align.NewTimes(in.lanes), cfg.Elastic && cfg.Events
 	in.patience.Task = work.Func(in.losePatience)
 	return in
 }
@@ -222,7 +226,7 @@ func (in *Input) giveUp(w *work.List, why *wire.Abort) {
 // free lets go of all but the channels that wait to be confirmed.
 func (in *Input) free() {
 	in.setWoken(false)
-	in.idleSince = 0
+	in.idleSince, in.alignedAt = 0, 0
 	for in.queue.Len() > 0 {
 		it := in.queue.Pop()
 		it.release()
@@ -282,7 +286,7 @@ func (in *Input) Chores(w *work.List, strays func() string) {
 	defer in.mu.Unlock()
 	defer in.settle(w)
 	switch {
-	case in.missing > 0 && in.err == nil && w.Overdue(in.openedAt, in.cfg.OpenTimeout):
+	case in.missing > 0 && in.err == nil && w.Overdue(in.awaitedAt, in.cfg.OpenTimeout):
 		in.fail(w, fault.Errorf(fault.ErrTimeout, "waited %v for producer %s of exchange %q%s",
 			in.cfg.OpenTimeout, in.absentees(), in.cfg.Exchange, strays()), "")
 	case !in.over():

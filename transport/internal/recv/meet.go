@@ -20,7 +20,11 @@ type Origin struct {
 	Trunk    uint32
 	// Producers is how many the exchange has, or zero if this one does not say.
 	Producers int
+	JoinAt    int64 // the barrier at which it joins them, or zero
+	Added     bool  // its output did not begin with the trunk
 }
+
+func (o *Origin) String() string { return "producer " + o.From.String() }
 
 // A Directory knows a node's inputs.
 type Directory interface {
@@ -53,7 +57,8 @@ func (r *Receiver) open(w *work.List, f *wire.Frame) {
 	}
 	r.lastTrunk = max(r.lastTrunk, f.ID)
 	t := &trunk{consumers: m.Consumers, Origin: &Origin{
-		Exchange: m.Exchange, Attempt: m.Attempt, From: fault.Endpoint{Node: r.link.Name(), Subtask: m.Producer}, Trunk: f.ID, Producers: m.Producers,
+		Exchange: m.Exchange, Attempt: m.Attempt, From: fault.Endpoint{Node: r.link.Name(), Subtask: m.Producer}, Trunk: f.ID,
+		Producers: m.Producers, JoinAt: m.JoinAt, Added: m.Added,
 	}}
 	// A closed slot takes memory for as long as its trunk has an open one.
 	channels := max(int(r.live.Load()), r.slots-maxClosed) + len(m.Consumers)

@@ -73,6 +73,10 @@ func (in *Input) Overtake(d *Delivery) bool {
 }
 
 func (in *Input) overtakeIfDue(w *work.List, d *Delivery) bool {
+	d.Event = in.barriers.Dropped() // which has a lower number
+	if d.Event != nil {
+		return true
+	}
 	in.changed = false
 	census := in.census()
 	at, overtakes := census.Due()
@@ -92,9 +96,11 @@ func (in *Input) census() align.Arrival {
 		}
 	})
 	for ch := range in.channels {
-		if ch.stage == reading && (ch.arrival == broken || ch.arrival == complete && ch.barriers == 0) {
+		switch {
+		case !ch.inStream():
+		case ch.arrival == broken || ch.arrival == complete && ch.barriers == 0:
 			a.End()
-		} else if ch.declined {
+		case ch.declined:
 			a.Bar()
 		}
 	}
@@ -112,7 +118,7 @@ func (in *Input) ahead(visit func(*item)) {
 	each := func(it *item) {
 		switch ch := it.ch; {
 		case ch == nil:
-		case ch.listed&inPast != 0 || ch.stops&aligned != 0 || ch.arrival == broken:
+		case ch.listed&inPast != 0 || ch.stops&(aligned|early) != 0 || ch.arrival == broken:
 			return
 		case it.isBarrier():
 			ch.listed |= inPast

@@ -59,6 +59,11 @@ func (in *Input) checkProducer(w *work.List, from fault.Endpoint) {
 		}
 		known = ": it has producer " + ch.origin.From.String()
 	}
+	for ch := range in.channels {
+		if ch.origin.From == from { // it is joining or leaving
+			return
+		}
+	}
 	in.fail(w, fault.Errorf(fault.ErrInvalid, "the input cannot have producer %s%s", from, known), "")
 }
 
@@ -109,7 +114,7 @@ func (in *Input) Only(subtask int, rest Unread) (putBack bool, err error) {
 	w := in.lock()
 	defer in.unlock(w)
 	i := subtask - in.cfg.FirstProducer
-	if i < 0 || i >= len(in.producers) && !in.uncounted() {
+	if in.cfg.Elastic || i < 0 || i >= len(in.producers) && !in.uncounted() {
 		return false, fault.Errorf(fault.ErrInvalid, "producer %d is not one of the input's fixed producers", subtask)
 	}
 	in.only = subtask
@@ -139,7 +144,7 @@ func (in *Input) onlyIsOver() bool {
 		return false
 	}
 	ch := in.producer(in.only)
-	return ch != nil && ch.stage != reading
+	return ch != nil && ch.stage != reading || ch == nil && !in.awaits(in.only) && !in.uncounted()
 }
 
 // putBack returns the rest of the current item to where it came from, and reports whether there

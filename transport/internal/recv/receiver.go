@@ -7,12 +7,14 @@
 //
 //	receiver.go  frames from producers; unpack.go takes compressed bundles off the event loop
 //	meet.go      channels that wait for their inputs; attach.go and roster.go are the input's side
+//	join.go      producers that join at a barrier
 //	deal.go      sorting a bundle's records into a list for each input
 //	arrive.go    what the input does with a frame or a list; item.go is what it queues
 //	take.go      what the consumer sees; assemble.go, events.go and hold.go are parts of that
 //	siding.go    records that may not be read yet; pause.go is one reason for it
 //	overtake.go  barriers that do not wait their turn; loan.go lets in what lies before them,
 //	             and overtaken.go lists it
+//	united.go    an input that is read together with others
 //	confirm.go   the last word on each record
 //	account.go   what producers are to be told; reporter.go sends it
 //
@@ -356,7 +358,7 @@ func (r *Receiver) declareAll(w *work.List, t *trunk, text string) {
 
 // declare tells a channel's input how its producer routes, unless it has agreed to that before.
 func (r *Receiver) declare(w *work.List, t *trunk, s *slot) {
-	if in := r.table[s.inlet]; in != nil && t.declared != "" && t.declared != in.agreed {
+	if in := r.table[s.inlet]; in != nil && t.declared != "" && (t.declared != in.agreed || t.JoinAt != 0) {
 		r.tell(w, in, func(a *account) { in.agreed = a.channels[s.tag].declare(w, t.declared) })
 	}
 }

@@ -51,40 +51,84 @@ func (in *Input) producer(subtask int) *channel {
 	return nil
 }
 
-// admit returns nil if the input takes a producer, and no longer misses it.
+// awaits reports whether a producer is one that the input has yet to meet.
+func (in *Input) awaits(subtask int) bool {
+	i := subtask - in.cfg.FirstProducer
+	return i >= 0 && i < len(in.producers) && in.producers[i] == nil
+}
+
+// admit returns nil if the input takes a channel.
 func (in *Input) admit(o *Origin) error {
-	cfg, from := &in.cfg, o.From
+	old := in.producer(o.From.Subtask)
 	switch {
 	case in.err != nil && !in.opened.Load(): // one that was waiting beside it has failed the input
 		return in.err.Err
 	case in.retired.Load():
 		return errLater
-	case cfg.Elastic && in.unsettled >= in.env.MaxTrunks:
+	case in.cfg.Elastic && in.unsettled >= in.env.MaxTrunks || len(in.joiners) >= in.env.MaxTrunks:
 		return fault.Errorf(fault.ErrLimit, "an input takes at most %d channels", in.env.MaxTrunks)
-	case cfg.Elastic:
+	case in.isEarly(o) && in.enough != nil:
+		return fault.ErrEnough
+	case in.isEarly(o):
 		return nil
+	case old != nil && !in.cfg.Elastic && o.JoinAt == 0:
+		return in.second(o, old)
 	}
-	if err := in.count(o); err != nil {
+	return in.enrol(o)
+}
+
+// enrol returns nil if the input has a place for a producer, and no longer misses it.
+func (in *Input) enrol(o *Origin) (err error) {
+	cfg, subtask := &in.cfg, o.From.Subtask
+	if o.JoinAt != 0 {
+		err = in.checkJoiner(o)
+	}
+	if err == nil && !cfg.Elastic {
+		err = in.count(o)
+	}
+	switch {
+	case err != nil:
 		return err
-	}
-	switch i := from.Subtask - cfg.FirstProducer; {
-	case len(in.producers) == 0:
-		return fault.Errorf(fault.ErrMismatch, "producer %d is out of range: consumer %d expects none", from.Subtask, cfg.Subtask)
-	case i < 0 || i >= len(in.producers):
-		return fault.Errorf(fault.ErrMismatch, "producer %d is out of range: consumer %d expects producers %d to %d",
-			from.Subtask, cfg.Subtask, cfg.FirstProducer, cfg.FirstProducer+len(in.producers)-1)
-	case in.producers[i] == nil:
+	case in.awaits(subtask):
 		in.missing--
 		if in.enough != nil {
-			in.producers[i] = &channel{arrival: complete}
-			return fault.ErrEnough
+			in.producers[subtask-cfg.FirstProducer] = &channel{arrival: complete}
 		}
-		return nil
-	// From the same node it is a later channel, which has overtaken the end of the earlier one.
-	case in.producers[i].arrival == arriving && in.producers[i].origin.From != from:
-		return fault.Errorf(fault.ErrMismatch, "producer %d is open twice: on node %q and on node %q", from.Subtask, in.producers[i].origin.From.Node, from.Node)
+	case cfg.Elastic:
+	case len(in.producers) == 0:
+		return fault.Errorf(fault.ErrMismatch, "producer %d is out of range: consumer %d expects none", subtask, cfg.Subtask)
+	case in.producer(subtask) != nil:
+		return fault.Errorf(fault.ErrMismatch, "%s joins at barrier %d, and the exchange has a producer %d already", o, o.JoinAt, subtask)
+	default:
+		return fault.Errorf(fault.ErrMismatch, "producer %d is out of range: consumer %d expects producers %d to %d",
+			subtask, cfg.Subtask, cfg.FirstProducer, cfg.FirstProducer+len(in.producers)-1)
 	}
-	return errLater
+	if in.enough != nil {
+		return fault.ErrEnough
+	}
+	return nil
+}
+
+// second deals with another channel from a producer that the input has met. That waits for the next
+// input, if it is from the same output, or this input's stream may be about to end.
+func (in *Input) second(o *Origin, old *channel) error {
+	switch {
+	case old.arrival == arriving && old.origin.From != o.From:
+		return fault.Errorf(fault.ErrMismatch, "producer %d is open twice: on node %q and on node %q", o.From.Subtask, old.origin.From.Node, o.From.Node)
+	case o.Added || old.arrival == arriving || in.over() || in.allArrived():
+		return errLater
+	}
+	return fault.Errorf(fault.ErrMismatch, "producer %d has finished, and opens again while the others go on: give it a JoinAt, or all a higher Attempt", o.From.Subtask)
+}
+
+// allArrived reports whether every producer's end is here.
+func (in *Input) allArrived() bool {
+	for ch := range in.channels {
+		if ch.arrival == arriving {
+			return false
+		}
+	}
+	return in.missing == 0
 }
 
 // count holds what a producer says of their number against what the input knows.

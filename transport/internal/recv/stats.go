@@ -5,6 +5,7 @@ import (
 
 	"github.com/shuffled/shuffled/credit"
 	"github.com/shuffled/shuffled/internal/fifo"
+	"github.com/shuffled/shuffled/transport/internal/align"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/framing"
 )
@@ -13,17 +14,20 @@ import (
 type Stats struct {
 	Exchange             string
 	Subtask              int
+	Attempt              uint64
+	EventTime            int64
 	Records, Confirmed   uint64
 	Rate                 float64
 	Buffers, BufferLimit int
-	Idle                 time.Duration
+	Idle, Aligning       time.Duration
 	Channels             []ChannelStats
 }
 
 // ChannelStats is a snapshot of the consumer's end of a channel.
 type ChannelStats struct {
 	Other                             fault.Endpoint
-	Local, Open, Awaited              bool
+	Local, Open, Awaited, Idle        bool
+	EventTime                         int64
 	Records, Confirmed, Bytes, Frames uint64
 	Credit, Backlog                   credit.Amount
 }
@@ -36,6 +40,10 @@ func (in *Input) Stats(channels bool) Stats {
 	s := Stats{
 		Exchange: in.cfg.Exchange, Subtask: in.cfg.Subtask, Records: in.delivered, Confirmed: in.confirmed,
 		Rate: in.lender.Rate(), Idle: in.idle, Buffers: in.arena.Held(), BufferLimit: in.arena.Limit(),
+		Attempt: in.cfg.Attempt, EventTime: in.times.Told(), Aligning: in.aligning,
+	}
+	if in.alignedAt != 0 {
+		s.Aligning += max(now-in.alignedAt, 0)
 	}
 	if in.idleSince != 0 {
 		s.Idle += max(now-in.idleSince, 0)
@@ -47,12 +55,16 @@ func (in *Input) Stats(channels bool) Stats {
 	s.Channels = make([]ChannelStats, 0, in.unsettled)
 	for ch := range in.channels {
 		a, q, read := ch.account, backlogs[ch], ch.count()
-		sharers := uint64(len(a.channels))
+		sharers, reached := uint64(len(a.channels)), ch.time.Time()
+		if ch.stops&early != 0 {
+			reached = align.NoTime
+		}
 		s.Channels = append(s.Channels, ChannelStats{
 			Other: ch.origin.From, Local: a.from.local, Open: ch.arrival == arriving && !ch.closed,
 			Awaited: in.idleSince != 0 && !in.gated && ch.arrival == arriving && !ch.blocked(),
 			Records: read.records + q.Records, Confirmed: ch.confirmedRecords(), Bytes: read.bytes + q.Bytes,
 			Frames: ch.frames + (a.lists+sharers-1)/sharers, Credit: a.Ledger.Available(), Backlog: q,
+			EventTime: reached, Idle: ch.time.Idle(),
 		})
 	}
 	return s

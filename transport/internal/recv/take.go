@@ -250,9 +250,6 @@ func (in *Input) finish(w *work.List, ch *channel) {
 	ch.stage = finished
 	ch.listArrival()
 	in.open--
-	if in.open == 0 {
-		in.barriers.Restart()
-	}
 	ch.settleUp(w)
 }
 

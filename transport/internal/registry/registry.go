@@ -28,8 +28,9 @@ type Registry struct {
 
 	mu        sync.Mutex
 	exchanges map[string]*exchange
-	subtasks  map[uint64]subtask // by the order of their opening
+	subtasks  map[uint64]*subtask // by the order of their opening
 	serial    uint64
+	ended     map[string]*Totals // of the subtasks that are gone
 	aborted   memory[string, abort]
 	closing   bool
 }
@@ -52,8 +53,9 @@ type Output interface {
 
 // A subtask is an output or an input.
 type subtask struct {
-	out Output
-	in  *recv.Input
+	out     Output
+	in      *recv.Input
+	counted string // its entry in Registry.ended
 }
 
 // An exchange is the ends that the node has of one attempt, and the links on which channels
@@ -68,7 +70,7 @@ type exchange struct {
 
 // New returns a registry that remembers what has failed for the given time.
 func New(in *recv.Env, out *send.Env, remember time.Duration) *Registry {
-	r := &Registry{inEnv: in, outEnv: out, exchanges: map[string]*exchange{}, subtasks: map[uint64]subtask{}}
+	r := &Registry{inEnv: in, outEnv: out, exchanges: map[string]*exchange{}, subtasks: map[uint64]*subtask{}, ended: map[string]*Totals{}}
 	r.aborted.span, r.alarm.Task = remember, work.Func(r.chores)
 	return r
 }
@@ -103,14 +105,21 @@ func (r *Registry) tidy(name string, x *exchange) {
 	}
 }
 
-// enter lists a subtask, and returns the task that strikes it off.
-func (r *Registry) enter(w *work.List, name string, x *exchange, forget func(*work.List)) (serial uint64, gone work.Task) {
+// enter lists a subtask, for the caller to fill in, and returns the task that strikes it off.
+func (r *Registry) enter(w *work.List, name string, x *exchange, forget func(*work.List)) (s *subtask, gone work.Task) {
 	r.serial++
-	serial = r.serial
+	serial := r.serial
+	s = &subtask{counted: r.totalsFor(name)}
+	r.subtasks[serial], r.ended[s.counted].Attempt = s, x.attempt
 	r.alarm.Set(w, w.Now+work.ChorePeriod)
-	return serial, work.Func(func(w *work.List) {
+	return s, work.Func(func(w *work.List) {
+		r.mu.Lock() // the opener may not have filled it in yet
+		filled := *s
+		r.mu.Unlock()
+		figures := filled.figures()
 		r.mu.Lock()
 		defer r.mu.Unlock()
+		r.ended[s.counted].addCounts(&figures)
 		delete(r.subtasks, serial)
 		forget(w)
 		r.tidy(name, x)
@@ -143,13 +152,13 @@ func (r *Registry) AddOutput(w *work.List, name string, attempt uint64, producer
 		w.Do(work.Func(func(*work.List) { old.Dismiss(fault.Errorf(fault.ErrClosed, "the output was opened anew")) }))
 	}
 	var o Output
-	serial, gone := r.enter(w, name, x, func(*work.List) {
+	s, gone := r.enter(w, name, x, func(*work.List) {
 		if x.outputs[producer] == o {
 			delete(x.outputs, producer)
 		}
 	})
 	o = create(gone)
-	x.outputs[producer], r.subtasks[serial] = o, subtask{out: o}
+	x.outputs[producer], s.out = o, o
 	return nil
 }
 
@@ -170,7 +179,7 @@ func (r *Registry) OpenInput(w *work.List, cfg recv.Config, share *buffer.Share)
 		w.Do(work.Func(func(*work.List) { old.Abort(fault.ErrClosed) }))
 	}
 	var in *recv.Input
-	serial, gone := r.enter(w, cfg.Exchange, x, func(*work.List) {
+	s, gone := r.enter(w, cfg.Exchange, x, func(*work.List) {
 		x.crowd.Size.Add(-1)
 		if x.inputs[cfg.Subtask] == in {
 			delete(x.inputs, cfg.Subtask)
@@ -178,7 +187,7 @@ func (r *Registry) OpenInput(w *work.List, cfg recv.Config, share *buffer.Share)
 	})
 	x.crowd.Size.Add(1)
 	in = recv.NewInput(r.inEnv, cfg, share, recv.Place{Crowd: x.crowd, Gone: gone}, w.Now)
-	x.inputs[cfg.Subtask], r.subtasks[serial] = in, subtask{in: in}
+	x.inputs[cfg.Subtask], s.in = in, in
 	w.Do(work.Func(func(w *work.List) { r.meet(w, x, &cfg, in) }))
 	return in, nil
 }

@@ -57,6 +57,7 @@ type flags uint8
 const (
 	held     flags = 1 << iota // its consumer has asked for no records for now
 	watching                   // it has asked for a mark, and has yet to get one
+	aligning                   // its consumer waits for the other producers to reach a barrier
 	behind                     // its queue may grow, and go to disk
 
 	inDue     // trunk.due
@@ -136,7 +137,7 @@ func (ch *channel) tidy() {
 		return
 	}
 	sum := ch.past()
-	sum.frames, sum.blocked = sum.frames+s.frames, sum.blocked.plus(s.stall.total)
+	sum.frames, sum.blocked = sum.frames+s.frames, sum.blocked.Plus(s.stall.total)
 	ring := s.queue.Queue.Queue
 	*s = side{}
 	s.queue.Queue.Queue = ring

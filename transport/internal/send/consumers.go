@@ -44,7 +44,7 @@ func (o *Output) SetConsumers(to []fault.Endpoint, take func(int) (*buffer.Share
 		o.channels[i] = old[e]
 	}
 	shares = o.openChannels(w, to, shares)
-	o.active, o.wanted = 0, 0
+	o.active, o.wanted, o.begun = 0, 0, true
 	for i, ch := range o.channels {
 		ch.index = int32(i)
 		if ch.role == member {
@@ -95,6 +95,7 @@ func (o *Output) openChannels(w *work.List, to []fault.Endpoint, shares []*buffe
 				}
 			}
 			t.connect(w)
+			t.catchUp(w)
 		}
 	}
 	return shares

@@ -79,6 +79,10 @@ func (ch *channel) takeFlags(b *batch, f wire.MarkFlags) {
 			ch.end(b.w)
 		}
 	}
+	if (f&wire.MarkAligning != 0) != (ch.flags&aligning != 0) {
+		ch.flags ^= aligning
+		t.out.reviewStall(b.w)
+	}
 	ch.flags &^= held
 	if f&wire.MarkHold != 0 && ch.state == open {
 		ch.flags |= held

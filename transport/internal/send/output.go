@@ -5,7 +5,7 @@
 //
 // In the order in which a record meets them:
 //
-//	write.go     the producer's calls; route.go, unbound.go and replay.go are the kinds of output
+//	write.go     the producer's calls, with events.go; route.go, unbound.go and replay.go are the kinds of output
 //	lane.go      the chunks that it appends to; flush.go collects those that are part full
 //	backlog.go   how much may wait; stall.go times the waits, and spill.go lets a disk take more
 //	trunk.go     the channels to one node, and their common queue; consumers.go changes them
@@ -62,7 +62,8 @@ type Config struct {
 	Exchange    string
 	Subtask     int
 	Attempt     uint64
-	Producers   int // that the exchange has, or zero
+	Producers   int   // that the exchange has, or zero
+	JoinAt      int64 // the barrier at which this one joins them, or zero
 	Codec       codec.ID
 	Reroute     bool
 	RunAhead    int
@@ -110,6 +111,7 @@ type Output struct {
 	mu       sync.Mutex
 	phase    phase
 	syncing  bool
+	begun    bool // it has been given its first consumers
 	accepted bool // by any consumer, ever
 	err      *fault.Failure
 	route    route
@@ -128,6 +130,7 @@ type Output struct {
 	cfg      Config
 	gone     work.Task // nil once it has been run
 	declared string
+	emitted
 	spare    *side
 	openedAt time.Duration
 }
@@ -235,9 +238,8 @@ func (o *Output) Chores(w *work.List) {
 		return
 	}
 	o.arena.Trim()
-	if o.stalledOn != nil {
-		o.stall.set(o.causeOf(o.stalledOn), w.Now)
-	} else if o.stall.cause == noMemory { // its share may have grown
+	o.reviewStall(w)
+	if o.stalledOn == nil && o.stall.cause == noMemory { // its share may have grown
 		o.wake(w)
 	}
 	o.route.chores(w)

@@ -61,7 +61,7 @@ func (o *Output) overfull(q *backlog) bool {
 	if o.spill != nil && q == &o.spill.memory {
 		return o.crammed()
 	}
-	return q.Events >= maxQueuedEvents || q.full(o.budget(q))
+	return !o.hasEventRoom(q) || q.full(o.budget(q))
 }
 
 func (o *Output) hasMemory(size int) bool {

@@ -25,6 +25,7 @@ func (o *Output) Serve(to fault.Endpoint, routing string, from func(Channel) Lan
 	}
 	o.declared = routing
 	t := o.newTrunk(to.Node, []int32{int32(to.Subtask)}, w.Now)
+	t.added = true // it may have been served before
 	t.connect(w)
 	ch := &t.channels[0]
 	ch.index, ch.role, ch.ending = -1, removed, endQueued

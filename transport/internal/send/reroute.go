@@ -56,6 +56,7 @@ func (ch *channel) reopen(w *work.List) {
 	t := o.newTrunk(old.node, []int32{old.consumers[ch.slot]}, w.Now)
 	t.reopened, t.earlier = true, new(ch.stats(w.Now))
 	t.connect(w)
+	t.catchUp(w)
 	next := &t.channels[0]
 	o.channels[ch.index] = next
 	next.index, ch.index = ch.index, -1

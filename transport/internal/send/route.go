@@ -61,13 +61,14 @@ func (o bound) lane(w *work.List, index int) (*lane, *channel, error) {
 func (o bound) emit(w *work.List, s queue.Segment) *backlog {
 	ch := targetOf(&s)
 	for q := range o.backlogsOf(ch) {
-		if q.Events >= maxQueuedEvents && !o.admitsEvent(q, s.Event) {
+		if !o.hasEventRoom(q) && !o.admitsEvent(q, s.Event) {
 			return q
 		}
 	}
 	o.busy = false
 	if ch == nil {
 		o.harvestAll(w)
+		o.remember(&s)
 		o.broadcast(w, s)
 		return nil
 	}
@@ -102,7 +103,7 @@ func (o bound) misfit(w *work.List, t *trunk, err error) { o.fail(w, err, t.node
 // for as long as it has given them nothing.
 type undecided struct {
 	bound
-	emitted bool
+	hasEmitted bool
 }
 
 func (o *undecided) lane(w *work.List, index int) (*lane, *channel, error) {
@@ -114,11 +115,11 @@ func (o *undecided) lane(w *work.List, index int) (*lane, *channel, error) {
 }
 
 func (o *undecided) emit(w *work.List, s queue.Segment) *backlog {
-	o.emitted = true
+	o.hasEmitted = true
 	return o.bound.emit(w, s)
 }
 
-func (o *undecided) reroutes() bool { return o.cfg.Reroute && !o.emitted }
+func (o *undecided) reroutes() bool { return o.cfg.Reroute && !o.hasEmitted }
 
 func (o *undecided) lose(w *work.List, ch *channel, err error) {
 	if o.reroutes() && survivable(err) {

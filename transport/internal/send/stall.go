@@ -3,6 +3,8 @@ package send
 import (
 	"slices"
 	"time"
+
+	"github.com/shuffled/shuffled/transport/internal/work"
 )
 
 // A cause is what holds a producer or a channel up.
@@ -13,6 +15,7 @@ const (
 	noCredit
 	watermark // or the link is down
 	noMemory
+	alignment
 )
 
 // waitsFor returns the cause for something that has to wait, for its link or else for its consumer.
@@ -23,12 +26,21 @@ func waitsFor(link bool) cause {
 	return noCredit
 }
 
+// reviewStall looks again at why the producer waits for a backlog, if it does.
+func (o *Output) reviewStall(w *work.List) {
+	if o.stalledOn != nil {
+		o.stall.set(o.causeOf(o.stalledOn), w.Now)
+	}
+}
+
 func (o *Output) causeOf(q *backlog) cause {
 	switch {
 	case q.channel != nil:
 		return q.channel.cause(q.channel.trunk.port.gated())
 	case q.trunk != nil:
 		return q.trunk.cause(q.trunk.port.gated())
+	case !slices.ContainsFunc(o.channels, func(ch *channel) bool { return ch.state == open && ch.flags&aligning == 0 }) && o.live > o.opening:
+		return alignment
 	}
 	return waitsFor(slices.ContainsFunc(o.trunks, func(t *trunk) bool { return t.open > 0 && t.port.gated() }))
 }
@@ -36,6 +48,9 @@ func (o *Output) causeOf(q *backlog) cause {
 func (ch *channel) cause(gated bool) cause {
 	if ch.queued() == 0 {
 		return notBlocked
+	}
+	if ch.flags&aligning != 0 {
+		return alignment
 	}
 	return waitsFor(ch.maySend() && gated || ch.state == opening && ch.trunk.port.trouble() != nil)
 }
@@ -49,11 +64,12 @@ func (t *trunk) cause(gated bool) cause {
 
 // Blocked is time spent held up, by cause.
 type Blocked struct {
-	Credit, Watermark, Pool time.Duration
+	Credit, Watermark, Pool, Alignment time.Duration
 }
 
-func (b Blocked) plus(c Blocked) Blocked {
-	return Blocked{b.Credit + c.Credit, b.Watermark + c.Watermark, b.Pool + c.Pool}
+// Plus returns the sum.
+func (b Blocked) Plus(c Blocked) Blocked {
+	return Blocked{b.Credit + c.Credit, b.Watermark + c.Watermark, b.Pool + c.Pool, b.Alignment + c.Alignment}
 }
 
 // A stall adds up the time that something is held up.
@@ -79,6 +95,8 @@ func (s *stall) read(now time.Duration) Blocked {
 		total.Watermark += d
 	case noMemory:
 		total.Pool += d
+	case alignment:
+		total.Alignment += d
 	}
 	return total
 }

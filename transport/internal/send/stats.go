@@ -13,6 +13,7 @@ import (
 type Stats struct {
 	Exchange                     string
 	Subtask                      int
+	Attempt                      uint64
 	Records, Confirmed, Rerouted uint64
 	Backlog                      credit.Amount
 	Buffers, BufferLimit         int
@@ -38,7 +39,7 @@ func (o *Output) Stats(channels bool) Stats {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	s := Stats{
-		Exchange: o.cfg.Exchange, Subtask: o.cfg.Subtask,
+		Exchange: o.cfg.Exchange, Subtask: o.cfg.Subtask, Attempt: o.cfg.Attempt,
 		Records: o.written, Confirmed: o.confirmed, Rerouted: o.rerouted, Backlog: o.queued,
 		Buffers: o.arena.Held(), BufferLimit: o.arena.Limit(), Blocked: o.stall.read(now),
 	}
@@ -90,14 +91,14 @@ func (ch *channel) stats(now time.Duration) ChannelStats {
 		s.Credit = ch.account.available()
 	}
 	if t.pasts != nil {
-		s.Frames, s.Blocked = s.Frames+t.pasts[ch.slot].frames, s.Blocked.plus(t.pasts[ch.slot].blocked)
+		s.Frames, s.Blocked = s.Frames+t.pasts[ch.slot].frames, s.Blocked.Plus(t.pasts[ch.slot].blocked)
 	}
 	if e := t.earlier; e != nil {
 		s.Records, s.Confirmed, s.Bytes = s.Records+e.Records, s.Confirmed+e.Confirmed, s.Bytes+e.Bytes
-		s.Frames, s.Blocked = s.Frames+e.Frames, s.Blocked.plus(e.Blocked)
+		s.Frames, s.Blocked = s.Frames+e.Frames, s.Blocked.Plus(e.Blocked)
 	}
 	if side := ch.side; side != nil {
-		s.Frames, s.Blocked, s.Backlog = s.Frames+side.frames, s.Blocked.plus(side.stall.read(now)), side.queue.Amount()
+		s.Frames, s.Blocked, s.Backlog = s.Frames+side.frames, s.Blocked.Plus(side.stall.read(now)), side.queue.Amount()
 		s.Awaited = s.Awaited || o.stalledOn == &side.queue
 	}
 	return s

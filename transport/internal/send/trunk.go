@@ -44,6 +44,8 @@ type trunk struct {
 	node      string
 	consumers []int32
 	declared  string
+	producers int  // that the exchange had when it was opened
+	added     bool // the output did not begin with it
 	cancels   []cancel
 	pasts     []past        // by slot, once any channel has one
 	earlier   *ChannelStats // of the channel that it succeeds
@@ -69,6 +71,7 @@ type cancel struct {
 func (o *Output) newTrunk(node string, consumers []int32, now time.Duration) *trunk {
 	t := &trunk{out: o, node: node, consumers: consumers, channels: make([]channel, len(consumers)), live: len(consumers), openedAt: now, declared: o.declared}
 	t.tallies = make([]tally, len(consumers))
+	t.producers, t.added = o.cfg.Producers, o.begun
 	t.queue.trunk, t.queue.Total, t.alarm.Task = t, &o.queued, o.locked(t.post)
 	for i := range t.channels {
 		ch := &t.channels[i]
@@ -210,7 +213,11 @@ func (t *trunk) announce(b *batch) {
 		}
 	}
 	if t.live+len(t.cancels) > 0 {
-		b.sender.announce(b, t.port, wire.Open{Exchange: o.cfg.Exchange, Attempt: o.cfg.Attempt, Producer: o.cfg.Subtask, Producers: o.cfg.Producers, Consumers: t.toOpen()})
+		m := wire.Open{Exchange: o.cfg.Exchange, Attempt: o.cfg.Attempt, Producer: o.cfg.Subtask, Producers: t.producers, Added: t.added, Consumers: t.toOpen()}
+		if !t.added {
+			m.JoinAt = o.cfg.JoinAt
+		}
+		b.sender.announce(b, t.port, m)
 		t.announced = true
 		if t.declared != "" {
 			t.wants |= toDeclare

@@ -66,7 +66,7 @@ func (o *unbound) lane(_ *work.List, index int) (*lane, *channel, error) {
 }
 
 func (o *unbound) emit(w *work.List, s queue.Segment) *backlog {
-	if o.shared.Events >= maxQueuedEvents && !o.admitsEvent(&o.shared, s.Event) {
+	if !o.hasEventRoom(&o.shared) && !o.admitsEvent(&o.shared, s.Event) {
 		return &o.shared
 	}
 	o.busy = false
@@ -100,6 +100,7 @@ func (o *unbound) passEvents(w *work.List) {
 			break
 		}
 		s := q.Take()
+		o.remember(&s)
 		if o.live == 0 {
 			o.discard(&s, 1)
 		} else {

@@ -161,32 +161,6 @@ func (o *Output) Discard() {
 	o.pending = nil
 }
 
-// Emit queues an event behind the records written so far. Its Due counts from now.
-func (o *Output) Emit(index int, e *wire.Event) error {
-	w := o.lock()
-	defer o.unlock(w)
-	if err := o.usable(w); err != nil {
-		return err
-	}
-	s := queue.Segment{Kind: queue.Event, Event: e}
-	if e.Overtakes {
-		s.Event = new(*e)
-		s.Event.Due += w.Now
-	}
-	if index != All {
-		ch, err := o.channel(index)
-		if err != nil {
-			return err
-		}
-		s.Target = ch
-	}
-	if full := o.route.emit(w, s); full != nil {
-		return o.block(w, full)
-	}
-	o.drawEvent(e)
-	return nil
-}
-
 // dispatch queues the records of a lane.
 func (o *Output) dispatch(w *work.List, l *lane, s queue.Segment) {
 	copies := 1

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"strings"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/recv"
@@ -29,6 +30,7 @@ type history struct {
 type entry struct {
 	size  int
 	event *wire.Event
+	toAll bool
 	// Deliveries that are due, made without the mark of rerouting, and confirmed.
 	owed, unmarked, confirmed int
 }
@@ -80,6 +82,7 @@ func (c *consumer) lane(p *producer) *lane {
 
 // note enters a record or an event that the output has been given.
 func (p *producer) note(channel int, e entry) {
+	e.toAll = channel == send.All
 	switch {
 	case !p.x.load:
 		for i, c := range p.to {
@@ -198,6 +201,7 @@ func (c *consumer) checkProducerEnd(p *producer, lost error) {
 	l := c.pass(p)
 	switch {
 	case lost != nil:
+		c.x.excuseLateBarrier(lost)
 		if !c.x.harmed && !c.excused && !c.x.doubted {
 			c.w.failf("%s loses %s without cause: %v", c, p, lost)
 		}
@@ -233,7 +237,7 @@ func (c *consumer) checkEvent(e *wire.Event) {
 
 // checkBarrier checks that the consumer has had all that lies before the barrier,
 // and nothing that lies after it. An elastic input aligns only the producers that
-// it has at the time, so it promises neither.
+// it has at the time, and fails later if that was wrong.
 func (c *consumer) checkBarrier(barrier int64) {
 	if c.x.elastic {
 		return
@@ -259,6 +263,35 @@ func (c *consumer) checkBarrier(barrier int64) {
 		}
 	}
 	c.barrier = barrier
+}
+
+// excuseLateBarrier lets an elastic exchange fail of a producer that has opened after a barrier. All its
+// subtasks are then given up, as an engine would do.
+func (x *exchange) excuseLateBarrier(err error) {
+	if !x.elastic || !errors.Is(err, fault.ErrMismatch) || !strings.Contains(err.Error(), "comes too late") {
+		return
+	}
+	x.harmed = true
+	x.w.soon(func() {
+		for _, m := range x.w.machines {
+			if !m.crashed {
+				m.node.Abort(x.name, 0, err)
+			}
+		}
+	})
+}
+
+// inherit gives a new lane what its producer has told all the others of its time.
+func (p *producer) inherit(l *lane) {
+	for _, e := range p.log {
+		switch {
+		case e.event == nil || !e.toAll:
+		case e.event.Type == wire.EventTime:
+			l.eventTime, l.idle = max(l.eventTime, e.event.Value), false
+		case e.event.Type == wire.EventIdle:
+			l.idle = true
+		}
+	}
 }
 
 // checkTime checks that event time rises, and is not ahead of any producer.

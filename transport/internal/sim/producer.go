@@ -155,6 +155,11 @@ func (p *producer) setConsumers(to []*consumer) error {
 		for _, c := range p.to {
 			c.lane(p).dropped = !slices.Contains(to, c)
 		}
+		for _, c := range to {
+			if !slices.Contains(p.to, c) {
+				p.inherit(c.lane(p))
+			}
+		}
 		p.to = to
 	}
 	return err

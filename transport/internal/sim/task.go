@@ -79,6 +79,7 @@ func (t *task) end(err error) {
 	t.over, t.err = true, err
 	t.w.advance(0)
 	refused := t.booked == nil && errors.Is(err, buffer.ErrMemory) // others may have borrowed all there is
+	t.x.excuseLateBarrier(err)
 	if err != nil && !refused && !t.excused && !t.x.harmed {
 		t.w.failf("%s fails without cause: %v", t, err)
 	}

@@ -145,7 +145,11 @@ func (l *Link) attach(w *work.List, h wire.Hello, s Socket) *Conn {
 	l.heardAt, c.since = w.Now, w.Now
 	l.connections++
 	l.trouble.Store(nil)
-	l.cfg.Logger.Debug("link up", "peer", l.name)
+	if l.connections == 1 {
+		l.cfg.Logger.Debug("link up", "peer", l.name)
+	} else {
+		l.cfg.Logger.Info("link up again", "peer", l.name)
+	}
 	l.flushNow(w)
 	l.wakeWatchers(w)
 	l.alarm.Set(w, w.Now+c.interval)

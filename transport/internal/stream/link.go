@@ -209,11 +209,20 @@ func (l *Link) detach(w *work.List, err error) {
 			l.name, (w.Now - l.progressAt).Round(time.Second), err), true})
 		return
 	}
-	l.cfg.Logger.Debug("link down", "peer", l.name, "cause", err)
+	l.logLoss("link down", err)
 	if c.synced {
 		l.attempts = 0
 	}
 	l.backOff(w)
+}
+
+// logLoss warns if channels depend on the link.
+func (l *Link) logLoss(what string, cause error) {
+	log := l.cfg.Logger.Info
+	if l.user.Busy() {
+		log = l.cfg.Logger.Warn
+	}
+	log(what, "peer", l.name, "cause", cause)
 }
 
 // Violate cuts off a peer that has broken the protocol.
@@ -241,6 +250,9 @@ func (l *Link) End(w *work.List, err error) {
 func (l *Link) end(w *work.List, n News) {
 	if l.gone.Load() {
 		return
+	}
+	if n.Kind == Over && errors.Is(n.Err, fault.ErrPeerLost) {
+		l.logLoss("link given up", n.Err)
 	}
 	if l.conn != nil {
 		l.disconnect(w)

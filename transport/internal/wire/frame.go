@@ -98,6 +98,8 @@ type Flags uint8
 const (
 	FlagAckNow Flags = 1 // Ack: answer at once
 
+	FlagAdded Flags = 1 // Open: the output did not begin with these channels
+
 	FlagFragment Flags = 1 // Data: part of one record, without a length
 	FlagRerouted Flags = 2 // Data: another consumer may have seen these records
 
@@ -121,11 +123,11 @@ type shape struct {
 var shapes = [KindLimit]shape{
 	KindAck:     {"ack", 4, 0, FlagAckNow},
 	KindGoodbye: {"goodbye", 0, 0, 0},
-	KindOpen:    {"open", 4, MaxName + 5*MaxSlots, 0},
+	KindOpen:    {"open", 5, MaxName + 5*MaxSlots, FlagAdded},
 	KindDeclare: {"declare", 0, MaxText, 0},
 	KindData:    {"data", 0, MaxBuffer, FlagFragment | FlagRerouted | FlagLent},
 	KindBundle:  {"bundle", 0, MaxBuffer, FlagMore},
-	KindEvent:   {"event", 3, MaxEvent, FlagGated | FlagOvertakes | FlagLent},
+	KindEvent:   {"event", 5, MaxEvent, FlagGated | FlagOvertakes | FlagLent},
 	KindOnly:    {"only", 0, MaxSlots / 8, 0},
 	KindWatch:   {"watch", 0, 0, 0},
 	KindBacklog: {"backlog", 2, 0, 0},

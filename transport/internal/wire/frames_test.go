@@ -25,7 +25,7 @@ var sampleHello = Hello{
 var samples = map[string]Frame{
 	"ack":        Ack{Received: 300, Time: 2, Echo: 3, Delay: 4}.Frame(FlagAckNow),
 	"goodbye":    {Kind: KindGoodbye},
-	"open":       Open{Exchange: "words", Attempt: 4, Producer: 2, Producers: 5, Consumers: []int32{0, NoConsumer, 300}}.Frame(1),
+	"open":       Open{Exchange: "words", Attempt: 4, Producer: 2, Producers: 5, JoinAt: 9, Added: true, Consumers: []int32{0, NoConsumer, 300}}.Frame(1),
 	"declare":    {Kind: KindDeclare, ID: 1, Payload: []byte("key")},
 	"data":       {Kind: KindData, ID: 1, Slot: 2, Size: 4, Count: 2, Payload: []byte("\x02hi\x00")},
 	"fragment":   {Kind: KindData, Flags: FlagFragment | FlagRerouted, ID: 1, Size: 2, Count: 70000, Payload: []byte("hi")},

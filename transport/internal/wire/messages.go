@@ -3,6 +3,8 @@ package wire
 import (
 	"strings"
 	"time"
+
+	"github.com/zeebo/xxh3"
 )
 
 // Ack acknowledges frames, serves as the heartbeat, and times the round trip.
@@ -33,6 +35,8 @@ const (
 	EventCustom
 	EventWindowFull // no more records until some are confirmed
 	EventDrained    // the producer has finished, but for what it may reroute
+	_               // stands for a producer's end, which travels as a frame of its own
+	EventDropped    // in place of a barrier
 )
 
 // Event travels in order with a channel's records.
@@ -41,6 +45,10 @@ type Event struct {
 	Value int64
 	Gated bool
 	Data  []byte
+	// Producers, unless it is zero, is how many the exchange has after this barrier. Route is then the
+	// [Fingerprint] of what they declare.
+	Producers int
+	Route     uint64
 
 	Overtakes bool
 	// Due is when it may. In a frame that counts from now, and in a queue it is on the node's clock.
@@ -50,9 +58,21 @@ type Event struct {
 // MaxDue is the longest that a barrier can be told to wait before it overtakes.
 const MaxDue = time.Duration(1 << 61)
 
+// Known reports whether the type is one that travels.
+func (t EventType) Known() bool { return t >= EventBarrier && t <= EventDrained || t == EventDropped }
+
+// Numbered reports whether Value is a barrier's number.
+func (m Event) Numbered() bool { return m.Type == EventBarrier || m.Type == EventDropped }
+
+// Firm reports whether something changes at the barrier, so that it must be aligned in its place.
+func (m Event) Firm() bool { return m.Gated || m.Producers != 0 }
+
+// Fingerprint stands for a declaration.
+func Fingerprint(declared string) uint64 { return xxh3.HashString(Printable(declared)) }
+
 // Frame returns the message as a frame.
 func (m Event) Frame() Frame {
-	f := Frame{Kind: KindEvent, Args: [maxArgs]uint64{uint64(m.Type), uint64(m.Value), uint64(m.Due)}, Payload: m.Data}
+	f := Frame{Kind: KindEvent, Args: [maxArgs]uint64{uint64(m.Type), uint64(m.Value), uint64(m.Due), uint64(m.Producers), m.Route}, Payload: m.Data}
 	if m.Gated {
 		f.Flags = FlagGated
 	}
@@ -67,6 +87,7 @@ func (f *Frame) Event() Event {
 	return Event{
 		Type: EventType(f.Args[0]), Value: int64(f.Args[1]), Gated: f.Flags&FlagGated != 0, Data: f.Payload,
 		Overtakes: f.Flags&FlagOvertakes != 0, Due: time.Duration(min(f.Args[2], uint64(MaxDue))),
+		Producers: int(min(f.Args[3], MaxIndex)), Route: f.Args[4],
 	}
 }
 

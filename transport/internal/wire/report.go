@@ -15,12 +15,13 @@ type MarkFlags uint8
 
 // The flags of a mark. One with none of them says only that the channel may send.
 const (
-	MarkAccept  MarkFlags = 1 << iota // it joins an account
-	MarkHold                          // it must send no records until a mark without this
-	MarkLeave                         // it is to get no more unbound records
-	MarkDone                          // it has ended, and all of it is confirmed
-	MarkRefused                       // it is given up, for the reason in the last Refuse frame
-	MarkLend                          // it has the loan that it asked for
+	MarkAccept   MarkFlags = 1 << iota // it joins an account
+	MarkHold                           // it must send no records until a mark without this
+	MarkLeave                          // it is to get no more unbound records
+	MarkDone                           // it has ended, and all of it is confirmed
+	MarkRefused                        // it is given up, for the reason in the last Refuse frame
+	MarkLend                           // it has the loan that it asked for
+	MarkAligning                       // it waits for the other producers to reach a barrier
 	markLimit
 )
 

@@ -13,13 +13,18 @@ type Open struct {
 	Exchange  string
 	Attempt   uint64
 	Producer  int
-	Producers int     // that the exchange has, or zero
+	Producers int   // that the exchange has, or zero
+	JoinAt    int64 // the barrier after which the producer counts, or zero
+	Added     bool
 	Consumers []int32 // by slot
 }
 
 // Frame returns the message as a frame.
 func (m Open) Frame(id uint32) Frame {
-	f := Frame{Kind: KindOpen, ID: id, Args: [maxArgs]uint64{uint64(m.Producer), m.Attempt, uint64(len(m.Exchange)), uint64(m.Producers)}}
+	f := Frame{Kind: KindOpen, ID: id, Args: [maxArgs]uint64{uint64(m.Producer), m.Attempt, uint64(len(m.Exchange)), uint64(m.Producers), uint64(m.JoinAt)}}
+	if m.Added {
+		f.Flags = FlagAdded
+	}
 	f.Payload = append(make([]byte, 0, len(m.Exchange)+2*len(m.Consumers)), m.Exchange...)
 	for _, c := range m.Consumers {
 		f.Payload = binary.AppendUvarint(f.Payload, uint64(int64(c)+1))
@@ -32,6 +37,7 @@ func (f *Frame) Open() (Open, error) {
 	split := min(f.Args[2], uint64(len(f.Payload)))
 	rest := fields(f.Payload[split:])
 	m := Open{Exchange: string(f.Payload[:split]), Attempt: f.Args[1], Producer: int(f.Args[0]), Producers: int(f.Args[3])}
+	m.JoinAt, m.Added = int64(f.Args[4]), f.Flags&FlagAdded != 0
 	m.Consumers = make([]int32, 0, min(len(rest), MaxSlots))
 	ok := f.Args[0] <= MaxIndex && f.Args[3] <= MaxIndex+1 && len(rest) > 0 && ValidName(m.Exchange)
 	for ok && len(rest) > 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/shuffled/shuffled/internal/certs"
+	"github.com/shuffled/shuffled/metrics"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -47,17 +48,13 @@ var (
 	blockedDesc  = describe("blocked_seconds_total",
 		"Time held up, summed over workers: waiting for a worker, or its output waiting for credit, the watermark or the pool.", "exchange", "cause")
 
-	poolDesc       = describe("pool_bytes", "The size of the buffer pool.")
-	poolUsedDesc   = describe("pool_used_bytes", "Buffers that hold records.")
-	guaranteedDesc = describe("pool_guaranteed_bytes", "Buffers set aside as the minimums of running subtasks.")
-	largeDesc      = describe("large_record_bytes", "Records larger than a buffer, which lie outside the pool.")
-	clientsDesc    = describe("clients", "Senders and operators that are connected.")
-	unsentDesc     = describe("unsent_bytes", "Bytes on all links that the kernel has yet to take.")
+	clientsDesc = describe("clients", "Senders and operators that are connected.")
 )
 
 func (m *Monitor) registry() *prometheus.Registry {
 	r := prometheus.NewRegistry()
-	r.MustRegister(collector{m}, standingCollector{m}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	r.MustRegister(collector{m}, standingCollector{m}, metrics.Node(m.node))
+	r.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return r
 }
 
@@ -107,21 +104,13 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		counter(blockedDesc, t.output.Pool.Seconds(), name, "pool")
 	}
 
-	s := c.node.Stats()
-	size := float64(s.Pool.Size)
-	gauge(poolDesc, float64(s.Pool.Total)*size)
-	gauge(poolUsedDesc, float64(s.Pool.InUse)*size)
-	gauge(guaranteedDesc, float64(s.Pool.Guaranteed)*size)
-	gauge(largeDesc, float64(s.LargeBytes))
-	var clients, unsent int
-	for _, p := range s.Peers {
-		unsent += p.Unsent
+	var clients int
+	for _, p := range c.node.Summary().Peers {
 		if p.Connected && strings.HasSuffix(p.Name, certs.ClientSuffix) {
 			clients++
 		}
 	}
 	gauge(clientsDesc, float64(clients))
-	gauge(unsentDesc, float64(unsent))
 }
 
 // levels are the gauges of one exchange.
