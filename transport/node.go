@@ -18,6 +18,7 @@ import (
 	"github.com/shuffled/shuffled/transport/internal/eventloop"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/node"
+	"github.com/shuffled/shuffled/transport/internal/replay"
 	"github.com/shuffled/shuffled/transport/internal/store"
 	"github.com/shuffled/shuffled/transport/internal/stream"
 	"github.com/shuffled/shuffled/transport/internal/wire"
@@ -42,8 +43,7 @@ type Node struct {
 	logger     *slog.Logger
 
 	dir     *store.Dir // nil without a SpillDir
-	replays replays
-	askers  askers
+	replays *replay.Service
 
 	listener net.Listener
 	dial     func(ctx context.Context, addr string) (net.Conn, error) // nil for TCP
@@ -86,17 +86,16 @@ func NewNode(cfg Config) (*Node, error) {
 	if n.dir, err = cfg.openDir(n.name); err != nil {
 		return nil, err
 	}
-	n.replays.notes, n.replays.all, n.askers.all = make(chan note, maxNotes), map[store.Key]*replay{}, map[int]*asker{}
-	lc.Notes = n.replays.hear
+	lc.Notes = func(from string, data []byte) { n.replays.Hear(from, data) }
 	if n.listener, err = n.listen(&cfg); err != nil {
 		return nil, errors.Join(fmt.Errorf("node %q: %w", n.name, err), n.closeDir())
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.timer = time.NewTimer(time.Hour)
 	n.core = node.New(lc, (*host)(n))
+	n.replays = n.newReplays()
 	n.close = sync.OnceValue(n.shutDown)
 	n.tasks.Go(n.keepTime)
-	n.tasks.Go(n.readNotes)
 	if n.listener != nil {
 		n.tasks.Go(n.acceptAll)
 	}

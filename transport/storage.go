@@ -89,12 +89,11 @@ func (o *Output) openSpill(cfg *OutputConfig, live send.Config, to []fault.Endpo
 	if err != nil {
 		return nil, err
 	}
-	live.Disk, live.DiskBuffers = o.node.newSpill(log, cmp.Or(cfg.SpillTimeout, defaultSpillTimeout)), cfg.Storage.buffers()
+	live.DiskBuffers = cfg.Storage.buffers()
+	live.Disk = disk.NewSpill(disk.SpillConfig{
+		Log: log, BufferSize: o.node.bufferSize, Timeout: cmp.Or(cfg.SpillTimeout, defaultSpillTimeout), Logger: o.node.logger,
+	})
 	return o.node.core.OpenOutput(live, to, o.supply)
-}
-
-func (n *Node) newSpill(log *store.Log, timeout time.Duration) *disk.Spill {
-	return disk.NewSpill(disk.SpillConfig{Log: log, BufferSize: n.bufferSize, Timeout: timeout, Logger: n.logger})
 }
 
 func (o *Output) openKeep(cfg *OutputConfig, to []fault.Endpoint) (*disk.Keep, error) {
@@ -170,9 +169,10 @@ func (n *Node) Release(exchange string, attempt uint64) error {
 	if n.dir == nil {
 		return nil
 	}
-	err := n.dir.Release(exchange, attempt)
-	n.replays.stop(exchange, attempt)
-	return err
+	// Its readers are to hear why, and not that files are missing. More may begin until it is unlisted.
+	n.replays.Stop(exchange, attempt)
+	defer n.replays.Stop(exchange, attempt)
+	return n.dir.Release(exchange, attempt)
 }
 
 func (n *Node) onDisk() int64 {

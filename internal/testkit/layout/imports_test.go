@@ -32,14 +32,15 @@ var stack = map[string][]string{
 	"send":      {"balance", "buffer", "credit", "internal/checked", "codec", "fault", "internal/fifo", "framing", "memory", "queue", "stream", "wire", "work"},
 	"recv":      {"align", "buffer", "credit", "internal/checked", "codec", "fault", "internal/fifo", "framing", "memory", "stream", "wire", "work"},
 	"store":     {"fault", "framing"},
-	"disk":      {"balance", "buffer", "fault", "framing", "memory", "queue", "send", "store", "wire", "work"},
+	"disk":      {"balance", "buffer", "fault", "internal/fifo", "framing", "memory", "queue", "send", "store", "wire", "work"},
 	"registry":  {"buffer", "fault", "internal/fifo", "recv", "send", "work"},
 	"node":      {"buffer", "disk", "fault", "memory", "recv", "registry", "send", "stream", "wire", "work"},
 	"eventloop": {"stream", "work"},
+	"replay":    {"buffer", "codec", "disk", "fault", "internal/fifo", "node", "recv", "send", "store", "wire", "work"},
 	"netconn":   {"stream"},
 	"transport": {
 		"balance", "buffer", "credit", "watermark", "codec", "disk", "eventloop", "fault", "framing", "memory", "netconn", "node", "recv",
-		"send", "store", "stream", "wire", "work", "internal/logqueue",
+		"replay", "send", "store", "stream", "wire", "work", "internal/logqueue",
 	},
 	"router": {"transport", "internal/hotkeys"},
 }

@@ -4,6 +4,9 @@
 //	keep.go        an output that is kept: its life, and its counts
 //	keep_fill.go   where its producer appends
 //	keep_batch.go  how that becomes a region, on a goroutine of its own
+//	spill.go       an output that spills; region.go writes, and lane.go and load.go read back
+//	replay.go      a kept output that is being read; library.go has whose turn that is
+//	head.go        what has been read for a channel, by either
 package disk
 
 import (
@@ -13,6 +16,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/internal/fifo"
 	"github.com/shuffled/shuffled/transport/internal/align"
 	"github.com/shuffled/shuffled/transport/internal/balance"
 	"github.com/shuffled/shuffled/transport/internal/fault"
@@ -43,11 +47,13 @@ type KeepConfig struct {
 // go on returns [fault.ErrWouldBlock], and the ready channel is signalled when it is worth
 // repeating.
 type Keep struct {
-	cfg   KeepConfig
-	share *buffer.Share
-	large *memory.Arena // only for records that fit no buffer
-	full  chan *keptBatch
-	over  atomic.Bool // written under mu
+	cfg     KeepConfig
+	clock   *work.Clock
+	share   *buffer.Share
+	large   *memory.Arena // only for records that fit no buffer
+	gone    work.Task
+	grouper grouper     // the writer's
+	over    atomic.Bool // written under mu
 
 	mu sync.Mutex // is taken for a chunk, and never for a record or during I/O
 	filler
@@ -55,10 +61,11 @@ type Keep struct {
 	err       error
 	declared  string
 	order     align.Order[int]
-	unwritten int          // batches that the writer has been handed
-	spare     []*keptBatch // that it has written, to be filled again
-	written   tally        // what the channels have in the log
-	total     tally        // and with what is on its way there
+	unwritten fifo.Queue[*keptBatch] // that the writer has been handed
+	writing   bool                   // it is at work, or has ended for good
+	spare     []*keptBatch           // that it has written, to be filled again
+	written   tally                  // what the channels have in the log
+	total     tally                  // and with what is on its way there
 	blockedAt time.Time
 	blocked   time.Duration
 }
@@ -80,17 +87,16 @@ func (t *tally) add(more tally) {
 	t.bytes += more.bytes
 }
 
-// NewKeep returns an output that takes the share over. gone is called, on another goroutine,
+// NewKeep returns an output that takes the share over. gone is run, on another goroutine,
 // once it needs nothing more of the node.
-func NewKeep(cfg KeepConfig, share *buffer.Share, large *memory.Budget, gone func()) *Keep {
+func NewKeep(cfg KeepConfig, share *buffer.Share, large *memory.Budget, clock *work.Clock, gone work.Task) *Keep {
 	k := &Keep{
 		cfg: cfg, share: share, large: memory.NewArena(share, cfg.BufferSize, large, nil),
-		full: make(chan *keptBatch, keptBatches),
+		clock: clock, gone: gone, grouper: grouper{next: make([]int, len(cfg.To))},
 	}
 	k.channels, k.active, k.batch = make([]keptChannel, len(cfg.To)), len(cfg.To), new(keptBatch)
 	cfg.Table.Ways = make([]framing.Way, len(cfg.To)-send.All)
 	cfg.Table.Chunks = []*framing.Chunk{new(framing.Chunk)}
-	go k.run(gone)
 	return k
 }
 
@@ -115,7 +121,7 @@ func (k *Keep) Finish() error {
 	if k.state == filling {
 		k.handOver()
 		k.state = sealing
-		close(k.full)
+		k.startWriter()
 	}
 	if k.state == sealing {
 		return fault.ErrWouldBlock
@@ -158,11 +164,9 @@ func (k *Keep) fail(err error) {
 	if k.Over() {
 		return
 	}
-	if k.state == filling {
-		close(k.full)
-	}
 	k.err = err
 	k.end(failed)
+	k.startWriter()
 	k.cfg.Table.Eager.Store(true)
 }
 

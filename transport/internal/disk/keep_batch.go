@@ -6,6 +6,7 @@ import (
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/transport/internal/memory"
 	"github.com/shuffled/shuffled/transport/internal/store"
+	"github.com/shuffled/shuffled/transport/internal/work"
 )
 
 // A keptBatch is what will be one region of the log, and the memory that it lies in. It belongs
@@ -83,24 +84,47 @@ func join(blocks []store.Block, limit int) {
 	}
 }
 
-// run is the writer. It alone touches the files.
-func (k *Keep) run(gone func()) {
-	g := &grouper{next: make([]int, len(k.cfg.To))}
-	for b := range k.full {
-		k.write(b, g)
+// startWriter starts the writer, which alone touches the files, unless it is at work.
+func (k *Keep) startWriter() {
+	if !k.writing {
+		k.writing = true
+		w := k.clock.Begin()
+		w.Go(work.Func(k.run))
+		w.Finish()
 	}
+}
+
+// run writes the batches that wait, and ends the log if no more can come.
+func (k *Keep) run(w *work.List) {
+	k.mu.Lock()
+	for k.unwritten.Len() > 0 {
+		b := *k.unwritten.Front()
+		k.mu.Unlock()
+		k.write(b)
+		k.mu.Lock()
+	}
+	last := k.state != filling
+	k.writing = last
+	k.mu.Unlock()
+	if last {
+		k.conclude(w)
+	}
+}
+
+func (k *Keep) conclude(w *work.List) {
 	if !k.Over() {
 		k.publish(k.cfg.Log.Seal(k.declared)) // which cannot change any more
 	}
-	gone()
+	w.Do(k.gone)
+	w.Drain()
 	if err := k.cfg.Log.Close(); err != nil {
 		k.cfg.Logger.Warn("files of an output were left behind", "exchange", k.cfg.Exchange, "producer", k.cfg.Subtask, "cause", err)
 	}
 }
 
-func (k *Keep) write(b *keptBatch, g *grouper) {
+func (k *Keep) write(b *keptBatch) {
 	if !k.Over() {
-		if err := k.append(b, g); err != nil {
+		if err := k.append(b); err != nil {
 			k.Abort(err)
 		}
 	}
@@ -108,7 +132,7 @@ func (k *Keep) write(b *keptBatch, g *grouper) {
 	b.release()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.unwritten--
+	k.unwritten.Pop()
 	k.spare = append(k.spare, b)
 	if !k.Over() {
 		k.written.add(written)
@@ -116,9 +140,9 @@ func (k *Keep) write(b *keptBatch, g *grouper) {
 	}
 }
 
-func (k *Keep) append(b *keptBatch, g *grouper) error {
-	parts := g.group(b.blocks, k.cfg.BufferSize)
-	defer clear(g.sorted) // which would keep large records alive
+func (k *Keep) append(b *keptBatch) error {
+	parts := k.grouper.group(b.blocks, k.cfg.BufferSize)
+	defer clear(k.grouper.sorted) // which would keep large records alive
 	if !k.cfg.Log.Reserve(store.Size(parts)) {
 		return k.cfg.Log.OverQuota()
 	}

@@ -227,7 +227,7 @@ func (k *Keep) admit(channel int) error {
 	if k.batchIsFull() {
 		k.handOver()
 	}
-	if k.unwritten == keptBatches {
+	if k.unwritten.Len() == keptBatches {
 		return k.block()
 	}
 	return nil
@@ -350,7 +350,7 @@ func (k *Keep) batchIsFull() bool {
 func (k *Keep) cut(need int) []byte {
 	size, b := k.batchSize(), k.batch
 	if need > len(k.free) {
-		if k.unwritten == keptBatches || len(b.buffers)*k.cfg.BufferSize >= size {
+		if k.unwritten.Len() == keptBatches || len(b.buffers)*k.cfg.BufferSize >= size {
 			return nil
 		}
 		buf := k.share.TryGet()
@@ -378,9 +378,9 @@ func (k *Keep) handOver() {
 	k.cfg.Table.Chunks, k.free = k.cfg.Table.Chunks[:1], nil
 	switch b := k.batch; {
 	case k.state == filling && len(b.blocks) > 0:
-		k.unwritten++
+		k.unwritten.Push(b)
 		k.batch = k.emptyBatch()
-		k.full <- b // which has room, since nothing is admitted while it has none
+		k.startWriter()
 	default:
 		b.release()
 	}

@@ -9,13 +9,6 @@ import (
 	"github.com/shuffled/shuffled/transport/internal/work"
 )
 
-const (
-	// maxLoad is the most that is read for a channel at a time, and blockHeaders is room for what comes
-	// with that.
-	maxLoad      = 256 << 10
-	blockHeaders = 1 << 10
-)
-
 func (d *Spill) mayLoad() bool { return d.loaded < d.pressure.Memory/2 }
 
 // load starts the reader if it has work, and memory for it.
@@ -49,12 +42,12 @@ var readings = sync.Pool{New: func() any { return new(store.Reading) }}
 func (d *Spill) read(w *work.List) {
 	log, r := d.cfg.Log, readings.Get().(*store.Reading)
 	defer readings.Put(r)
+	defer r.Close()
 	d.host.Lock()
 	defer d.host.Unlock()
 	for !d.pressure.Over && d.mayLoad() && len(d.wanting) > 0 {
 		l := d.nextWanting()
 		c, wanted, limit := l.from, l.wanted, d.loadSize()
-		log.SetReaders(d.pressure.Channels)
 		d.host.Unlock()
 		w.Drain()
 		end, err := false, log.Free(c)
@@ -92,5 +85,5 @@ func (d *Spill) loadSize() int {
 	if d.ids > 0 { // only those that have spilled need any
 		sharers = min(sharers, d.ids)
 	}
-	return min(max(d.pressure.Memory/2/max(sharers, 1), d.cfg.BufferSize), maxLoad) + blockHeaders
+	return loadSize(d.pressure.Memory/2, sharers, d.cfg.BufferSize)
 }

@@ -100,7 +100,7 @@ func worthWriting(tails []tail) []tail {
 func (l *lane) tail() tail {
 	t := tail{lane: l}
 	if l.placed {
-		t.first = l.head() + 1
+		t.first = l.length() + 1
 	}
 	for t.end = t.first; t.end < l.queue.Len() && l.queue.At(t.end).Kind != queue.End; t.end++ {
 		t.add(l.queue.At(t.end), 1)

@@ -10,7 +10,7 @@ import (
 	"github.com/shuffled/shuffled/transport/internal/work"
 )
 
-// A Spill is a log as a [send.Disk]. The queues of channels that are behind go to it in regions
+// A Spill is a log as a [send.Spiller]. The queues of channels that are behind go to it in regions
 // (region.go), and come back as their channels can send them (lane.go, load.go).
 //
 // The output's lock guards it. One goroutine at a time writes and one reads. Neither holds the lock during

@@ -16,11 +16,7 @@ func (n *Node) OpenKeep(cfg disk.KeepConfig, from Supply, minimum int) (k *disk.
 	w := n.Clock.Begin()
 	defer w.Finish()
 	err = n.Registry.AddOutput(w, cfg.Exchange, cfg.Attempt, cfg.Subtask, share, func(gone work.Task) registry.Output {
-		k = disk.NewKeep(cfg, share, &n.large, func() {
-			w := n.Clock.Begin()
-			w.Do(gone)
-			w.Finish()
-		})
+		k = disk.NewKeep(cfg, share, &n.large, n.Clock, gone)
 		return k
 	})
 	if err != nil {

@@ -70,7 +70,7 @@ func (ch *channel) sendQueue(b *batch, free, turn bool) {
 			ch.send(b, q.Cut(size, records))
 			free = !turn || !ch.account.awaited() && b.sender.ring.Len() == 0
 		case s.Kind == queue.OnDisk:
-			if gone := ch.side.lane.Reach(ch.maySend() && ch.flags&inAccount == 0); !gone {
+			if gone := ch.side.lane.Reach(b.w, ch.Welcome() && ch.flags&inAccount == 0); !gone {
 				return
 			}
 		case ch.readyFor(s):

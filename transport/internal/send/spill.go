@@ -15,11 +15,16 @@ import (
 type Disk interface {
 	// Start comes first.
 	Start(Host)
-	// Lane returns a channel's part of the disk.
-	Lane(Channel) Lane
 	// Tend follows any change in the output.
 	Tend(*work.List, Pressure)
 	Stats() DiskStats
+}
+
+// A Spiller is the [Disk] of an output that has a producer.
+type Spiller interface {
+	Disk
+	// Lane returns a channel's part of the disk.
+	Lane(Channel) Lane
 }
 
 // A Lane is one channel's part of a [Disk]. While it has anything, a segment of kind [queue.OnDisk] stands
@@ -27,10 +32,10 @@ type Disk interface {
 type Lane interface {
 	// Reach says that this segment is the first, and whether the channel could send more. It reports
 	// whether the segment has gone.
-	Reach(ready bool) (gone bool)
+	Reach(w *work.List, ready bool) (gone bool)
 	// Pumped follows each time that the channel has been looked at, and says whether it sent anything.
-	Pumped(now time.Duration, sent bool)
-	// Close follows the closing of the channel.
+	Pumped(w *work.List, sent bool)
+	// Close follows the closing of the channel, and is followed by Tend.
 	Close()
 }
 
@@ -47,6 +52,8 @@ type Host struct {
 // A Channel is what a [Lane] has of its channel.
 type Channel interface {
 	Queue() *queue.Queue
+	// Welcome reports whether the consumer takes what comes next, as far as it has credit.
+	Welcome() bool
 	// Attend has the channel look at its queue again.
 	Attend(*work.List)
 	// Stowed says that segments have left the queue for the disk.
@@ -104,7 +111,7 @@ func (o *Output) behind(yield func(Lane) bool) {
 				continue
 			}
 			if s.lane == nil {
-				s.lane = o.cfg.Disk.Lane(ch)
+				s.lane = o.cfg.Disk.(Spiller).Lane(ch)
 			}
 			if !yield(s.lane) {
 				return
@@ -115,6 +122,9 @@ func (o *Output) behind(yield func(Lane) bool) {
 
 // Queue implements [Channel].
 func (ch *channel) Queue() *queue.Queue { return &ch.sideline().queue.Queue }
+
+// Welcome implements [Channel].
+func (ch *channel) Welcome() bool { return ch.maySend() && ch.flags&watching == 0 }
 
 // Stowed implements [Channel].
 func (ch *channel) Stowed(w *work.List) {
@@ -157,7 +167,7 @@ func (ch *channel) review(b *batch, sent int) {
 	o, q := ch.trunk.out, &ch.side.queue
 	o.spill.rtt = b.sender.link.RTT()
 	if l := ch.side.lane; l != nil {
-		l.Pumped(b.w.Now, sent > 0)
+		l.Pumped(b.w, sent > 0)
 	}
 	switch down := ch.trunk.down(); {
 	case !o.spills():

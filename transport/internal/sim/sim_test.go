@@ -10,21 +10,24 @@ import (
 )
 
 var (
-	seeds  = flag.Uint64("seeds", 100, "how many seeds the simulation runs")
-	from   = flag.Uint64("from", 1, "the first of those seeds")
-	replay = flag.Uint64("seed", 0, "run only this seed of the simulation, with a trace")
-	most   = flag.Int("failures", 5, "how many failing seeds end the simulation")
+	seeds = flag.Uint64("seeds", 100, "how many seeds the simulation runs")
+	from  = flag.Uint64("from", 1, "the first of those seeds")
+	only  = flag.Uint64("seed", 0, "run only this seed of the simulation, with a trace")
+	most  = flag.Int("failures", 5, "how many failing seeds end the simulation")
 )
 
-func TestSimulation(t *testing.T) {
-	opts, first, count := Options{}, *from, *seeds
-	if *replay != 0 {
-		opts.Trace, first, count = os.Stdout, *replay, 1
+func TestSimulation(t *testing.T) { runSeeds(t, Run, *seeds) }
+
+func runSeeds(t *testing.T, run func(uint64, Options) error, count uint64) {
+	t.Helper()
+	opts, first := Options{}, *from
+	if *only != 0 {
+		opts.Trace, first, count = os.Stdout, *only, 1
 	}
 	for seed, failures := first, 0; seed < first+count && failures < *most; seed++ {
-		if err := Run(seed, opts); err != nil {
+		if err := run(seed, opts); err != nil {
 			failures++
-			t.Errorf("seed %d: %v\nreplay it with: go test ./transport/internal/sim -run Simulation -seed %d", seed, err, seed)
+			t.Errorf("seed %d: %v\nreplay it with: go test ./transport/internal/sim -run %s -seed %d", seed, err, t.Name(), seed)
 		}
 	}
 }

@@ -89,17 +89,22 @@ func (w *world) runUntil(patience time.Duration, done func() bool) bool {
 		if w.fruitless++; w.fruitless > maxFruitless || len(w.agenda) == 0 || w.agenda[0].at > w.progressAt+patience {
 			return false
 		}
-		next := heap.Pop(&w.agenda).(*appointment)
-		w.now = next.at
-		next.do()
-		for _, t := range w.tasks {
-			t.poll()
-		}
+		w.step()
 		if w.events++; w.events%auditEvery == 0 || w.Trace != nil {
 			w.audit()
 		}
 	}
 	return true
+}
+
+// step keeps the next appointment.
+func (w *world) step() {
+	next := heap.Pop(&w.agenda).(*appointment)
+	w.now = next.at
+	next.do()
+	for _, t := range w.tasks {
+		t.poll()
+	}
 }
 
 func (w *world) audit() {

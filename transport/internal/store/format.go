@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 )
@@ -70,6 +71,10 @@ func span(parts []Part) int { return parts[len(parts)-1].Channel - parts[0].Chan
 type place struct {
 	segment int
 	offset  int64
+}
+
+func (p place) compare(q place) int {
+	return cmp.Or(cmp.Compare(p.segment, q.segment), cmp.Compare(p.offset, q.offset))
 }
 
 var (

@@ -171,7 +171,8 @@ func (d *Dir) discard(path string) error {
 	return d.fs.RemoveAll(path)
 }
 
-// Replay opens a kept output for reading, having seen that its files are all there.
+// Replay returns a kept output to be read, having seen that its files are all there. It holds
+// nothing open, and is not to be closed.
 func (d *Dir) Replay(key Key) (*Log, *Manifest, error) {
 	name := d.folder(key)
 	d.mu.Lock()
@@ -193,14 +194,7 @@ func (d *Dir) Replay(key Key) (*Log, *Manifest, error) {
 	if err != nil {
 		return nil, nil, failed(err)
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	l, err := d.newLog(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	l.salt, l.segments, l.manifest = m.Salt, segments, m
-	return l, m, nil
+	return &Log{dir: d, path: path, salt: m.Salt, segments: segments, manifest: m}, m, nil
 }
 
 // finished returns the kept outputs whose names begin so, in order.

@@ -14,8 +14,8 @@ import (
 	"github.com/shuffled/shuffled/transport/internal/fault"
 )
 
-// A Log is one output's records. One goroutine may write it while another reads it, and each
-// has one file open. After an error from Append or Seal it is good only for Close.
+// A Log is one output's records. One goroutine may write it, with one file open, while others
+// read it. After an error from Append or Seal it is good only for Close.
 type Log struct {
 	dir  *Dir
 	path string
@@ -27,14 +27,13 @@ type Log struct {
 	next  int  // segment
 	keeps *kept
 
-	// The reader's.
-	in       File
-	inNumber int
-	manifest *Manifest // if it is a kept output, opened to be read
-	crowded  bool      // most of that is being read
+	// If it is a kept output, opened to be read.
+	manifest *Manifest
+	crowded  atomic.Bool // most of it is being read
 
 	mu       sync.Mutex
 	segments []*segment // by number
+	fetched  place      // the disk has been asked for what lies before
 	out      File       // the last segment, unless the writer has taken it
 }
 
@@ -44,9 +43,8 @@ type segment struct {
 	size   int64
 	// ends has where each channel's last part ends, until that has been read. It is nil in
 	// a kept output.
-	ends    map[int]int64
-	busy    bool  // it is being appended to
-	fetched int64 // the disk has been asked for what lies before; the reader's
+	ends map[int]int64
+	busy bool // it is being appended to
 }
 
 func (l *Log) file(segment int) string { return segmentPath(l.path, segment) }
@@ -192,7 +190,7 @@ func (l *Log) write(f File, at place, parts []Part) error {
 }
 
 // Free says that what lies before the cursor will not be read again, and deletes the segments
-// that no channel needs. It belongs to the reader, and does nothing to a kept output.
+// that no channel needs. It belongs to the one reader of a log that is not kept.
 func (l *Log) Free(c Cursor) (err error) {
 	var spent []*segment
 	var out File
@@ -215,9 +213,6 @@ func (l *Log) Free(c Cursor) (err error) {
 		err = out.Close()
 	}
 	for _, s := range spent {
-		if l.inNumber == s.number {
-			l.closeIn()
-		}
 		err = cmp.Or(err, l.dir.fs.RemoveAll(l.file(s.number)))
 		l.used.Add(-s.size)
 		l.dir.used.Add(-s.size)
@@ -225,17 +220,10 @@ func (l *Log) Free(c Cursor) (err error) {
 	return failed(err)
 }
 
-func (l *Log) closeIn() {
-	if l.in != nil {
-		l.in.Close()
-		l.in = nil
-	}
-}
-
 // Close removes the files of a log that was being written, unless it has been published.
 func (l *Log) Close() (err error) {
 	defer l.dir.logs.Done()
-	if l.closeIn(); l.out != nil {
+	if l.out != nil {
 		err = l.out.Close()
 	}
 	if l.made {

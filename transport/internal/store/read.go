@@ -30,15 +30,38 @@ func Start(channel int, records uint64) Cursor { return Cursor{channel: channel,
 func End(channel int) Cursor { return Cursor{channel: channel, at: place{segment: math.MaxInt}} }
 
 // Compare orders cursors by where they will read next.
-func (c *Cursor) Compare(d *Cursor) int {
-	return cmp.Or(cmp.Compare(c.at.segment, d.at.segment), cmp.Compare(c.at.offset, d.at.offset))
-}
+func (c *Cursor) Compare(d *Cursor) int { return c.at.compare(d.at) }
 
-// A Reading is blocks that have been read, and the memory that they are in. It can be used again.
+// A Reading is blocks that have been read, the memory that they are in, and the file that they
+// came from. It can be used again, for any log, also after Close.
 type Reading struct {
 	Blocks []Block
 	buf    []byte
 	events int
+
+	file    File
+	log     *Log
+	segment int
+}
+
+// Close closes the file that was read last.
+func (r *Reading) Close() {
+	if r.file != nil {
+		r.file.Close()
+		r.file, r.log = nil, nil
+	}
+}
+
+func (r *Reading) open(l *Log, segment int) error {
+	if r.log == l && r.segment == segment {
+		return nil
+	}
+	r.Close()
+	f, err := l.dir.fs.Open(l.file(segment))
+	if err == nil {
+		r.file, r.log, r.segment = f, l, segment
+	}
+	return failed(err)
 }
 
 // A reading is bounded in blocks too, since each costs its user more than its bytes.
@@ -50,20 +73,13 @@ const (
 
 func (r *Reading) full() bool { return len(r.Blocks) >= maxBlocks || r.events >= MaxEvents }
 
-// readAhead is how far beyond its first cursor a crowded log is fetched from the disk.
-const readAhead = 16 << 20
-
-// SetReaders says how many channels of a kept output are being read. Each has only a small part
-// of every region, so when they are many, whole regions are fetched ahead of them.
-func (l *Log) SetReaders(n int) { l.crowded = l.manifest != nil && 4*n > len(l.manifest.Channels) }
-
 // Read moves the cursor over the channel's next blocks: up to about limit bytes, and at least
 // one block unless it reports that it has come to the end of what is written.
 func (l *Log) Read(c *Cursor, r *Reading, limit int) (end bool, err error) {
 	r.Blocks, r.buf, r.events = r.Blocks[:0], slices.Grow(r.buf[:0], limit), 0
 	for room := true; room && !r.full(); {
 		if c.at.offset >= c.end {
-			if found, err := l.seek(c); err != nil {
+			if found, err := l.seek(c, r); err != nil {
 				return false, err
 			} else if !found {
 				return true, l.checkEnd(c)
@@ -85,20 +101,18 @@ func (l *Log) checkEnd(c *Cursor) error {
 }
 
 // seek moves the cursor to its channel's next part, and reports whether there is one.
-func (l *Log) seek(c *Cursor) (bool, error) {
+func (l *Log) seek(c *Cursor, r *Reading) (bool, error) {
 	var buf [indexEntry]byte
 	for {
-		at, size, s := l.region(c.channel, place{c.at.segment, c.next})
+		at, size := l.region(c.channel, place{c.at.segment, c.next})
 		if size == 0 {
 			return false, nil
 		}
-		if err := l.readChecked(at, buf[:regionHeader]); err != nil {
+		if err := l.readChecked(r, at, buf[:regionHeader]); err != nil {
 			return false, err
 		}
-		if l.crowded && s.fetched < min(at.offset+readAhead/2, size) {
-			from := max(s.fetched, at.offset)
-			s.fetched = min(at.offset+readAhead, size)
-			startReading(l.in, from, s.fetched)
+		if l.crowded.Load() {
+			l.fetchAhead(at)
 		}
 		length, first, channels := le.Uint64(buf[:]), uint64(le.Uint32(buf[8:])), uint64(le.Uint32(buf[12:]))
 		index := regionHeader + indexEntry*channels
@@ -112,7 +126,7 @@ func (l *Log) seek(c *Cursor) (bool, error) {
 			continue
 		}
 		entry := place{at.segment, at.offset + regionHeader + indexEntry*int64(i)}
-		if err := l.readChecked(entry, buf[:]); err != nil {
+		if err := l.readChecked(r, entry, buf[:]); err != nil {
 			return false, err
 		}
 		switch start, size, records := le.Uint64(buf[:]), le.Uint64(buf[8:]), le.Uint64(buf[16:]); {
@@ -128,9 +142,9 @@ func (l *Log) seek(c *Cursor) (bool, error) {
 	}
 }
 
-// region returns the first region from at on that may have a part for the channel, and its
-// segment with the size that it had then, which is zero if there is none.
-func (l *Log) region(channel int, at place) (place, int64, *segment) {
+// region returns the first region from at on that may have a part for the channel, and the
+// size that its segment had then, which is zero if there is none.
+func (l *Log) region(channel int, at place) (place, int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	i, _ := slices.BinarySearchFunc(l.segments, at.segment, func(s *segment, n int) int { return cmp.Compare(s.number, n) })
@@ -139,10 +153,10 @@ func (l *Log) region(channel int, at place) (place, int64, *segment) {
 			at = place{segment: s.number}
 		}
 		if at.offset < s.size && (s.ends == nil || at.offset < s.ends[channel]) {
-			return at, s.size, s
+			return at, s.size
 		}
 	}
-	return at, 0, nil
+	return at, 0
 }
 
 // readBlocks reads on in the cursor's part, and reports whether the reading has room for more.
@@ -203,12 +217,12 @@ func (l *Log) take(c *Cursor, r *Reading, header, data []byte) error {
 func (l *Log) readInto(r *Reading, at place, n int) ([]byte, error) {
 	start := len(r.buf)
 	r.buf = slices.Grow(r.buf, n)[:start+n]
-	return r.buf[start:], l.readAt(at, r.buf[start:])
+	return r.buf[start:], l.readAt(r, at, r.buf[start:])
 }
 
 // readChecked reads something that ends in its checksum.
-func (l *Log) readChecked(at place, buf []byte) error {
-	if err := l.readAt(at, buf); err != nil {
+func (l *Log) readChecked(r *Reading, at place, buf []byte) error {
+	if err := l.readAt(r, at, buf); err != nil {
 		return err
 	}
 	if n := len(buf) - 4; le.Uint32(buf[n:]) != checksum(l.salt, at, buf[:n], nil) {
@@ -217,16 +231,11 @@ func (l *Log) readChecked(at place, buf []byte) error {
 	return nil
 }
 
-func (l *Log) readAt(at place, buf []byte) error {
-	if l.in == nil || l.inNumber != at.segment {
-		l.closeIn()
-		f, err := l.dir.fs.Open(l.file(at.segment))
-		if err != nil {
-			return failed(err)
-		}
-		l.in, l.inNumber = f, at.segment
+func (l *Log) readAt(r *Reading, at place, buf []byte) error {
+	if err := r.open(l, at.segment); err != nil {
+		return err
 	}
-	n, err := l.in.ReadAt(buf, at.offset)
+	n, err := r.file.ReadAt(buf, at.offset)
 	if errors.Is(err, io.EOF) {
 		return fault.Errorf(ErrDisk, "%s is cut short, before byte %d", l.file(at.segment), at.offset+int64(n))
 	}

@@ -65,6 +65,7 @@ func keep(t testing.TB, root string) {
 
 func readAll(l *Log, c *Cursor, limit int) (text string, err error) {
 	var r Reading
+	defer r.Close()
 	for end := false; !end && err == nil; {
 		end, err = l.Read(c, &r, limit)
 		for _, b := range r.Blocks {
@@ -86,7 +87,6 @@ func replayAll(d *Dir) (texts []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer l.Close()
 	for i := range m.Channels {
 		c := Start(i, 0)
 		text, err := readAll(l, &c, 40)
@@ -131,7 +131,6 @@ func TestACursorSkipsRecordsAndTheEventsBeforeThem(t *testing.T) {
 	d, _ := fixture(t)
 	l, _, err := d.Replay(key)
 	check(t, err)
-	defer l.Close()
 	for skip, want := range []string{want[0], `"\x03two" <7> thr@0/5 ee@3/5 "\x04four" `, `<7> thr@0/5 ee@3/5 "\x04four" `, `"\x04four" `, ""} {
 		for limit := 1; limit < 150; limit++ {
 			c := Start(0, uint64(skip))
@@ -235,11 +234,15 @@ func reseal(segment []byte) {
 	}
 }
 
+// inMemory is a file system in which every path leads to one file.
 type inMemory struct {
+	FS
 	File
 	r *bytes.Reader
 }
 
+func (f inMemory) Open(string) (File, error)              { return f, nil }
+func (f inMemory) Close() error                           { return nil }
 func (f inMemory) ReadAt(p []byte, at int64) (int, error) { return f.r.ReadAt(p, at) }
 
 func FuzzSegment(f *testing.F) {
@@ -251,7 +254,7 @@ func FuzzSegment(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, channel, skip, limit uint8) {
 		data = bytes.Clone(data)
 		reseal(data)
-		l := &Log{in: inMemory{r: bytes.NewReader(data)}, segments: []*segment{{size: int64(len(data))}}}
+		l := &Log{dir: &Dir{fs: inMemory{r: bytes.NewReader(data)}}, segments: []*segment{{size: int64(len(data))}}}
 		c, d := Start(int(channel), uint64(skip)), Start(int(channel), uint64(skip))
 		piecemeal, err := readAll(l, &c, int(limit))
 		atOnce, again := readAll(l, &d, 1<<16)
