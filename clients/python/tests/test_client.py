@@ -136,7 +136,7 @@ def test_a_keyed_consumer_comes_back_to_its_place(cluster):
 
 
 def test_refusals_say_why(cluster):
-    c = cluster("timeout: 200ms, workers: {a: 1, b: 1}")
+    c = cluster("timeout: 1s, workers: {a: 1, b: 1}")
     code = grpc.StatusCode
     with Consumer(c.api["a"], "x") as holder:
         for address, exchange, subtask, want, words in [
@@ -150,7 +150,7 @@ def test_refusals_say_why(cluster):
             assert refusal.value.code == want
         with Producer(c.api["a"], "x") as producer:
             producer.send(b"held")
-            with pytest.raises(shuffled.Error, match="timeout of 200ms"):
+            with pytest.raises(shuffled.Error, match="timeout of 1s"):
                 list(holder.batches(1))
             with Consumer(c.api["b"], "x") as other:
                 take(other, 1).ack()

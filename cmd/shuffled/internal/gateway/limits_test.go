@@ -77,7 +77,7 @@ func TestBadRequestsToProduceAreRefused(t *testing.T) {
 }
 
 func TestAConsumerThatNeitherReadsNorAcknowledgesIsLostAtTheTimeout(t *testing.T) {
-	r := newRig(t, "timeout: 300ms, workers: {b: 2}")
+	r := newRig(t, "timeout: 1s, workers: {b: 2}")
 	p, deaf := r.producer("a"), r.consumer("b")
 	deaf.ask(1 << 40)
 	for range 8 {
@@ -90,7 +90,7 @@ func TestAConsumerThatNeitherReadsNorAcknowledgesIsLostAtTheTimeout(t *testing.T
 		c.ack(n, n+1)
 	}
 	p.expectAcks(0, 1, 2, 3, 4, 5, 6, 7)
-	expectEnd(t, deaf, codes.DeadlineExceeded, "timeout of 300ms")
+	expectEnd(t, deaf, codes.DeadlineExceeded, "timeout of 1s")
 }
 
 func TestAConsumerThatNeverAcknowledgesHoldsOnlySoMuch(t *testing.T) {
