@@ -10,7 +10,7 @@ import (
 )
 
 // lookAhead is how many records of a list are being fetched into the cache while one is read.
-const lookAhead = 6
+const lookAhead = 12
 
 var errFraming = errors.New("a frame does not hold the records that it claims")
 

@@ -11,8 +11,14 @@ const (
 
 // Head returns the length and the slot of the record whose head is at the given offset.
 func Head(bundle []byte, at int) (size int, slot uint16) {
-	head := binary.LittleEndian.Uint32(bundle[at:])
+	head := binary.LittleEndian.Uint32(bundle[at : at+HeadSize : at+HeadSize])
 	return int(head & 0xFFFF), uint16(head >> 16)
+}
+
+// RunSize is [Size] for a bundled record, without a branch or a division.
+func RunSize(size uint16) uint32 {
+	n := uint32(size)
+	return n + 1 + (n+MaxBundle-1<<7)/MaxBundle + (n+MaxBundle-1<<14)/MaxBundle
 }
 
 func head(size int, slot uint16) uint32 { return uint32(size) | uint32(slot)<<16 }

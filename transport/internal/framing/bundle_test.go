@@ -2,6 +2,7 @@ package framing
 
 import (
 	"bytes"
+	"encoding/binary"
 	"testing"
 )
 
@@ -47,6 +48,19 @@ func TestAPlaceReachesTheEndOfTheLargestSlab(t *testing.T) {
 		p := NewPlace(c.page, c.offset, c.size, 0xFFFF)
 		if got := p.In(pages); p.Page() != c.page || p.Tag != 0xFFFF || &got[0] != &slab[c.offset] || len(got) != c.size || cap(got) != c.size {
 			t.Errorf("%+v becomes %d bytes at %d of page %d", c, cap(got), p.Offset(), p.Page())
+		}
+	}
+}
+
+func TestTheShortCutsToARecordsSizeAgreeWithItsVarint(t *testing.T) {
+	for n := range MaxBundle {
+		if want := n + len(binary.AppendUvarint(nil, uint64(n))); Size(n) != want || int(RunSize(uint16(n))) != want {
+			t.Fatalf("%d bytes take %d or %d, want %d", n, Size(n), RunSize(uint16(n)), want)
+		}
+	}
+	for shift := range 31 {
+		if n := 1 << shift; prefixSize(n) != shift/7+1 {
+			t.Errorf("the length %d takes %d bytes", n, prefixSize(n))
 		}
 	}
 }

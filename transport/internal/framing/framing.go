@@ -12,7 +12,7 @@ import (
 // Size returns how many bytes a record of n bytes takes with its length.
 func Size(n int) int { return n + prefixSize(n) }
 
-func prefixSize(n int) int { return (bits.Len(uint(n)|1) + 6) / 7 }
+func prefixSize(n int) int { return (9*bits.Len(uint(n)|1) + 64) >> 6 } // a seventh of the bits, rounded up
 
 // Put writes a record behind its length, to memory of exactly its [Size].
 func Put(dst, record []byte) {

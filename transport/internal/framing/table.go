@@ -7,11 +7,11 @@ import (
 
 const cacheLine = 64
 
-// Dense reports whether so many random visits would touch most of a table's cache lines, so that it
-// is worth a call of Warm.
+// Dense reports whether so many random visits to a table are worth a call of Warm. Loading cache lines
+// in order costs a fraction of missing them.
 func Dense[T any](table []T, visits int) bool {
 	var zero T
-	return visits*cacheLine >= len(table)*int(unsafe.Sizeof(zero))
+	return 4*visits*cacheLine >= len(table)*int(unsafe.Sizeof(zero))
 }
 
 // A Table is what the producer needs in order to append a record without a lock.

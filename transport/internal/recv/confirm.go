@@ -86,7 +86,7 @@ func (in *Input) countRead(w *work.List) {
 	} else {
 		for _, p := range c.list.places {
 			counts[p.Tag].records++
-			counts[p.Tag].bytes += uint64(framing.Size(int(p.Size)))
+			counts[p.Tag].bytes += uint64(framing.RunSize(p.Size))
 		}
 	}
 	if in.cfg.DeferConfirm {

@@ -14,11 +14,12 @@ import (
 // so that the input's lock is taken and its consumer woken once for many. The receiver's lock
 // guards it.
 type inlet struct {
-	// These are used for each record.
+	// These and the start of the list are used for each record, and share a cache line.
+	page     *memory.Page  // the list's last,
+	lastPage uint8         // and its number there
+	urgency  urgency       // none while the list is empty
+	step     credit.Amount // that is worth handing over
 	list
-	page    *memory.Page  // the list's last
-	step    credit.Amount // that is worth handing over
-	urgency urgency       // none while the list is empty
 
 	account *account
 	since   time.Duration // when the list was begun
@@ -26,6 +27,7 @@ type inlet struct {
 	slots   int           // channels that are not closed
 	place   uint32        // in dealer.table
 	agreed  string        // a declaration that the input has no need to hear again
+	_       [24]byte      // to a multiple of the cache line, at which the heap then aligns it
 }
 
 // dealer is the part of a Receiver that has the inlets.
@@ -49,37 +51,76 @@ func (r *Receiver) deal(w *work.List, t *trunk, f *wire.Frame, page *memory.Page
 	if framing.Dense(t.slots, int(f.Count)) {
 		framing.Warm(t.slots)
 	}
-	data, slots, table := f.Payload, t.slots, r.table
-	base, records := page.Offset(data), uint32(0)
-	for at := 0; at < len(data); records++ {
-		if at+framing.HeadSize > len(data) {
-			r.breachf("a record goes past the end of its bundle")
+	d := dealing{data: f.Payload, base: page.Offset(f.Payload), page: page, urgency: u}
+	for d.addPlain(t.slots, r.table) {
+		if !r.dealOne(w, &d, t.slots) {
 			return
-		}
-		size, i := framing.Head(data, at)
-		start := at + framing.HeadSize
-		at = start + size
-		if at > len(data) {
-			r.breachf("a record goes past the end of its bundle")
-			return
-		}
-		if int(i) >= len(slots) || slots[i].state != open {
-			r.breachf("a bundle has a record for an unknown consumer: slot %d is not open", i)
-			return
-		}
-		in := table[slots[i].inlet]
-		if in.page != page || in.urgency < u {
-			r.goOn(w, in, page, u)
-		}
-		in.places = append(in.places, framing.NewPlace(len(in.pages)-1, base+start, size, slots[i].tag))
-		in.bytes += uint64(framing.HeadSize + size)
-		if in.bytes >= in.step.Bytes || uint64(len(in.places)) >= in.step.Records {
-			r.handOver(w, in)
 		}
 	}
-	if records != f.Count {
+	if d.records != f.Count {
 		r.breachf("a bundle does not hold the records that it claims")
 	}
+}
+
+// A dealing is a place in a bundle that is being dealt.
+type dealing struct {
+	data     []byte
+	base, at int // of data in its page, and of the next record in data
+	records  uint32
+	page     *memory.Page
+	urgency  urgency
+}
+
+// addPlain deals records for as long as they only join a list, and reports whether any is left. It
+// makes no call, so that it keeps to registers, and its misses of the cache overlap.
+func (d *dealing) addPlain(slots []slot, table []*inlet) bool {
+	at := d.at
+	for at+framing.HeadSize <= len(d.data) {
+		size, i := framing.Head(d.data, at)
+		cost := framing.HeadSize + size
+		if at+cost > len(d.data) || int(i) >= len(slots) || slots[i].state != open {
+			break
+		}
+		in := table[slots[i].inlet]
+		n, bytes := len(in.places), in.bytes+uint64(cost)
+		if in.page != d.page || in.urgency < d.urgency || n == cap(in.places) || bytes >= in.step.Bytes || uint64(n+1) >= in.step.Records {
+			break
+		}
+		in.places, in.bytes = in.places[:n+1], bytes
+		in.places[n] = framing.NewPlace(int(in.lastPage), d.base+at+framing.HeadSize, size, slots[i].tag)
+		at += cost
+		d.records++
+	}
+	d.at = at
+	return at < len(d.data)
+}
+
+// dealOne deals the next record whatever that takes, and reports whether it is sound.
+func (r *Receiver) dealOne(w *work.List, d *dealing, slots []slot) bool {
+	start := d.at + framing.HeadSize
+	var size int
+	var i uint16
+	if start <= len(d.data) {
+		size, i = framing.Head(d.data, d.at)
+	}
+	switch {
+	case start+size > len(d.data):
+		r.breachf("a record goes past the end of its bundle")
+		return false
+	case int(i) >= len(slots) || slots[i].state != open:
+		r.breachf("a bundle has a record for an unknown consumer: slot %d is not open", i)
+		return false
+	}
+	in := r.table[slots[i].inlet]
+	r.goOn(w, in, d.page, d.urgency)
+	in.places = append(in.places, framing.NewPlace(int(in.lastPage), d.base+start, size, slots[i].tag))
+	in.bytes += uint64(framing.HeadSize + size)
+	if in.bytes >= in.step.Bytes || uint64(len(in.places)) >= in.step.Records {
+		r.handOver(w, in)
+	}
+	d.at = start + size
+	d.records++
+	return true
 }
 
 // goOn readies the inlet's list for records in the page, which are to be handed over so soon.
@@ -88,7 +129,7 @@ func (r *Receiver) goOn(w *work.List, in *inlet, page *memory.Page, u urgency) {
 		r.handOver(w, in)
 	}
 	in.turnTo(page)
-	in.page = page
+	in.page, in.lastPage = page, uint8(len(in.pages)-1)
 	if in.urgency == none {
 		in.since = w.Now
 	}

@@ -31,7 +31,7 @@ const (
 // Reporting.
 const (
 	// owedBytes is how much awaited credit is worth a system call, whoever else has more to add.
-	owedBytes = 256 << 10
+	owedBytes = 512 << 10
 	// markCost spaces the marks of a busy exchange, for each of its channels on the node, up to
 	// longestMarkPeriod.
 	markCost          = 40 * time.Microsecond

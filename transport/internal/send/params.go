@@ -9,7 +9,7 @@ import (
 const (
 	// maxBundle is the size of a bundle where there is memory for it. A larger one saves little, and
 	// has left the cache by the time that it is sent.
-	maxBundle = 16 << 10
+	maxBundle = 32 << 10
 	// A trunk's channels have chunks of their own if there are at most maxOwn of them, and the output
 	// has ownBuffers for each, which it has only where outputs are few too. The frames are then full
 	// enough as they are, and need no dealing.
@@ -37,7 +37,7 @@ const (
 // Links.
 const (
 	// batchBytes is how much busy producers gather for one system call.
-	batchBytes = 256 << 10
+	batchBytes = 512 << 10
 	// A load-routed consumer's window is cut into loadSlices frames, so that it returns credit for one
 	// while it still has the others to work on. Bound records need only boundSlices, since there is no
 	// choice to be made between frames.

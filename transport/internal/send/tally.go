@@ -49,10 +49,10 @@ func (ch *channel) impede() { ch.tally().payer = nil }
 // consumer is behind, this is the one time that the sending node looks at a record after it is written.
 func (t *trunk) pay(bundle []byte, expected int) (size, records int) {
 	tallies := t.tallies
+	framing.Warm(bundle)
 	if framing.Dense(tallies, expected) {
 		framing.Warm(tallies)
 	}
-	framing.Warm(bundle)
 	for ; size < len(bundle); records++ {
 		n, slot := framing.Head(bundle, size)
 		y, cost := &tallies[slot], credit.Amount{Bytes: uint64(framing.HeadSize + n), Records: 1}
@@ -68,7 +68,7 @@ func (t *trunk) pay(bundle []byte, expected int) (size, records int) {
 			return size, records
 		default:
 			y.records++
-			y.bytes += uint32(framing.Size(n))
+			y.bytes += framing.RunSize(uint16(n))
 		}
 		size += framing.HeadSize + n
 	}

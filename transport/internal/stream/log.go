@@ -145,7 +145,7 @@ func (l *Link) Send(w *work.List, entries []Entry, records int, p Patience) Stat
 	default:
 		high, _ := l.gate.Marks()
 		waiting := c.records.Add(int64(records))
-		if waiting < int64(p.Records) && l.queued < min(p.Bytes, high/2) {
+		if waiting < int64(p.Records) && l.queued < min(p.Bytes, high-high/8) {
 			l.flushSoon(w)
 		} else {
 			l.flushNow(w)

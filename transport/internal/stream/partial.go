@@ -6,7 +6,7 @@ import "github.com/shuffled/shuffled/transport/internal/memory"
 // stays in a core's cache until it has been checked and dealt.
 const (
 	leastRead = 64 << 10
-	mostRead  = 256 << 10
+	mostRead  = 512 << 10
 )
 
 // A partial is the start of a frame whose rest has yet to arrive. It is all that a connection
