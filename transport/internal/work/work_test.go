@@ -1,6 +1,7 @@
 package work
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -63,18 +64,18 @@ func TestAnAlarmRingsOnceAtTheEarliestOfItsTimes(t *testing.T) {
 	var rang []time.Duration
 	var a, other Alarm
 	a.Task = Func(func(w *List) {
-		if rang = append(rang, w.Now); len(rang) == 1 {
-			a.Set(w, 70)
+		if rang = append(rang, w.Now/Soon); len(rang) == 1 {
+			a.Set(w, 70*Soon)
 		}
 	})
-	other.Task = Func(func(w *List) { rang = append(rang, -w.Now) })
+	other.Task = Func(func(w *List) { rang = append(rang, -w.Now/Soon) })
 	for _, at := range []time.Duration{50, 20, 30} {
 		w := c.Begin()
-		a.Set(w, at)
-		other.Set(w, 60)
+		a.Set(w, at*Soon)
+		other.Set(w, 60*Soon)
 		w.Finish()
 	}
-	if h.advance(c, 1000); !slices.Equal(rang, []time.Duration{20, -60, 70}) {
+	if h.advance(c, time.Second); !slices.Equal(rang, []time.Duration{20, -60, 70}) {
 		t.Errorf("they rang at %d", rang)
 	}
 	if len(c.pending) > 0 || h.timerAt != 0 {
@@ -82,14 +83,29 @@ func TestAnAlarmRingsOnceAtTheEarliestOfItsTimes(t *testing.T) {
 	}
 }
 
+func TestAlarmsThatAreCloseShareATick(t *testing.T) {
+	h := &fakeHost{now: 1}
+	c, ticks := NewClock(h), map[time.Duration]int{}
+	w := c.Begin()
+	for i := range time.Duration(11) {
+		a := &Alarm{Task: Func(func(w *List) { ticks[w.Now]++ })}
+		a.Set(w, Soon+i*Soon/10)
+	}
+	w.Finish()
+	h.advance(c, time.Second)
+	if want := map[time.Duration]int{Soon: 1, Soon * 3 / 2: 5, 2 * Soon: 5}; !maps.Equal(ticks, want) {
+		t.Errorf("they rang at %v", ticks)
+	}
+}
+
 func TestATickThatComesEarlySetsTheTimerAgain(t *testing.T) {
 	h, rang := &fakeHost{now: 1}, false
 	c, a := NewClock(h), Alarm{Task: Func(func(*List) { rang = true })}
 	w := c.Begin()
-	a.Set(w, 10)
+	a.Set(w, Soon)
 	w.Finish()
 	h.timerAt = 0
-	if c.Tick(); rang || h.timerAt != 10 {
+	if c.Tick(); rang || h.timerAt != Soon {
 		t.Errorf("it rang: %v; the timer is set to %d", rang, h.timerAt)
 	}
 }
