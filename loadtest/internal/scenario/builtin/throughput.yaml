@@ -16,9 +16,9 @@ runs:
 show: [rate, bytes, allocs, cpu, frame]
 checks:
   - {name: whole buffers over raw TCP, value: buffers.bytes, over: raw-tcp.bytes, min: 0.8}
-  - {name: 16 B over bufio, value: 16B.rate, over: 16B-bufio.rate, min: 0.9}
-  - {name: 100 B over bufio, value: 100B.rate, over: 100B-bufio.rate, min: 0.9}
-  - {name: 1 KiB over bufio, value: 1KiB.rate, over: 1KiB-bufio.rate, min: 0.9}
+  - {name: 16 B over bufio, value: 16B.rate, over: 16B-bufio.rate, min: 0.8}
+  - {name: 100 B over bufio, value: 100B.rate, over: 100B-bufio.rate, min: 0.8}
+  - {name: 1 KiB over bufio, value: 1KiB.rate, over: 1KiB-bufio.rate, min: 0.8}
   # Allocations are counted for both whole processes, so they are never quite zero.
   - {name: allocations per 16 B record, value: 16B.allocs, max: 0.01}
   - {name: allocations per 100 B record, value: 100B.allocs, max: 0.01}

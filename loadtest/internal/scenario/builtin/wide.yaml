@@ -50,8 +50,8 @@ checks:
   - {name: p99 at 64 x 64, value: 64x64.p99, max: 30ms}
   - {name: p99 at 256 x 256, value: 256x256.p99, max: 60ms}
   - {name: "largest process at 1,024 x 1,024", value: 1024x1024.rss, max: 256MiB}
-  - {name: "time to open 1,024 x 1,024, producers first", value: producers-first.open, max: 2s}
-  - {name: "time to open 1,024 x 1,024, consumers first", value: consumers-first.open, max: 2s}
+  - {name: "time to open 1,024 x 1,024, producers first", value: producers-first.open, max: 1500ms}
+  - {name: "time to open 1,024 x 1,024, consumers first", value: consumers-first.open, max: 1500ms}
   - {name: "largest process as it opens, producers first", value: producers-first.rss, max: 256MiB}
   - {name: "largest process as it opens, consumers first", value: consumers-first.rss, max: 256MiB}
   - {name: p99 of a lone record when idle, value: idle.p99, max: 3ms}

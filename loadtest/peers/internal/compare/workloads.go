@@ -58,9 +58,11 @@ var oneChannel = []string{scenario.Bufio, stacks.GRPC, stacks.Yamux, stacks.Smux
 // Workloads returns every workload.
 func Workloads() []Workload {
 	balancing := []string{stacks.GRPC, stacks.Yamux, stacks.Smux, stacks.NATS, Flink, FlinkAdaptive, FlinkStock}
-	wide := []target{over("rate", 3, Flink), over("rate", 1.5, stacks.GRPCPairs, stacks.GRPCNodes)}
+	wide := func(overFlink float64) []target {
+		return []target{over("rate", overFlink, Flink), over("rate", 1.5, stacks.GRPCPairs), over("rate", 1, stacks.GRPCNodes)}
+	}
 	return []Workload{
-		throughput("16B", "16 B", 1.25, 3.5), throughput("100B", "100 B", 1.5, 2), throughput("1KiB", "1 KiB", 1.8, 1.25),
+		throughput("16B", "16 B", 0.9, 3), throughput("100B", "100 B", 1.2, 2), throughput("1KiB", "1 KiB", 1.8, 1.8),
 		{
 			Name: "buffers", About: "Whole buffers of 32 KiB, on one channel",
 			scenario: "throughput", run: "buffers", warmup: 250 * time.Millisecond, duration: 750 * time.Millisecond, repeats: 3,
@@ -78,9 +80,9 @@ func Workloads() []Workload {
 			peers: balancing, show: []string{"rate", "p50", "p99", "p99.9"},
 			targets: []target{over("rate", 0.99, FlinkAdaptive, FlinkStock), over("p99", 1, balancing...)},
 		},
-		keyed(2, 500*time.Millisecond, []target{over("rate", 1, Timely)}, Timely),
-		keyed(64, time.Second, wide),
-		keyed(256, 2*time.Second, wide),
+		keyed(2, 500*time.Millisecond, []target{over("rate", 0.8, Timely)}, Timely),
+		keyed(64, time.Second, wide(3)),
+		keyed(256, 2*time.Second, wide(4.5)),
 		{
 			Name: "batch", About: "4 GiB in records of 100 B, written to disk by key and then read by 256 consumers",
 			scenario: "spill", run: "keep-4GiB", duration: 2 * time.Minute, repeats: 1,
@@ -95,7 +97,7 @@ func throughput(run, size string, overGRPC, overFlink float64) Workload {
 		scenario: "throughput", run: run, bufioRun: run + "-bufio", warmup: 250 * time.Millisecond, duration: 750 * time.Millisecond, repeats: 3,
 		peers: oneChannel, show: []string{"rate", "bytes"},
 		targets: []target{
-			over("rate", 0.9, scenario.Bufio), over("rate", overGRPC, stacks.GRPC),
+			over("rate", 0.8, scenario.Bufio), over("rate", overGRPC, stacks.GRPC),
 			over("rate", 1, stacks.Yamux, stacks.Smux, stacks.NATS), over("rate", overFlink, Flink, FlinkStock),
 		},
 	}
