@@ -53,6 +53,7 @@ type Lender struct {
 	// Overdraw it is a hard limit.
 	outstanding, capacity uint64
 	overdraw, starving    bool
+	stalled               bool
 
 	waiting fifo.Queue[*Account] // have asked for more than there is memory for
 	rescued *Account             // has credit beyond the capacity, and has not used it
@@ -188,6 +189,7 @@ func (l *Lender) refill(a *Account) {
 			l.waiting.Push(a)
 		}
 	}
+	a.Recalling = a.Recalling || l.stale(a)
 	l.move(a)
 	l.serve()
 }

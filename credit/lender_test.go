@@ -40,7 +40,11 @@ func (r *rig) send(a *Account, amount Amount) {
 func (r *rig) read(a *Account, amount Amount, each time.Duration) {
 	r.now += each * time.Duration(amount.Records)
 	r.Observe(amount, each*time.Duration(amount.Records))
+	recalling := a.Recalling
 	r.Release(a, amount)
+	if a.Recalling && !recalling { // its producers answer at once
+		r.EndEpoch(a)
+	}
 }
 
 // flow passes small records one by one for a while.

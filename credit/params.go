@@ -30,6 +30,15 @@ const (
 	// trust is how many times the bytes that it has read an input may have credit for.
 	trust = 16
 
+	// Credit is recalled once it is staleWindows times what the consumer's speed warrants, which is
+	// more than a rate wavers by. Up to staleRecords are not worth a round trip.
+	staleWindows = 4
+	staleRecords = 16
+	// A consumer has stalled when it has been away for staleWindows times what its records should take,
+	// and minPatience more, which outlasts the scheduler's pauses. Those grow with the crowd.
+	minPatience   = 25 * time.Millisecond
+	crowdPatience = 100 * time.Microsecond
+
 	reviewPeriod = 100 * time.Millisecond
 	// The latency grows when the window has left the consumer dry for one dryPart of a review's
 	// period. Otherwise what was added loses one part in latencyDecay, or a quarter each second.

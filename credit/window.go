@@ -119,6 +119,14 @@ func Split(window uint64, channels, backlogged int, least uint64) (exclusive, fl
 	return exclusive, floating
 }
 
+// recordWindow returns the records that the consumer reads in its latency and a round trip.
+func (s *sizer) recordWindow(rtt time.Duration) uint64 {
+	// A rate is trusted only as far as there is evidence for it. The first
+	// records may have been quick by chance, or only gone into a pipe.
+	d := min(s.drained.Records, 1<<40)
+	return min(s.recordRate.In(s.latency()+rtt), 1+min(d, 32)*d/4)
+}
+
 // windows returns the exclusive and floating credit for an account.
 func (l *Lender) windows(rtt time.Duration) (exclusive, floating Amount) {
 	accounts, most := len(l.accounts), l.capacity
@@ -129,12 +137,7 @@ func (l *Lender) windows(rtt time.Duration) (exclusive, floating Amount) {
 		most -= min(most/2, uint64(l.BufferSize)) // so that one that has none can get a frame in
 	}
 	exclusive.Bytes, floating.Bytes = Split(min(l.bytes(rtt), most), accounts, l.hungry, minStanding)
-
-	// A rate is trusted only as far as there is evidence for it. The first
-	// records may have been quick by chance, or only gone into a pipe.
-	d := min(l.drained.Records, 1<<40)
-	records := min(l.recordRate.In(l.latency()+rtt), 1+min(d, 32)*d/4)
-	exclusive.Records, floating.Records = Split(records, accounts, l.hungry, 0)
+	exclusive.Records, floating.Records = Split(l.recordWindow(rtt), accounts, l.hungry, 0)
 	return exclusive, floating
 }
 
@@ -156,6 +159,8 @@ func (l *Lender) resize(a *Account) {
 		most := uint64(2 * perByte * float64(max(w.Bytes, uint64(l.BufferSize))))
 		w.Records, a.timed = min(w.Records, most), float64(w.Records) < perByte*float64(w.Bytes)
 	}
-	w.Records = max(w.Records, 1)
+	if l.stalled || w.Records == 0 {
+		w.Records = 1
+	}
 	a.Window = w
 }

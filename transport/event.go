@@ -43,7 +43,7 @@ const (
 	// producer will send no more until some records are confirmed.
 	EventWindowFull EventKind = iota + 5
 	// EventDrained tells it that such a producer is finishing, and waits for its
-	// confirmations. More records come only if another consumer is lost.
+	// confirmations. More records come only if another consumer is lost or slow.
 	EventDrained
 	// EventProducerEnded says that one producer's stream is over, to an elastic input or
 	// under [InputConfig.Ends]. Err is nil if it finished.

@@ -50,6 +50,9 @@ type OutputConfig struct {
 	// restarts, refuses connections or is silent for [Config.LivenessTimeout]. If it opens
 	// again, it joins in again.
 	//
+	// A consumer that slows down or stops hands back the records that it has not begun, and
+	// the others get those exactly once. They lose their order, but never cross an event.
+	//
 	// Records for a particular channel are never moved: losing one fails the output.
 	Reroute bool
 	// Ready, if set, makes calls return [ErrWouldBlock] instead of waiting. The

@@ -16,11 +16,12 @@ const KeptBuffers = 2
 type Keeper struct {
 	Arena *memory.Arena
 
-	size int // of a buffer
-	kept queue.Queue
-	tail memory.Tail
-	full bool
-	told wire.EventType // the last notice since it was given records
+	size   int // of a buffer
+	kept   queue.Queue
+	tail   memory.Tail
+	full   bool
+	recent int            // records that it has been given since the output's last event
+	told   wire.EventType // the last notice since it was given records
 }
 
 // NewKeeper returns a keeper that takes the share over.
@@ -55,7 +56,7 @@ func (k *Keeper) Keep(s queue.Segment) queue.Segment {
 	}
 	s.Page.Retain()
 	k.kept.Add(s)
-	k.told = 0
+	k.told, k.recent = 0, k.recent+int(s.Records)
 	return s
 }
 
@@ -87,8 +88,36 @@ func (k *Keeper) Reroute(unbound *queue.Queue) int {
 		s.Rerouted = true
 		unbound.PushFront(s)
 	}
-	k.kept, k.told, k.full = queue.Queue{}, 0, false
+	k.kept, k.told, k.full, k.recent = queue.Queue{}, 0, false, 0
 	return records
+}
+
+// Pin says that the records so far must stay with their consumer, since an event follows them.
+func (k *Keeper) Pin() { k.recent = 0 }
+
+// Movable returns how many of the last records could go to another consumer.
+func (k *Keeper) Movable() int { return min(k.recent, k.kept.Records) }
+
+// TakeBack puts the last n records back at the head of the unbound ones, and pins the rest.
+func (k *Keeper) TakeBack(n int, unbound *queue.Queue) {
+	k.Pin()
+	k.full = k.full && n == 0
+	for n > 0 {
+		last := k.kept.Back()
+		s := *last
+		if stay := int(s.Records) - n; stay > 0 {
+			size, _ := framing.Cut(s.Data, len(s.Data), stay)
+			last.Data, last.Records = s.Data[:size], int32(stay)
+			s.Data, s.Records = s.Data[size:], int32(n)
+			s.Page.Retain()
+		} else {
+			k.kept.PopBack()
+		}
+		k.kept.Count(-int(s.Records), -len(s.Data))
+		unbound.Count(int(s.Records), len(s.Data))
+		unbound.PushFront(s)
+		n -= int(s.Records)
+	}
 }
 
 // Notice returns the event that tells a consumer with unconfirmed records why it gets no more, or

@@ -188,6 +188,7 @@ func (ch *channel) report(p *reporter, why *wire.Abort) {
 	}
 	ch.told = ch.confirmedRecords()
 	m := wire.Mark{Trunk: ch.origin.Trunk, Account: ch.account.id, Slot: ch.slot, Flags: ch.news, Events: ch.eventsReleased, Confirmed: ch.told}
-	ch.news, ch.eventsReleased = ch.news&^(wire.MarkAccept|wire.MarkLeave|wire.MarkLend), 0
+	ch.news, ch.eventsReleased = ch.news&^(wire.MarkAccept|wire.MarkLeave|wire.MarkLend|wire.MarkHandedBack), 0
+	m.HandedBack = ch.takeHandedBack()
 	p.mark(&m, why)
 }

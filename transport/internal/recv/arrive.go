@@ -80,6 +80,9 @@ func (ch *channel) arriveRun(w *work.List, f *wire.Frame, page *memory.Page, for
 		return err
 	}
 	ch.frames++
+	if f.Flags&wire.FlagKept != 0 && !in.kept {
+		in.noteKept(w)
+	}
 	if int64(it.total) > int64(in.env.MaxRecord) && ch.arrival != broken {
 		ch.refuse(w, fault.Errorf(fault.ErrTooLarge, "a record of %d bytes from producer %s is over the limit of %d on node %q",
 			it.total, ch.origin.From, in.env.MaxRecord, in.env.Name))

@@ -81,6 +81,7 @@ type Input struct {
 	sidings
 	overtaking
 	loans
+	pacing
 	paused    map[fault.Endpoint]bool
 	awaitedAt time.Duration // since when producers are missing
 	cfg       Config
@@ -111,7 +112,7 @@ func NewInput(env *Env, cfg Config, share *buffer.Share, place Place, now time.D
 		in.missing = 1
 	}
 	in.times, in.barriers.Elastic = align.NewTimes(in.lanes), cfg.Elastic && cfg.Events
-	in.patience.Task = work.Func(in.losePatience)
+	in.patience.Task, in.overdue.Task = work.Func(in.losePatience), work.Func(in.checkReturn)
 	return in
 }
 
@@ -260,6 +261,10 @@ func (in *Input) wake(w *work.List) {
 	if in.idleSince != 0 {
 		in.stopIdling(w)
 		in.setWoken(true)
+		in.awaySince = w.Now
+		if in.kept { // it may be stuck before it has taken anything
+			in.expectReturn(w)
+		}
 		w.Signal(in.cfg.Ready)
 	}
 }

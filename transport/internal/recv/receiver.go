@@ -15,6 +15,7 @@
 //	overtake.go  barriers that do not wait their turn; loan.go lets in what lies before them,
 //	             and overtaken.go lists it
 //	united.go    an input that is read together with others
+//	stall.go     a consumer that slows down, and the records that it hands back
 //	confirm.go   the last word on each record
 //	account.go   what producers are to be told; reporter.go sends it
 //
@@ -279,6 +280,11 @@ func (r *Receiver) handleSlots(w *work.List, t *trunk, f *wire.Frame, page *memo
 		e.Data = bytes.Clone(e.Data)
 		e.Due += w.Now
 		r.stream(w, t, func(ch *channel) error { return ch.arriveEvent(w, &e, f.Flags&wire.FlagLent != 0) })
+	case wire.KindReclaim:
+		r.stream(w, t, func(ch *channel) error {
+			ch.handBack(w, f.Args[0])
+			return nil
+		})
 	case wire.KindBorrow:
 		r.stream(w, t, func(ch *channel) error { return ch.borrow(w, f.Args[0]) })
 	case wire.KindEnd:

@@ -29,6 +29,7 @@ type siding struct {
 	tail  memory.Tail
 
 	promised, owed uint64 // bytes of its loans that have yet to come, and to be read
+	handedBack     uint64 // records that the producer has yet to be told of
 
 	toCome, total uint32 // bytes of a record in fragments, and its length
 	assembly      *memory.Page
@@ -49,7 +50,7 @@ func (ch *channel) side() *siding {
 func (ch *channel) tidy() {
 	if s := ch.siding; s != nil && s.queue.Len() == 0 {
 		s.tail.Drop()
-		if s.bytes+s.promised+s.owed == 0 && s.toCome == 0 && s.assembly == nil {
+		if s.bytes+s.promised+s.owed+s.handedBack == 0 && s.toCome == 0 && s.assembly == nil {
 			ch.siding, ch.account.in.idleSiding = nil, s
 		}
 	}
@@ -60,7 +61,7 @@ func (in *Input) sift(w *work.List, it *item) bool {
 	switch ch := it.ch; {
 	case it.kind == aList:
 		return in.siftList(w, it)
-	case it.kind == aClose || it.kind == aLoss:
+	case it.kind == aClose || it.kind == aLoss || it.kind == void:
 		return true
 	case ch.arrival == broken:
 		in.repay(w, it)

@@ -74,6 +74,10 @@ func (in *Input) Take(d *Delivery) error {
 		in.release(w, w.Now-in.current.since)
 		*d = Delivery{}
 		err := in.next(w, d)
+		in.setStalled(w, false)
+		if err == nil {
+			in.expectReturn(w)
+		}
 		in.unlock(w)
 		if in.current.account == nil {
 			return err
@@ -200,6 +204,7 @@ func (in *Input) take(w *work.List, it *item, d *Delivery) (seen bool) {
 	case anEvent:
 		d.Event = in.takeEvent(w, it)
 		seen = d.Event != nil
+	case void:
 	case aClose:
 		ch.freeTag()
 	default:

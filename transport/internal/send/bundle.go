@@ -131,6 +131,9 @@ func (t *trunk) sendRecords(b *batch, slots []uint16, s *queue.Segment, window c
 	if s.Rerouted {
 		f.Flags |= wire.FlagRerouted
 	}
+	if o.cfg.Reroute && !o.route.binds() {
+		f.Flags |= wire.FlagKept
+	}
 	if s.Lent {
 		f.Flags |= wire.FlagLent
 	}

@@ -52,13 +52,15 @@ const (
 )
 
 // flags are independent of the states, and of each other.
-type flags uint8
+type flags uint16
 
 const (
-	held     flags = 1 << iota // its consumer has asked for no records for now
-	watching                   // it has asked for a mark, and has yet to get one
-	aligning                   // its consumer waits for the other producers to reach a barrier
-	behind                     // its queue may grow, and go to disk
+	held       flags = 1 << iota // its consumer has asked for no records for now
+	watching                     // it has asked for a mark, and has yet to get one
+	aligning                     // its consumer waits for the other producers to reach a barrier
+	behind                       // its queue may grow, and go to disk
+	late                         // its consumer has far too much queued, and its records are kept
+	reclaiming                   // it has asked for some of them back, and has yet to hear
 
 	inDue     // trunk.due
 	inAccount // its account's waiters
@@ -74,8 +76,8 @@ type channel struct {
 	events    uint16 // the cost of those that are sent and not released
 	toBarrier uint16 // of that, so much is up to a barrier which is not yet passed
 	slot      uint16
-	state     state
 	flags     flags
+	state     state
 	ending    ending
 	role      role
 	wish      wish
@@ -101,7 +103,9 @@ func (ch *channel) to() fault.Endpoint {
 }
 
 // maySend reports whether the consumer takes records, as far as it has credit.
-func (ch *channel) maySend() bool { return ch.state == open && ch.flags&held == 0 && ch.toBarrier == 0 }
+func (ch *channel) maySend() bool {
+	return ch.state == open && ch.flags&(held|reclaiming) == 0 && ch.toBarrier == 0
+}
 
 // flows reports whether the channel's next record may go without joining its own queue.
 func (ch *channel) flows() bool { return ch.maySend() && ch.queued() == 0 }
@@ -229,6 +233,8 @@ func (ch *channel) close(w *work.List) {
 		ch.account.channels.Add(-1)
 	}
 	ch.state = closed
+	ch.setLate(false)
+	ch.setReclaiming(false)
 	ch.impede()
 	o.unconfirmed -= ch.sent().Records - ch.confirmed
 	o.route.withdraw(ch)

@@ -21,6 +21,11 @@ func (p *port) mark(b *batch, m *wire.Mark, joins *account) error {
 	if err := ch.takeCounts(m); err != nil {
 		return err
 	}
+	if m.Flags&wire.MarkHandedBack != 0 {
+		if err := ch.takeBack(b, m.HandedBack); err != nil {
+			return err
+		}
+	}
 	switch {
 	case m.Flags&wire.MarkRefused != 0:
 		ch.refused(w, b.sender.refusal)
@@ -89,6 +94,7 @@ func (ch *channel) takeFlags(b *batch, f wire.MarkFlags) {
 		ch.impede()
 		ch.account.fragmenting(b, waiter{t.port, ch.slot}, false)
 	}
+	ch.setLate(f&wire.MarkBehind != 0 && ch.state == open && ch.keeper() != nil)
 	ch.takeLoan(b.w, f)
 	if ch.queued() > 0 {
 		ch.Attend(b.w)

@@ -13,6 +13,7 @@
 //	bundle.go    frames for several channels; split.go is for when some cannot take their part
 //	pump.go      frames for one channel; channel.go has its states
 //	overtake.go  what a barrier that overtakes does to the queues; overdraft.go keeps its producer free
+//	reclaim.go   taking records back from a slow consumer
 //	batch.go     the frames of one round
 //	answers.go   what consumers say of accounts, and marks.go of channels
 //	finish.go    the end
@@ -122,6 +123,7 @@ type Output struct {
 	lanes
 	totals
 	debts
+	reclaims
 	overdraft overdraft
 
 	stall     stall

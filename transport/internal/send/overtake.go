@@ -227,14 +227,14 @@ func (o *unbound) bindAhead(w *work.List) bool {
 func (o *unbound) lenders() (offers []balance.Offer, records int) {
 	best := false
 	for i, ch := range o.channels {
-		if ch.state != open || ch.ending != notEnding || ch.side != nil && ch.side.queue.MayOvertake() {
+		if ch.state != open || ch.ending != notEnding || ch.flags&reclaiming != 0 || ch.side != nil && ch.side.queue.MayOvertake() {
 			continue
 		}
 		if ch.trunk.queue.Len() > 0 {
 			return nil, 0 // an event is about to reach the channel, which is worth waiting for
 		}
 		k := ch.keeper()
-		good := ch.maySend() && (k == nil || !k.Full())
+		good := ch.maySend() && ch.flags&late == 0 && (k == nil || !k.Full())
 		if good && !best {
 			best, offers, records = true, offers[:0], 0
 		}

@@ -42,6 +42,9 @@ func (ch *channel) pump(b *batch, turn bool) {
 	if q.MayOvertake() {
 		ch.hasten(b)
 	}
+	if ch.worthReclaiming() {
+		ch.reclaim(b)
+	}
 	if q.Bytes < bytes {
 		ch.account.show()
 	}
@@ -88,7 +91,7 @@ func (ch *channel) readyFor(s *queue.Segment) bool {
 	if t := ch.trunk; s.Kind == queue.End {
 		// An end waits to be accepted, or the input of a later run could take it for its own. Only an
 		// output that has succeeded leaves one behind, for a latecomer.
-		return ch.state == open || t.announced && t.out.phase == done
+		return ch.state == open && ch.flags&reclaiming == 0 || t.announced && t.out.phase == done
 	}
 	return ch.state == open && (ch.events+wire.EventCost(len(s.Event.Data)) <= wire.EventWindow || s.Event.Overtakes && ch.toBarrier == 0)
 }

@@ -87,6 +87,9 @@ func (o *unbound) advance(w *work.List) {
 	if o.debtors >= o.live-o.opening { // otherwise some consumer has use for more
 		q.owed = o.owed
 	}
+	if o.late > 0 {
+		o.reclaim(w)
+	}
 	o.choose(w, nil)
 	o.relieve(w, q)
 	if o.awaitsLarge || o.syncing && q.Len() == 0 {
@@ -96,7 +99,7 @@ func (o *unbound) advance(w *work.List) {
 
 func (o *unbound) passEvents(w *work.List) {
 	for q := &o.shared; q.Len() > 0 && (o.wanted == 0 && o.live == 0 || !q.Front().HasRecords()); {
-		if o.live > 0 && o.eventMustWait(w) {
+		if o.reclaiming > 0 || o.live > 0 && o.eventMustWait(w) {
 			break
 		}
 		s := q.Take()
@@ -129,7 +132,7 @@ func (ch *channel) Offer() (o balance.Offer, takes bool) {
 
 func (ch *channel) takesUnbound() bool {
 	k := ch.keeper()
-	return ch.flows() && ch.ending == notEnding && ch.flags&inAccount == 0 && ch.trunk.queue.Len() == 0 && (k == nil || !k.Full())
+	return ch.flows() && ch.ending == notEnding && ch.flags&(inAccount|late) == 0 && ch.trunk.queue.Len() == 0 && (k == nil || !k.Full())
 }
 
 // refill moves a frame of the unbound records to the channel's queue if it is the chosen one and can
@@ -199,6 +202,11 @@ func (o *unbound) eventMustWait(w *work.List) bool {
 
 // fanOut passes an event on, now that the records before it are bound.
 func (o *unbound) fanOut(w *work.List, e queue.Segment) {
+	for i := 0; o.cfg.Reroute && i < len(o.channels); i++ {
+		if k := o.channels[i].keeper(); k != nil {
+			k.Pin()
+		}
+	}
 	target := targetOf(&e)
 	if target == nil {
 		o.broadcast(w, e)

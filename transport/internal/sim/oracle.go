@@ -156,6 +156,11 @@ func (c *consumer) checkRising(p *producer, id int) {
 		c.w.failf("%s gets number %d of %s after number %d", c, id, p, l.next-1)
 	}
 	l.next = id + 1
+	if c.x.reroute && p.log[id].event == nil { // it may have been handed back, past any record but no event
+		for l.next = id; l.next > 0 && p.log[l.next-1].event == nil; {
+			l.next--
+		}
+	}
 }
 
 // pass takes from the front of a lane the events that the consumer is not to see

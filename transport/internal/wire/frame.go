@@ -71,6 +71,7 @@ const (
 	KindEnd
 	KindCancel
 	KindBorrow
+	KindReclaim
 
 	// From consumer to producer.
 	KindMarks
@@ -102,6 +103,7 @@ const (
 
 	FlagFragment Flags = 1 // Data: part of one record, without a length
 	FlagRerouted Flags = 2 // Data: another consumer may have seen these records
+	FlagKept     Flags = 8 // Data: the producer could take these records back
 
 	FlagMore Flags = 1 // Bundle: its producer is busy, so another follows shortly
 
@@ -125,7 +127,7 @@ var shapes = [KindLimit]shape{
 	KindGoodbye: {"goodbye", 0, 0, 0},
 	KindOpen:    {"open", 5, MaxName + 5*MaxSlots, FlagAdded},
 	KindDeclare: {"declare", 0, MaxText, 0},
-	KindData:    {"data", 0, MaxBuffer, FlagFragment | FlagRerouted | FlagLent},
+	KindData:    {"data", 0, MaxBuffer, FlagFragment | FlagRerouted | FlagLent | FlagKept},
 	KindBundle:  {"bundle", 0, MaxBuffer, FlagMore},
 	KindEvent:   {"event", 5, MaxEvent, FlagGated | FlagOvertakes | FlagLent},
 	KindOnly:    {"only", 0, MaxSlots / 8, 0},
@@ -135,6 +137,7 @@ var shapes = [KindLimit]shape{
 	KindEnd:     {"end", 0, 10 * MaxSlots, FlagUnbound},
 	KindCancel:  {"cancel", 3, MaxCause + MaxText, 0},
 	KindBorrow:  {"borrow", 1, 0, 0},
+	KindReclaim: {"reclaim", 1, 0, 0},
 	KindMarks:   {"marks", 0, MaxReport, 0},
 	KindGrants:  {"grants", 0, MaxReport, 0},
 	KindRefuse:  {"refuse", 3, MaxCause + MaxText, 0},

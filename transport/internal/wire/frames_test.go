@@ -35,6 +35,8 @@ var samples = map[string]Frame{
 	"barrier":    to(1, AllSlots, Event{Type: EventBarrier, Value: 7, Gated: true, Data: []byte("hi")}.Frame()),
 	"overtaking": to(1, 0, Event{Type: EventBarrier, Value: 7, Overtakes: true, Due: 1000}.Frame()),
 	"borrow":     to(1, 2, Borrow(300)),
+	"reclaim":    to(1, 2, Reclaim(300)),
+	"handback":   {Kind: KindMarks, Payload: (&Mark{Trunk: 1, Flags: MarkBehind | MarkHandedBack, HandedBack: 300}).Append(nil)},
 	"time":       to(1, 0, Event{Type: EventTime, Value: -1}.Frame()),
 	"watch":      {Kind: KindWatch, ID: 1, Slot: AllSlots},
 	"backlog":    Backlog{Need: 64, Want: 128}.Frame(1),

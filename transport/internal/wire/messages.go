@@ -98,6 +98,9 @@ const NoLoan = 1 << 40
 // Borrow returns the frame that asks for a loan of so many bytes, for what lies before a barrier.
 func Borrow(bytes uint64) Frame { return Frame{Kind: KindBorrow, Args: [maxArgs]uint64{bytes}} }
 
+// Reclaim returns the frame that asks a consumer to drop up to so many of a channel's last records.
+func Reclaim(records uint64) Frame { return Frame{Kind: KindReclaim, Args: [maxArgs]uint64{records}} }
+
 // Backlog asks for credit. Both figures count bytes from what has been sent.
 type Backlog struct {
 	Need uint64 // for the next frame

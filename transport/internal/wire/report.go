@@ -11,17 +11,19 @@ import (
 const MaxEntry = 7 * binary.MaxVarintLen64
 
 // MarkFlags say what has become of a channel at its consumer.
-type MarkFlags uint8
+type MarkFlags uint16
 
 // The flags of a mark. One with none of them says only that the channel may send.
 const (
-	MarkAccept   MarkFlags = 1 << iota // it joins an account
-	MarkHold                           // it must send no records until a mark without this
-	MarkLeave                          // it is to get no more unbound records
-	MarkDone                           // it has ended, and all of it is confirmed
-	MarkRefused                        // it is given up, for the reason in the last Refuse frame
-	MarkLend                           // it has the loan that it asked for
-	MarkAligning                       // it waits for the other producers to reach a barrier
+	MarkAccept     MarkFlags = 1 << iota // it joins an account
+	MarkHold                             // it must send no records until a mark without this
+	MarkLeave                            // it is to get no more unbound records
+	MarkDone                             // it has ended, and all of it is confirmed
+	MarkRefused                          // it is given up, for the reason in the last Refuse frame
+	MarkLend                             // it has the loan that it asked for
+	MarkAligning                         // it waits for the other producers to reach a barrier
+	MarkBehind                           // its consumer has far too much queued
+	MarkHandedBack                       // it answers a Reclaim frame
 	markLimit
 )
 
@@ -32,6 +34,7 @@ type Mark struct {
 	Flags          MarkFlags
 	Events         uint16 // the cost of those released since the last mark
 	Confirmed      uint64 // records, in all
+	HandedBack     uint64 // records, only with MarkHandedBack
 }
 
 // Append appends the encoded mark to a payload of KindMarks.
@@ -39,6 +42,9 @@ func (m *Mark) Append(b []byte) []byte {
 	b = appendFields(b, uint64(m.Trunk), uint64(m.Slot), uint64(m.Flags), m.Confirmed, uint64(m.Events))
 	if m.Flags&MarkAccept != 0 {
 		b = binary.AppendUvarint(b, uint64(m.Account))
+	}
+	if m.Flags&MarkHandedBack != 0 {
+		b = binary.AppendUvarint(b, m.HandedBack)
 	}
 	return b
 }
@@ -51,10 +57,14 @@ func (m *Mark) Read(payload []byte) ([]byte, error) {
 	if MarkFlags(flags)&MarkAccept != 0 {
 		account = rest.next(&ok)
 	}
+	var handedBack uint64
+	if MarkFlags(flags)&MarkHandedBack != 0 {
+		handedBack = rest.next(&ok)
+	}
 	if !ok || (trunk|account)>>32 != 0 || slot > AllSlots || flags >= uint64(markLimit) || events > MaxEventCost {
 		return nil, fmt.Errorf("%w: a mark", ErrMalformed)
 	}
-	*m = Mark{uint32(trunk), uint32(account), uint16(slot), MarkFlags(flags), uint16(events), confirmed}
+	*m = Mark{uint32(trunk), uint32(account), uint16(slot), MarkFlags(flags), uint16(events), confirmed, handedBack}
 	return rest, nil
 }
 
