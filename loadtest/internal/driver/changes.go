@@ -45,6 +45,9 @@ func (f *findings) measureChanges(m metrics, t *totals) {
 	if len(freezes) == 0 {
 		return
 	}
+	for i := 0; f.Reroute && i < len(f.consumers); i++ {
+		m["stranded"] = max(m["stranded"], f.consumers[i].Stranded.Seconds())
+	}
 	first := freezes[0]
 	var others measure.Timeline
 	for i, c := range f.consumers {

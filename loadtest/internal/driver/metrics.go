@@ -126,6 +126,7 @@ func (f *findings) measureNodes(m metrics) {
 		if r.PeakRSS > 0 {
 			m["rss"] = max(m["rss"], float64(r.PeakRSS))
 			m["over-pool"] = m["rss"] - float64(f.Memory)
+			m["rss-growth"] = max(m["rss-growth"], float64(r.RSSGrowth))
 		}
 		allocs, cpu = allocs+r.Usage.Allocs, cpu+r.Usage.CPU
 		t := r.Traffic
@@ -166,11 +167,8 @@ func (f *findings) measureOpening(m metrics) {
 // measureBarriers times each checkpoint from when it was due until its last
 // consumer had aligned it.
 func (f *findings) measureBarriers(m metrics) {
-	due, times := f.Checkpoints(), measure.NewLatencies()
-	if len(due) == 0 {
-		return
-	}
-	for i, at := range due {
+	var times []time.Duration
+	for i, at := range f.Checkpoints() {
 		var done time.Duration
 		for _, c := range f.consumers {
 			if i >= len(c.Barriers) {
@@ -178,13 +176,53 @@ func (f *findings) measureBarriers(m metrics) {
 			}
 			done = max(done, c.Barriers[i].At)
 		}
-		times.Add(done - at)
+		times = append(times, done-at)
+		if f.Overtake {
+			m["overtaken"] = max(m["overtaken"], float64(f.overtaken(i)))
+		}
 	}
-	m["checkpoints"] = float64(len(due))
-	m["checkpoint-p50"], m["checkpoint-p99"] = times.Percentile(50).Seconds(), times.Percentile(99).Seconds()
+	AddCheckpoints(m, times)
+}
+
+// AddCheckpoints adds the metrics of a run's checkpoints, given the time that each took.
+func AddCheckpoints(m map[string]float64, times []time.Duration) {
+	if len(times) == 0 {
+		return
+	}
+	l := measure.NewLatencies()
+	l.Add(times...)
+	m["checkpoints"], m["checkpoint-max"] = float64(len(times)), slices.Max(times).Seconds()
+	m["checkpoint-p50"], m["checkpoint-p99"] = l.Percentile(50).Seconds(), l.Percentile(99).Seconds()
+}
+
+// overtaken returns the records that one checkpoint's barriers have listed.
+func (f *findings) overtaken(checkpoint int) (records uint64) {
+	for _, r := range f.reports {
+		if checkpoint < len(r.Overtaken) {
+			records += r.Overtaken[checkpoint]
+		}
+	}
+	return records
+}
+
+// measureSpread counts the consumers that did not get exactly the records of their own keys.
+func (f *findings) measureSpread(m metrics) error {
+	want, err := f.ownTallies()
+	m["off-owner"] = 0
+	for i := range want {
+		if f.consumers[i].Tally != want[i] {
+			m["off-owner"]++
+		}
+	}
+	return err
 }
 
 func (f *findings) measureKeys(m metrics) error {
+	if f.Spread {
+		if err := f.measureSpread(m); err != nil {
+			return err
+		}
+	}
 	var committed, batches float64
 	for _, c := range f.consumers {
 		committed, batches = committed+float64(c.Committed), batches+float64(c.Batches)

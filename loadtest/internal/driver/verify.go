@@ -22,8 +22,8 @@ func (f *findings) verify(v *measure.Verdict) error {
 		f.verifyJournals(v)
 		return nil
 	}
-	for _, c := range f.consumers {
-		v.Reordered += c.Behind
+	for i := 0; !f.Reshuffles() && i < len(f.consumers); i++ {
+		v.Reordered += f.consumers[i].Behind
 	}
 	for _, r := range f.reports {
 		if r.Keys != nil {
@@ -31,29 +31,24 @@ func (f *findings) verify(v *measure.Verdict) error {
 		}
 	}
 	v.Reordered += f.crossedBarriers()
-	population, err := f.Population()
-	if err != nil {
-		return err
+	if route := f.LastRoute(); f.Spread || route != scenario.Key && route != scenario.Bucket {
+		return f.verifyUnkeyed(v)
 	}
-	owners, err := f.owners()
-	if err != nil {
-		return err
+	want, err := f.ownTallies()
+	for i := range want {
+		v.Compare(want[i], f.consumers[i].Tally)
 	}
-	if owners == nil {
-		f.verifyUnkeyed(v, population)
-		return nil
-	}
-	return f.verifyKeyed(v, population, owners)
+	return err
 }
 
-// crossedBarriers counts records that were read on the wrong side of a checkpoint.
+// crossedBarriers counts records that were read, or listed as overtaken, on the wrong side of a checkpoint.
 func (f *findings) crossedBarriers() (n uint64) {
 	copies := uint64(1)
 	if f.Route == scenario.Broadcast {
 		copies = uint64(len(f.consumers))
 	}
 	for i := range f.Checkpoints() {
-		var written, read uint64
+		written, read := uint64(0), f.overtaken(i)
 		for _, p := range f.producers {
 			if i < len(p.Barriers) {
 				written += copies * p.Barriers[i]
@@ -69,8 +64,7 @@ func (f *findings) crossedBarriers() (n uint64) {
 	return n
 }
 
-// owners returns each key's consumer at first and after each rescale, or nil on
-// a route that takes no notice of keys.
+// owners returns each key's consumer at first and after each rescale.
 func (f *findings) owners() (byTable [][]int32, err error) {
 	fill := func(owner func(key int) int) {
 		owners := make([]int32, f.Keys)
@@ -79,7 +73,7 @@ func (f *findings) owners() (byTable [][]int32, err error) {
 		}
 		byTable = append(byTable, owners)
 	}
-	switch f.Route {
+	switch f.LastRoute() {
 	case scenario.Bucket:
 		fill(func(key int) int { return worker.BucketOwner(key, len(f.consumers)) })
 	case scenario.Key:
@@ -94,11 +88,20 @@ func (f *findings) owners() (byTable [][]int32, err error) {
 	return byTable, nil
 }
 
-func (f *findings) verifyKeyed(v *measure.Verdict, population *scenario.Population, owners [][]int32) error {
+// ownTallies returns the records of each consumer's own keys.
+func (f *findings) ownTallies() ([]measure.Tally, error) {
+	population, err := f.Population()
+	if err != nil {
+		return nil, err
+	}
+	owners, err := f.owners()
+	if err != nil {
+		return nil, err
+	}
 	want := make([]measure.Tally, len(f.consumers))
 	for _, p := range f.producers {
 		if len(p.Switches) != len(owners)-1 {
-			return fmt.Errorf("producer %d made %d of %d rescales", p.Subtask, len(p.Switches), len(owners)-1)
+			return nil, fmt.Errorf("producer %d made %d of %d rescales", p.Subtask, len(p.Switches), len(owners)-1)
 		}
 		id := measure.FirstID(p.Subtask)
 		for i, end := range append(p.Switches, p.Records) {
@@ -107,14 +110,15 @@ func (f *findings) verifyKeyed(v *measure.Verdict, population *scenario.Populati
 			}
 		}
 	}
-	for i, c := range f.consumers {
-		v.Compare(want[i], c.Tally)
-	}
-	return nil
+	return want, nil
 }
 
 // verifyUnkeyed leaves it to each consumer to notice a producer that is not its own.
-func (f *findings) verifyUnkeyed(v *measure.Verdict, population *scenario.Population) {
+func (f *findings) verifyUnkeyed(v *measure.Verdict) error {
+	population, err := f.Population()
+	if err != nil {
+		return err
+	}
 	var want, got measure.Tally
 	for _, p := range f.producers {
 		for id := measure.FirstID(p.Subtask); id.Seq() < p.Records; id++ {
@@ -129,4 +133,5 @@ func (f *findings) verifyUnkeyed(v *measure.Verdict, population *scenario.Popula
 	if f.Route != scenario.Broadcast {
 		v.Compare(want, got)
 	}
+	return nil
 }

@@ -84,7 +84,7 @@ func (w *Workload) Check() error {
 
 func (w *Workload) check() *flaw {
 	// Each step relies on the bounds that the earlier ones have checked.
-	for _, step := range []func() *flaw{w.checkShape, w.checkValues, w.checkFaults, w.checkTogether, w.checkQueries, w.checkStorage, w.checkBaseline, w.checkOther} {
+	for _, step := range []func() *flaw{w.checkShape, w.checkValues, w.checkFaults, w.checkTogether, w.checkStages, w.checkQueries, w.checkStorage, w.checkBaseline, w.checkOther} {
 		if f := step(); f != nil {
 			return f
 		}
@@ -147,6 +147,8 @@ func (w *Workload) checkValues() *flaw {
 		within("records", w.Records, 0, 1<<40),
 		within("keys", w.Keys, 1, maxKeys),
 		within("skew", w.Skew, 0, 10),
+		within("hot-share", w.HotShare, 0, 1),
+		within("hot-for", w.HotFor, 0, 1<<40),
 		oneOf("table", w.Table, tables),
 		must(len(w.Pace) <= 1 || len(w.Pace) == consumers, "pace", "give one rate for all consumers, or one for each of the %d", consumers),
 		within("commit-every", w.CommitEvery, 0, 1<<30),
@@ -173,8 +175,10 @@ func (w *Workload) checkTogether() *flaw {
 		must(w.LargeEvery == 0 || w.LargeSize > 0, "large-every", "needs large-size"),
 		must(w.OpenFirst == "" || len(w.Stages) == 0 && !w.Has(DoJoin, DoLeave, DoRescale, DoKill), "open-first", "needs the same consumers throughout, and no stages"),
 		must(w.Buffer == 0 || w.Stack == Bufio, "buffer", "needs stack: bufio"),
-		must(len(w.Stages) == 0 || w.Route == Forward, "stages", "need route: forward"),
-		must(len(w.Stages) == 0 || w.Checkpoint == 0, "checkpoint", "cannot be combined with stages"),
+		must(!w.Overtake || w.Checkpoint > 0 && !w.WholeBuffers, "overtake", "needs checkpoint, and no whole-buffers"),
+		must(!w.Spread || w.Route == Key && !w.Has(DoRescale), "spread", "needs route: key, and no rescale"),
+		must(w.HotFor == 0 || w.HotShare > 0, "hot-for", "needs hot-share"),
+		must(w.HotShare == 0 || !w.Partitioned, "hot-share", "is of every producer's records, so it cannot be partitioned"),
 		must(w.Checkpoint == 0 || !w.Has(DoJoin, DoLeave, DoRescale, DoKill), "checkpoint", "needs the same consumers throughout"),
 		must(w.Active == w.Consumers.Count() || w.Has(DoJoin, DoRescale), "active", "needs a join or rescale fault that brings in the others"),
 		must(!w.WholeBuffers || w.Route == Forward && w.MaxSize == 0 && w.LargeSize == 0, "whole-buffers", "needs route: forward and one size"),

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -31,6 +32,7 @@ type Population struct {
 	size, spread      uint64
 	large, largeEvery uint64
 	keys              uint64
+	hot, hotFor       uint64    // of every skewSlots records, so many have one key, which lasts for so many
 	drawn             [][]int32 // by producer, the keys to draw from; nil for all alike
 }
 
@@ -51,6 +53,9 @@ func (p *Population) Size(id measure.ID) int {
 // Key returns a record's key, from 0 to the workload's Keys-1.
 func (p *Population) Key(id measure.ID) int {
 	const step = 0x9e3779b97f4a7c15
+	if p.hot > 0 && pick(id, 0xa54ff53a5f1d36f1, skewSlots) < p.hot {
+		return int(id.Seq() / p.hotFor % p.keys)
+	}
 	if p.drawn == nil {
 		return int(pick(id, step, p.keys))
 	}
@@ -81,6 +86,7 @@ func (w *Workload) Population() (*Population, error) {
 	p := &Population{
 		size: uint64(w.Size), spread: uint64(max(w.MaxSize-w.Size, 0)) + 1, keys: uint64(w.Keys),
 		large: uint64(w.LargeSize), largeEvery: uint64(w.LargeEvery),
+		hot: uint64(w.HotShare * skewSlots), hotFor: uint64(cmp.Or(w.HotFor, math.MaxInt64)),
 	}
 	if w.Skew == 0 && !w.Partitioned {
 		return p, nil

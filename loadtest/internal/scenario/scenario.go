@@ -36,12 +36,13 @@ type Workload struct {
 	Warmup   time.Duration `yaml:"warmup"`
 	Duration time.Duration `yaml:"duration"`
 
-	Producers Placement   `yaml:"producers"`
-	Stages    []Placement `yaml:"stages"`
-	Consumers Placement   `yaml:"consumers"`
-	Active    int         `yaml:"active"`
-	Route     string      `yaml:"route"`
-	OpenFirst string      `yaml:"open-first"`
+	Producers   Placement   `yaml:"producers"`
+	Stages      []Placement `yaml:"stages"`
+	Consumers   Placement   `yaml:"consumers"`
+	Active      int         `yaml:"active"`
+	Route       string      `yaml:"route"`
+	StageRoutes []string    `yaml:"stage-routes"`
+	OpenFirst   string      `yaml:"open-first"`
 
 	Size         Size    `yaml:"size"`
 	MaxSize      Size    `yaml:"max-size"`
@@ -58,12 +59,16 @@ type Workload struct {
 
 	Keys        int     `yaml:"keys"`
 	Skew        float64 `yaml:"skew"`
+	HotShare    float64 `yaml:"hot-share"`
+	HotFor      int64   `yaml:"hot-for"`
+	Spread      bool    `yaml:"spread"`
 	Partitioned bool    `yaml:"partitioned"`
 	Table       string  `yaml:"table"`
 
 	Pace        []float64     `yaml:"pace"`
 	CommitEvery int           `yaml:"commit-every"`
 	Checkpoint  time.Duration `yaml:"checkpoint"`
+	Overtake    bool          `yaml:"overtake"`
 
 	RTT       time.Duration `yaml:"rtt"`
 	Bandwidth Bandwidth     `yaml:"bandwidth"`

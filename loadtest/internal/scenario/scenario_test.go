@@ -30,7 +30,7 @@ func TestBuiltinsHaveTargetsAndAreShort(t *testing.T) {
 		limit := 36 * time.Second // the rest of 40 s is for starting processes and verifying
 		length := s.Length()
 		switch name {
-		case "wide", "queries":
+		case "wide", "queries", "slowdown":
 			limit *= 2
 		case "spill": // its longest runs end as soon as their records have been read
 			for _, r := range s.Turns() {

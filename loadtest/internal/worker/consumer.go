@@ -61,6 +61,7 @@ func (n *shuffledNode) consume(in *transport.Input, s *Sink) error {
 			record := in.Record()
 			s.Take(record)
 			if err = pauser.took(record); err == nil && n.Reroute && in.Buffered() == 0 {
+				s.thawed = false
 				err = s.Journal() // the next call of Next may confirm the frame
 			}
 		case e.Kind == transport.EventBarrier:
@@ -78,6 +79,7 @@ func (n *shuffledNode) consume(in *transport.Input, s *Sink) error {
 func (n *shuffledNode) barrier(in *transport.Input, s *Sink, e *transport.Event) error {
 	handover, rescales := router.HandoverOf(e)
 	if !rescales {
+		n.overtaken.add(e)
 		if want := s.aligned(); e.Value != want {
 			return fmt.Errorf("consumer %d got barrier %d in place of %d", s.Subtask, e.Value, want)
 		}

@@ -49,6 +49,7 @@ type Job struct {
 
 	written, capacity *measure.Counter
 	latencies         *measure.Latencies
+	overtaken         overtakenCounts
 	keys              *keyState // nil unless the workload rescales
 
 	// The watcher owns watched and watchErr until watching is done.
@@ -179,7 +180,10 @@ func (j *Job) watch(ctx context.Context) error {
 		}
 	}
 	from, before := j.Clock.Now(), measure.ReadUsage()
+	_ = j.Clock.SleepUntil(ctx, j.End()-j.Duration/2)
+	halfway := measure.PeakRSS()
 	_ = j.Clock.SleepUntil(ctx, j.End())
+	j.watched.RSSGrowth = measure.PeakRSS() - halfway
 	j.watched.Usage, j.watched.Over = measure.ReadUsage().Since(before), j.Clock.Now()-from
 	pprof.StopCPUProfile()
 	if j.assignment.MemProfile {
@@ -247,6 +251,7 @@ func (j *Job) records(r Report) *Report {
 		r.Keys = j.keys.moves()
 	}
 	r.Written, r.Capacity, r.Latencies = j.written.Timeline(), j.capacity.Timeline(), j.latencies
+	r.Overtaken = j.overtaken.counts
 	return &r
 }
 

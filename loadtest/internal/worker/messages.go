@@ -39,16 +39,18 @@ type Report struct {
 	Latencies *measure.Latencies
 	Keys      *KeyMoves // if the workload rescales
 	Queries   *Queries  // if it has any
+	Overtaken []uint64  // the records that its stages and consumers were listed, for each checkpoint
 
 	// Opening is when the node began to open the side that comes first.
 	Opening time.Duration
 	// Other is about the workload's second exchange, and ends here.
 	Other *Report
 
-	Usage   measure.Usage // over the measured time
-	Over    time.Duration // the length of that time
-	PeakRSS int64
-	Traffic Traffic
+	Usage     measure.Usage // over the measured time
+	Over      time.Duration // the length of that time
+	PeakRSS   int64
+	RSSGrowth int64 // of the peak, in the second half of the measured time
+	Traffic   Traffic
 
 	CPUProfile, MemProfile []byte
 }
@@ -76,6 +78,7 @@ type Consumed struct {
 	Open     time.Duration // under open-first, when it had heard from every producer
 	Done     time.Duration // when it had dealt with its last record
 	Pause    time.Duration // its longest measured wait between records
+	Stranded time.Duration // under rerouting, the longest latency outside a frame in which it froze
 	Arrivals []Arrival     // if links break
 	Barriers []Barrier
 	// Committed records made up so many Batches, one for each key in a commit.

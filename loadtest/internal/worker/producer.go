@@ -30,12 +30,7 @@ func (n *shuffledNode) openProducer(ctx context.Context, s *Source) (func() erro
 			return out.Emit(transport.All, transport.Event{Kind: transport.EventTime, Value: 1})
 		}})
 	}
-	for i, at := range n.Checkpoints() {
-		w.Cues = append(w.Cues, Cue{at, func() error {
-			s.checkpointed()
-			return out.Emit(transport.All, transport.Event{Kind: transport.EventBarrier, Value: int64(i + 1)})
-		}})
-	}
+	n.addCheckpoints(&w, out, s)
 	return func() error {
 		if err := s.Run(w); err != nil {
 			return err
@@ -117,14 +112,12 @@ func (n *shuffledNode) memberCues(out *transport.Output, leaves bool, changed fu
 }
 
 func (n *shuffledNode) keyWriter(out *transport.Output, s *Source) (Writer, error) {
-	w, err := router.ByKey(out, router.KeyConfig{Table: n.tables[0]})
-	// The key lies amid a cache line of its own, which no other producer writes to.
-	scratch := &new([16][8]byte)[8]
-	population := n.population
-	writer := Writer{Write: func(record []byte) error {
-		id, _ := measure.Header(record)
-		return w.Write(scenario.KeyBytes(scratch, population.Key(id)), record)
-	}}
+	cfg := router.KeyConfig{Spread: n.Spread}
+	if len(n.Stages) == 0 { // the tables are of the consumers
+		cfg.Table = n.tables[0]
+	}
+	w, err := router.ByKey(out, cfg)
+	writer := Writer{Write: n.writeByKey(w)}
 	for i, f := range n.Schedule(scenario.DoRescale) {
 		writer.Cues = append(writer.Cues, Cue{f.At, func() error {
 			s.switched()
@@ -132,6 +125,16 @@ func (n *shuffledNode) keyWriter(out *transport.Output, s *Source) (Writer, erro
 		}})
 	}
 	return writer, err
+}
+
+func (n *shuffledNode) writeByKey(w *router.KeyWriter) func([]byte) error {
+	// The key lies amid a cache line of its own, which no other producer writes to.
+	scratch := &new([16][8]byte)[8]
+	population := n.population
+	return func(record []byte) error {
+		id, _ := measure.Header(record)
+		return w.Write(scenario.KeyBytes(scratch, population.Key(id)), record)
+	}
 }
 
 func (n *shuffledNode) bucketWriter(out *transport.Output) (Writer, error) {

@@ -176,6 +176,9 @@ func (n *shuffledNode) exchange(layer int) string { return fmt.Sprint(n.name, "-
 // openOutput opens the output of a layer's subtask, which leads to the next layer.
 func (n *shuffledNode) openOutput(ctx context.Context, layer, subtask int) (*transport.Output, error) {
 	first, end := 0, n.Active
+	if layer < len(n.Stages) {
+		end = len(n.layers[layer+1])
+	}
 	if n.Pointwise() {
 		first, end = router.Pointwise(subtask, n.Producers.Count(), n.Consumers.Count())
 	}
@@ -191,6 +194,9 @@ func (n *shuffledNode) openOutput(ctx context.Context, layer, subtask int) (*tra
 
 func (n *shuffledNode) openInput(ctx context.Context, layer, subtask int) (*transport.Input, error) {
 	first, end := n.producersOf(subtask)
+	if n.Reshuffles() {
+		end = len(n.layers[layer-1])
+	}
 	return n.node.OpenInput(ctx, transport.InputConfig{
 		Exchange: n.exchange(layer), Subtask: subtask, FirstProducer: first, Producers: end - first, Events: n.hasEvents(),
 	})
@@ -198,30 +204,6 @@ func (n *shuffledNode) openInput(ctx context.Context, layer, subtask int) (*tran
 
 func (n *shuffledNode) hasEvents() bool {
 	return n.Checkpoint > 0 || len(n.handedOver) > 0 || n.OpenFirst != ""
-}
-
-// openStage opens a subtask that passes each record on.
-func (n *shuffledNode) openStage(ctx context.Context, layer, subtask int) (func() error, error) {
-	in, err := n.openInput(ctx, layer, subtask)
-	if err != nil {
-		return nil, err
-	}
-	out, err := n.openOutput(ctx, layer, subtask)
-	if err != nil {
-		return nil, err
-	}
-	return func() error {
-		defer in.Close()
-		for in.Next() {
-			if err := out.Write(0, in.Record()); err != nil {
-				return err
-			}
-		}
-		if err := in.Err(); err != nil {
-			return err
-		}
-		return out.Finish(ctx)
-	}, nil
 }
 
 func (n *shuffledNode) countTraffic() Traffic {

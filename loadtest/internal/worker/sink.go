@@ -40,6 +40,7 @@ type Sink struct {
 	found   Consumed
 
 	flips, breaks bool
+	thawed        bool // under rerouting, it is still in the frame in which it froze
 	commit        *commit
 
 	journalMu sync.Mutex
@@ -125,6 +126,9 @@ func (s *Sink) look(record []byte, stamp time.Duration) {
 		if now >= j.Warmup { // also after the end, when the slowest arrive
 			s.sample(now - stamp)
 		}
+		if now >= j.Warmup && !s.thawed {
+			s.found.Stranded = max(s.found.Stranded, now-stamp)
+		}
 		if n := len(s.found.Arrivals); s.breaks && (n == 0 || stamp >= s.found.Arrivals[n-1].Stamp+arrivalStep) {
 			s.found.Arrivals = append(s.found.Arrivals, Arrival{stamp, now})
 		}
@@ -137,7 +141,7 @@ func (s *Sink) look(record []byte, stamp time.Duration) {
 	for len(s.steps) > 1 && (s.steps[1].At <= now || s.steps[0].Frozen) {
 		if s.steps = s.steps[1:]; s.steps[0].At > now {
 			time.Sleep(s.steps[0].At - now)
-			now = j.Clock.Now()
+			now, s.thawed = j.Clock.Now(), true
 		}
 	}
 	s.stride = min(s.seen/int(max(now/lookEvery, 1)), longestStride)

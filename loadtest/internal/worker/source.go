@@ -150,9 +150,6 @@ func (s *Source) write(w *Writer, record []byte, n int, stamp time.Duration) (er
 // switched notes that later records follow the next table.
 func (s *Source) switched() { s.switches = append(s.switches, s.next.Seq()) }
 
-// checkpointed notes that later records follow a barrier.
-func (s *Source) checkpointed() { s.barriers = append(s.barriers, s.next.Seq()) }
-
 func (s *Source) produced() Produced {
 	return Produced{Subtask: s.Subtask, Records: s.next.Seq(), Switches: s.switches, Barriers: s.barriers, Stored: s.stored}
 }
