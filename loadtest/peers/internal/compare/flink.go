@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shuffled/shuffled/loadtest/internal/driver"
 	"github.com/shuffled/shuffled/loadtest/internal/measure"
 	"github.com/shuffled/shuffled/loadtest/internal/result"
 	"github.com/shuffled/shuffled/loadtest/internal/scenario"
@@ -50,6 +51,11 @@ func flinkSettings(w *scenario.Workload) map[string]string {
 		s["execution.sorted-inputs.enabled"], s["execution.batch-state-backend.enabled"] = "false", "false"
 		s["taskmanager.network.compression.codec"], s["taskmanager.network.sort-shuffle.min-buffers"] = "NONE", "2048"
 		s["taskmanager.memory.network.min"], s["taskmanager.memory.network.max"] = "256mb", "256mb"
+	case w.Overtake:
+		const checkpointing = "execution.checkpointing."
+		s[checkpointing+"interval"], s[checkpointing+"unaligned.enabled"] = fmt.Sprint(w.Checkpoint.Milliseconds(), "ms"), "true"
+		s[checkpointing+"data-inline-threshold"], s["web.checkpoints.history"] = "1mb", "10000"
+		s[debloat+"enabled"], s[debloat+"target"] = "true", "100ms"
 	case w.Stack == FlinkStock:
 	case w.Route == scenario.Key:
 		pairs, segment := w.Producers.Count()*w.Consumers.Count(), min(flinkOutputMemory/w.Consumers.Count(), 256<<10)
@@ -75,6 +81,12 @@ func flinkJob(w *scenario.Workload) flink.Job {
 	}
 	if w.Route == scenario.Key {
 		job.Keys = w.Keys
+	}
+	for layer := 0; w.Reshuffles() && layer <= len(w.Stages); layer++ {
+		job.Keys, job.Routes = w.Keys, append(job.Routes, w.RouteOf(layer))
+	}
+	for _, f := range w.Schedule(scenario.DoPace) {
+		job.SlowAt, job.SlowCost = f.At, time.Duration(1e9 / *f.Rate)
 	}
 	for i := range job.Costs {
 		if rate := w.Steps(i)[0].Rate; rate > 0 {
@@ -126,6 +138,7 @@ func (b *Bench) runFlink(w *scenario.Workload) (result.Run, error) {
 		if elapsed := o.Elapsed.Seconds(); w.Records > 0 {
 			run.Metrics["elapsed"], run.Metrics["rate"], run.Metrics["jit"] = elapsed, float64(o.Sent)/elapsed, o.Compiling.Seconds()/elapsed
 		}
+		driver.AddCheckpoints(run.Metrics, o.Checkpoints)
 		if run.Metrics["jit"] <= warmJIT || attempt == maxAttempts {
 			return run, nil
 		}

@@ -80,6 +80,7 @@ func Workloads() []Workload {
 			peers: balancing, show: []string{"rate", "p50", "p99", "p99.9"},
 			targets: []target{over("rate", 0.99, FlinkAdaptive, FlinkStock), over("p99", 1, balancing...)},
 		},
+		slowdown("1ms", "1 ms"), slowdown("10ms", "10 ms"),
 		keyed(2, 500*time.Millisecond, []target{over("rate", 0.8, Timely)}, Timely),
 		keyed(64, time.Second, wide(3)),
 		keyed(256, 2*time.Second, wide(4.5)),
@@ -100,6 +101,15 @@ func throughput(run, size string, overGRPC, overFlink float64) Workload {
 			over("rate", 0.8, scenario.Bufio), over("rate", overGRPC, stacks.GRPC),
 			over("rate", 1, stacks.Yamux, stacks.Smux, stacks.NATS), over("rate", overFlink, Flink, FlinkStock),
 		},
+	}
+}
+
+func slowdown(run, cost string) Workload {
+	return Workload{
+		Name: "slowdown-" + run, About: "Checkpoints that overtake, through four exchanges whose sink drops to " + cost + " a record",
+		scenario: "slowdown", run: run, warmup: 2 * time.Second, duration: 5 * time.Second, repeats: 1,
+		peers: []string{FlinkAdaptive}, show: []string{"checkpoints", "checkpoint-p50", "checkpoint-p99", "checkpoint-max"},
+		targets: []target{over("checkpoint-p50", 1, FlinkAdaptive), over("checkpoint-p99", 1, FlinkAdaptive)},
 	}
 }
 

@@ -26,6 +26,12 @@ type Job struct {
 	Settings map[string]string `json:"settings"` // Flink's configuration
 	// Records, unless zero, makes it a batch job of so many, whose consumers run afterwards.
 	Records int64 `json:"records"`
+	// Routes, if any, are those of several exchanges in a row, "load" or "key". Each stage between
+	// them is as wide as the producers, and every subtask has its own TaskManager.
+	Routes []string `json:"routes"`
+	// From SlowAt on, each consumer spends SlowCost on a record, unless that is zero.
+	SlowAt   time.Duration `json:"slowAt"`
+	SlowCost time.Duration `json:"slowCost"`
 }
 
 // Outcome is what a job did.
@@ -38,6 +44,8 @@ type Outcome struct {
 	Compiling time.Duration
 	// Elapsed is the time from the first record until the last consumer had ended.
 	Elapsed time.Duration
+	// Checkpoints has Flink's own time for each, from its trigger to its last acknowledgement.
+	Checkpoints []time.Duration
 }
 
 func (o *Outcome) verify(job Job) error {
@@ -47,7 +55,7 @@ func (o *Outcome) verify(job Job) error {
 	// Under keyBy, half of the records are for a consumer in their own TaskManager.
 	payload := o.Sent * int64(job.Size)
 	wantRemote, mayBeLocal := payload, int64(0)
-	if job.Keys > 0 {
+	if job.Keys > 0 && job.Routes == nil {
 		wantRemote, mayBeLocal = payload*45/100, o.RemoteBytes*55/45
 	}
 	if job.Records > 0 { // Flink places these consumers itself

@@ -34,7 +34,7 @@ final class Consumer implements SinkWriter<byte[]> {
     public void write(byte[] record, Context context) {
         long id = (long) Run.WORD.get(record, 0);
         int producer = (int) (id >>> Run.SEQ_BITS);
-        if (id <= lastId[producer]) {
+        if (id <= lastId[producer] && run.spec.stages() == 0) {
             behind++;
         }
         lastId[producer] = id;
@@ -46,8 +46,12 @@ final class Consumer implements SinkWriter<byte[]> {
             time(stamp, now);
             // After the end, records are only counted, so that the job drains at once.
             if (cost > 0 && now < run.spec.end()) {
-                spend(now);
+                spend(now, cost);
             }
+            return;
+        }
+        if (run.spec.slowCost() > 0) {
+            slowDown();
             return;
         }
         if (stamp != 0) {
@@ -55,6 +59,14 @@ final class Consumer implements SinkWriter<byte[]> {
         }
         if (count % Run.CLOCK_EVERY == 0) {
             note(now(), Run.CLOCK_EVERY);
+        }
+    }
+
+    private void slowDown() {
+        long now = now();
+        note(now, 1);
+        if (now >= run.spec.slowAt() && now < run.spec.end()) {
+            spend(now, run.spec.slowCost());
         }
     }
 
@@ -76,7 +88,7 @@ final class Consumer implements SinkWriter<byte[]> {
         }
     }
 
-    private void spend(long now) {
+    private void spend(long now, long cost) {
         deadline = Math.max(deadline, now - lag) + cost;
         lag = Math.max(now - deadline, 0);
         if (deadline - now >= SHORTEST_SLEEP) {

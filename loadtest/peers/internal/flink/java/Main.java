@@ -3,6 +3,7 @@ import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.ExecutorService;
@@ -64,12 +65,12 @@ public final class Main {
 
     private Run.Outcome run(Run.Spec spec) throws Exception {
         Configuration conf = configuration(spec.settings());
-        boolean keyed = spec.keys() > 0;
+        boolean keyed = spec.keys() > 0 && spec.stages() == 0;
         Shape shape = spec.batch()
                 ? new Shape(2, BATCH_SLOTS, spec.settings())
                 : keyed
                 ? new Shape(2, Math.max(spec.producers(), spec.consumers()) / 2, spec.settings())
-                : new Shape(spec.producers() + spec.consumers(), 1, spec.settings());
+                : new Shape(spec.producers() * (1 + spec.stages()) + spec.consumers(), 1, spec.settings());
         MiniCluster cluster = cluster(shape, conf);
 
         Run run = Run.begin(spec);
@@ -77,14 +78,15 @@ public final class Main {
         DataStream<byte[]> records = env.fromSource(new Producer.Factory(), WatermarkStrategy.noWatermarks(), "producer",
                         PrimitiveArrayTypeInfo.BYTE_PRIMITIVE_ARRAY_TYPE_INFO)
                 .setParallelism(spec.producers()).slotSharingGroup("producers");
-        (keyed ? records.keyBy(new Key(spec.keys()), Types.INT) : records.rebalance())
+        (spec.stages() > 0 ? Pipeline.through(spec, records)
+                : keyed ? records.keyBy(new Key(spec.keys()), Types.INT) : records.rebalance())
                 .sinkTo(new Consumer.Factory())
                 .setParallelism(spec.consumers()).slotSharingGroup(keyed ? "producers" : "consumers");
         JobGraph job = env.getStreamGraph().getJobGraph();
 
         cluster.submitJob(job).get();
         cluster.requestJobResult(job.getJobID()).get().toJobExecutionResult(Main.class.getClassLoader());
-        return run.outcome();
+        return run.outcome(spec.stages() > 0 ? Pipeline.checkpoints(run, cluster.getExecutionGraph(job.getJobID()).get()) : null);
     }
 
     private MiniCluster cluster(Shape shape, Configuration conf) throws Exception {
@@ -108,6 +110,7 @@ public final class Main {
                 "taskmanager.bind-host", "rest.address", "rest.bind-address"}) {
             conf.setString(key, LOOPBACK);
         }
+        conf.setString("execution.checkpointing.dir", Path.of(System.getProperty("java.io.tmpdir")).toUri().toString());
         conf.setString("rest.bind-port", "0");
         conf.setString("jobmanager.rpc.port", "0");
         conf.setString("restart-strategy.type", "none");

@@ -13,7 +13,11 @@ import java.util.stream.IntStream;
 final class Run {
     /** Mirrors Job in the Go package. A cost is what one consumer spends on a record. */
     record Spec(int producers, int size, double rate, int keys, long[] costs, long warmup, long end, long bin,
-            long records, Map<String, String> settings) {
+            long records, Map<String, String> settings, List<String> routes, long slowAt, long slowCost) {
+        int stages() {
+            return routes == null ? 0 : routes.size() - 1;
+        }
+
         /** A batch job's consumers start when its producers have finished. */
         boolean batch() {
             return records > 0;
@@ -34,7 +38,7 @@ final class Run {
 
     /** Mirrors Outcome in the Go package. */
     record Outcome(long sent, List<Received> received, long remoteBytes, long localBytes, long compiling,
-            long elapsed) {}
+            long elapsed, long[] checkpoints) {}
 
     /** A record starts with two words, its producer and number and then its stamp, as in package measure. */
     static final VarHandle WORD = MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
@@ -99,9 +103,15 @@ final class Run {
         }
     }
 
-    synchronized Outcome outcome() {
+    /** Says whether a time on the wall clock lies in the measured time. */
+    boolean measures(long millis) {
+        long at = System.nanoTime() - start - TimeUnit.MILLISECONDS.toNanos(System.currentTimeMillis() - millis);
+        return at >= spec.warmup() && at < spec.end();
+    }
+
+    synchronized Outcome outcome(long[] checkpoints) {
         return new Outcome(sent, IntStream.range(0, received.length()).mapToObj(received::get).toList(),
-                InputBytes.sum("numBytesInRemote"), InputBytes.sum("numBytesInLocal"), compiling, elapsed);
+                InputBytes.sum("numBytesInRemote"), InputBytes.sum("numBytesInLocal"), compiling, elapsed, checkpoints);
     }
 
     private static long compiled() {
