@@ -1,130 +1,160 @@
-// Command wordcount is a keyed job that changes its parallelism while it runs:
+// Command wordcount is a small stream engine, and one job that runs on it:
 //
 //	go run ./examples/wordcount
 //
-// This process runs two sources, which send words by key to counters that are
-// processes of their own. It takes six checkpoints. At the third the job grows
-// from four counters to six, and the counts of the keys that move follow them.
-// Every checkpoint is compared with a count made in one place, and the last one
-// is the result.
+// It starts three worker processes, and prints their ids. Kill any of them at any time, and the
+// result stays the same.
 //
-// The job has three exchanges: words from sources to counters, state from counter
-// to counter, and snapshots from counters back to this process. It does not store
-// its checkpoints, and so does not restart from one.
+//	lines ──by load──► split ──by key──► count ──► join ◄── topics
+//
+// The job counts words in windows of event time, and joins each window with its topic. Its
+// checkpoints overtake, and at one of them it grows from two counters to three.
+//
+//	job.go         the stages, and where they run
+//	task.go        the main loops of sources and operators
+//	checkpoint.go  saving and restoring
+//	rescale.go     moving state between counters
+//	worker.go      a process, which runs its part of each attempt
+//	main.go        the coordinator, which starts an attempt whenever something has failed
 package main
 
 import (
-	"bufio"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
 	"os"
 	"os/exec"
-	"strconv"
+	"os/signal"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
-
-	"github.com/shuffled/shuffled/transport"
+	"time"
 )
 
-const (
-	sources     = 2
-	before      = 4 // counters
-	after       = 6
-	groups      = 24
-	checkpoints = 6
-	rescaleAt   = 3
+const maxAttempts = 100
 
-	mainNode = "main"
-)
+// A plan tells the workers to run an attempt. It travels on their standard input.
+type plan struct {
+	Attempt uint64
+	From    checkpoint
+	Addrs   map[string]string // by node
+	Dir     string            // that all workers share, for checkpoints
+	Delay   time.Duration     // that the last stage takes for each record
+}
 
-func counterNode(subtask int) string { return "counter-" + strconv.Itoa(subtask) }
+// A report is a worker's address when it starts, or else the outcome of an attempt.
+type report struct {
+	Addr    string
+	Attempt uint64
+	Err     string
+	Result  []string
+
+	node  string
+	plans io.Writer
+}
 
 func main() {
-	var err error
-	if isCounter() {
-		err = runCounter(context.Background(), os.Args[2:])
-	} else {
-		err = runJob(context.Background(), 250_000, os.Stdout)
-	}
-	if err != nil {
+	if err := run(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func isCounter() bool { return len(os.Args) > 1 && os.Args[1] == "counter" }
+func isWorker() bool { return len(os.Args) == 3 && os.Args[1] == "worker" }
 
-// runJob has each source write so many words between checkpoints.
-func runJob(ctx context.Context, words int, report io.Writer) error {
-	node, err := transport.NewNode(transport.Config{Name: mainNode})
+func run() error {
+	if isWorker() {
+		return runWorker(os.Args[2])
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	dir, err := os.MkdirTemp("", "wordcount")
 	if err != nil {
 		return err
 	}
-	defer node.Close()
-
-	// The first failure ends ctx, which aborts every subtask and kills the counters.
-	tasks, ctx := errgroup.WithContext(ctx)
-	c := &cluster{node: node, tasks: tasks}
-	for subtask := range sources {
-		tasks.Go(func() error { return runSource(ctx, c, subtask, words) })
+	defer os.RemoveAll(dir)
+	result, err := coordinate(ctx, plan{Dir: dir, Delay: 10 * time.Millisecond}, func(node string, p *os.Process) {
+		log.Printf("worker %s is process %d", node, p.Pid)
+	})
+	for _, line := range result {
+		fmt.Println(line)
 	}
-	tasks.Go(func() error { return checkSnapshots(ctx, node, words, report) })
-	return tasks.Wait()
+	return err
 }
 
-// A cluster starts counters as they are needed. mu guards addrs.
-type cluster struct {
-	node  *transport.Node
-	tasks *errgroup.Group
-	mu    sync.Mutex
-	addrs []string
-}
+// coordinate runs attempts until one has a result. It calls started for each process.
+func coordinate(ctx context.Context, p plan, started func(string, *os.Process)) ([]string, error) {
+	var supervisors sync.WaitGroup
+	defer supervisors.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	reports := make(chan report)
+	for _, node := range nodes {
+		supervisors.Go(func() { stop(supervise(ctx, node, reports, started)) })
+	}
 
-// counters returns the first n counters, and starts those that are not running.
-func (c *cluster) counters(ctx context.Context, n int) ([]transport.Endpoint, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var all []transport.Endpoint
-	for subtask := range n {
-		if subtask == len(c.addrs) {
-			if err := c.start(ctx, subtask); err != nil {
-				return nil, fmt.Errorf("starting %s: %w", counterNode(subtask), err)
-			}
+	p.Addrs = map[string]string{}
+	workers := map[string]io.Writer{}
+	for p.Attempt < maxAttempts {
+		var r report
+		select {
+		case r = <-reports:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
 		}
-		all = append(all, transport.Endpoint{Node: counterNode(subtask), Subtask: subtask})
+		switch {
+		case r.Result != nil:
+			return r.Result, nil
+		case r.Addr != "":
+			p.Addrs[r.node], workers[r.node] = r.Addr, r.plans
+		case r.Attempt == p.Attempt:
+			log.Printf("attempt %d has failed on worker %s: %s", r.Attempt, r.node, r.Err)
+		default:
+			continue // an earlier attempt is still dying
+		}
+		if len(workers) < len(nodes) {
+			continue
+		}
+		p.Attempt, p.From = p.Attempt+1, lastCheckpoint(p.Dir)
+		log.Printf("attempt %d starts from checkpoint %d", p.Attempt, p.From.Number)
+		for _, w := range workers {
+			_ = json.NewEncoder(w).Encode(p) // if it has died, its successor will cause another attempt
+		}
 	}
-	return all, nil
+	return nil, fmt.Errorf("giving up after %d attempts", maxAttempts)
 }
 
-// start gives a new counter the addresses of the earlier ones, and learns its own.
-func (c *cluster) start(ctx context.Context, subtask int) error {
+// supervise keeps a worker running, and passes its reports on.
+func supervise(ctx context.Context, node string, reports chan<- report, started func(string, *os.Process)) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, self, append([]string{"counter"}, c.addrs...)...)
-	cmd.Stderr = os.Stderr
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		return err
-	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	var addr string
-	_, err = fmt.Fscanln(bufio.NewReader(stdout), &addr)
-	c.tasks.Go(func() error {
-		if err := cmd.Wait(); err != nil {
-			return fmt.Errorf("%s: %w", counterNode(subtask), err)
+	for range maxAttempts {
+		cmd := exec.CommandContext(ctx, self, "worker", node)
+		cmd.Stderr = os.Stderr
+		plans, err := cmd.StdinPipe()
+		if err != nil {
+			return err
 		}
-		return nil
-	})
-	if err != nil {
-		return err
+		stdout, err := cmd.StdoutPipe()
+		if err != nil {
+			return err
+		}
+		if err := cmd.Start(); err != nil {
+			return err
+		}
+		started(node, cmd.Process)
+		for lines := json.NewDecoder(stdout); ; {
+			r := report{node: node, plans: plans}
+			if lines.Decode(&r) != nil {
+				break
+			}
+			select {
+			case reports <- r:
+			case <-ctx.Done():
+			}
+		}
+		_ = cmd.Wait() // however it has ended, it is replaced
 	}
-	c.node.SetPeer(counterNode(subtask), addr)
-	c.addrs = append(c.addrs, addr)
-	return nil
+	return fmt.Errorf("worker %s keeps dying", node)
 }
