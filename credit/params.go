@@ -18,7 +18,7 @@ const (
 	// On a short link an input has at most maxWindow bytes of credit, and the inputs of one
 	// exchange on a node about crowdWindow between them. More would leave the cache before it was
 	// read, and so be slower.
-	maxWindow   = 1 << 20
+	maxWindow   = 2 << 20
 	crowdWindow = 8 << 20
 	minWindow   = 16 << 10
 	// busyWindow is how much of its own traffic an input may have, if that is more.
@@ -49,7 +49,7 @@ const (
 // At the producer.
 const (
 	// backlogBytes is the most that waits for one channel: enough for one system call.
-	backlogBytes = 256 << 10
+	backlogBytes = 512 << 10
 	// trunkBytes is what the outputs of one exchange have waiting for their turn on a link.
 	trunkBytes = 512 << 10
 	// A backlog always admits minBacklog records, or up to wideBacklog on a wide output, where one
