@@ -2,6 +2,8 @@
 // reached its working size. Bounding it is the caller's job.
 package fifo
 
+import "math/bits"
+
 // Queue is a double-ended queue. The zero value is empty. Pointers into it are
 // valid until the next push.
 type Queue[T any] struct {
@@ -52,12 +54,18 @@ func (q *Queue[T]) Pop() T {
 	return v
 }
 
-func (q *Queue[T]) grow() {
-	ring := make([]T, max(2, 2*len(q.ring)))
-	n := copy(ring, q.ring[q.head:])
-	copy(ring[n:], q.ring[:q.head])
+// Reserve makes room for n elements in all.
+func (q *Queue[T]) Reserve(n int) {
+	if n <= len(q.ring) {
+		return
+	}
+	ring := make([]T, 1<<bits.Len(uint(n-1)))
+	moved := copy(ring, q.ring[q.head:])
+	copy(ring[moved:], q.ring[:q.head])
 	q.ring, q.head = ring, 0
 }
+
+func (q *Queue[T]) grow() { q.Reserve(max(2, q.n+1)) }
 
 // PopBack removes the back of a queue that is not empty.
 func (q *Queue[T]) PopBack() {

@@ -50,3 +50,14 @@ func TestAQueueAtItsWorkingSizeNeitherAllocatesNorHoldsOn(t *testing.T) {
 		t.Errorf("%v allocations, and the ring is %v", allocations, q.ring)
 	}
 }
+
+func TestReservingKeepsTheOrderOfAQueueThatWraps(t *testing.T) {
+	var q Queue[int]
+	q.Push(2)
+	q.Push(3)
+	q.PushFront(1)
+	q.Reserve(100)
+	if len(q.ring) != 128 || q.Len() != 3 || *q.At(0) != 1 || *q.At(1) != 2 || *q.At(2) != 3 {
+		t.Errorf("got %v from %d", q.ring, q.head)
+	}
+}

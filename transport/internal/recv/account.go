@@ -13,14 +13,15 @@ import (
 // it.
 type account struct {
 	credit.Account
-	in     *Input
-	from   *Receiver
-	id     uint32
-	posted urgency // how soon the reporter is to ask it
-	told   wire.Grant
-	tail   uint64  // one past its last item's place in the queue
-	counts []count // of what has been read, by tag
-	spare  []*list
+	in      *Input
+	from    *Receiver
+	id      uint32
+	posted  urgency // how soon the reporter is to ask it
+	told    wire.Grant
+	tail    uint64   // one past its last item's place in the queue
+	counts  []count  // of what has been read, by tag
+	details []detail // the same, as far as any has one
+	spare   []*list
 
 	channels         []*channel // by tag
 	freeTags         []uint16
@@ -64,6 +65,9 @@ func (a *account) enter(ch *channel) {
 	if last := len(a.freeTags) - 1; last >= 0 {
 		ch.tag, a.freeTags = a.freeTags[last], a.freeTags[:last]
 		a.channels[ch.tag], a.counts[ch.tag] = ch, count{}
+		if int(ch.tag) < len(a.details) {
+			a.details[ch.tag] = detail{}
+		}
 		return
 	}
 	ch.tag = uint16(len(a.channels))
@@ -186,8 +190,9 @@ func (ch *channel) report(p *reporter, why *wire.Abort) {
 	if ch.closed {
 		return
 	}
-	ch.told = ch.confirmedRecords()
-	m := wire.Mark{Trunk: ch.origin.Trunk, Account: ch.account.id, Slot: ch.slot, Flags: ch.news, Events: ch.eventsReleased, Confirmed: ch.told}
+	confirmed := ch.confirmedRecords()
+	ch.told = uint32(confirmed)
+	m := wire.Mark{Trunk: ch.origin.Trunk, Account: ch.account.id, Slot: ch.slot, Flags: ch.news, Events: ch.eventsReleased, Confirmed: confirmed}
 	ch.news, ch.eventsReleased = ch.news&^(wire.MarkAccept|wire.MarkLeave|wire.MarkLend|wire.MarkHandedBack), 0
 	m.HandedBack = ch.takeHandedBack()
 	p.mark(&m, why)

@@ -60,6 +60,9 @@ func (in *Input) push(w *work.List, it item) {
 
 func (ch *channel) pushMarker(w *work.List, event *wire.Event, count uint64) {
 	if in := ch.account.in; ch.arrival != broken && !in.over() {
+		if in.markers.Len() == manyMarkers {
+			in.markers.Reserve(in.open)
+		}
 		in.markers.Push(marker{ch, event, count, in.popped + uint64(in.queue.Len())})
 		ch.account.tail = 0 // later records must not join an item before it
 		in.wake(w)
@@ -79,7 +82,7 @@ func (ch *channel) arriveRun(w *work.List, f *wire.Frame, page *memory.Page, for
 	if err := ch.charge(w, &it, f.Flags&wire.FlagLent != 0); err != nil {
 		return err
 	}
-	ch.frames++
+	ch.changeDetail().frames++
 	if f.Flags&wire.FlagKept != 0 && !in.kept {
 		in.noteKept(w)
 	}

@@ -31,7 +31,7 @@ func (in *Input) attach(w *work.List, from *Receiver, a *account, o *Origin, slo
 		a = in.newAccount(from)
 	}
 	if len(in.fresh) == 0 {
-		in.fresh = make([]channel, min(in.missing+1, 64))
+		in.fresh = make([]channel, min(in.missing+1, channelBlock))
 	}
 	ch := &in.fresh[0]
 	in.fresh = in.fresh[1:]

@@ -49,16 +49,14 @@ const (
 )
 
 // A channel is the consumer's end of the lane from one producer. A wide exchange has a million, so
-// whatever only a few need at a time is in their sidings. The input's lock guards it.
+// it is one cache line, and what only a few need is in their sidings and details. The input's lock guards it.
 type channel struct {
 	account *account
 	origin  *Origin
 	siding  *siding
 	time    align.Lane
 
-	confirmed uint64 // records, if the consumer does the confirming
-	told      uint64 // confirmed in the last mark
-	frames    uint64 // runs
+	told      uint32 // the low bits of what was confirmed in the last mark
 	slot, tag uint16
 
 	eventsHere     uint16 // the cost of those that have not been released
@@ -77,9 +75,31 @@ type channel struct {
 
 func (ch *channel) count() *count { return &ch.account.counts[ch.tag] }
 
+// A detail is the counts that a channel does without if it only has bundles, and confirms by itself.
+type detail struct {
+	confirmed uint64 // records, if the consumer does the confirming
+	frames    uint64 // runs
+}
+
+// detail returns zeros until changeDetail has been called.
+func (ch *channel) detail() detail {
+	if details := ch.account.details; int(ch.tag) < len(details) {
+		return details[ch.tag]
+	}
+	return detail{}
+}
+
+func (ch *channel) changeDetail() *detail {
+	a := ch.account
+	if int(ch.tag) >= len(a.details) {
+		a.details = append(a.details, make([]detail, len(a.channels)-len(a.details))...)
+	}
+	return &a.details[ch.tag]
+}
+
 func (ch *channel) confirmedRecords() uint64 {
 	if ch.account.in.cfg.DeferConfirm {
-		return ch.confirmed
+		return ch.detail().confirmed
 	}
 	return ch.count().records
 }

@@ -130,7 +130,7 @@ func (in *Input) markAll(w *work.List) {
 		// A producer that waits for records to be confirmed asks again.
 		ch.watched = ch.watched && ch.eventsHere > 0
 		in.watching = in.watching || ch.watched
-		if ch.told != ch.confirmedRecords() {
+		if ch.told != uint32(ch.confirmedRecords()) {
 			ch.mark(w, later)
 		}
 	}
@@ -166,7 +166,7 @@ func (in *Input) Confirm(records int) error {
 			break
 		}
 		ch := r.ch
-		ch.confirmed += r.earlier + r.records - short
+		ch.changeDetail().confirmed += r.earlier + r.records - short
 		r.earlier, r.records = 0, short
 		switch {
 		case ch.stage == settled:

@@ -45,6 +45,11 @@ const (
 	// An input asks for more memory whenever what it has read has doubled, up to rampBytes. From
 	// then on its chores are soon enough.
 	rampBytes = 1 << 24
+	// channelBlock is how many channels are allocated together: 4 KiB, less the allocator's header.
+	channelBlock = 63
+	// So many markers in the queue mean that each channel is sending one, as at a barrier or the end.
+	// Room is then made for all at once, since growing by steps would leave as much again as garbage.
+	manyMarkers = 16
 	// heldWindows is how many windows a channel may have aside. An honest producer has sent no more
 	// than the credit that it had when it was held, which costs up to 16 times as much aside.
 	heldWindows = 32

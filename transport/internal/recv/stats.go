@@ -63,7 +63,7 @@ func (in *Input) Stats(channels bool) Stats {
 			Other: ch.origin.From, Local: a.from.local, Open: ch.arrival == arriving && !ch.closed,
 			Awaited: in.idleSince != 0 && !in.gated && ch.arrival == arriving && !ch.blocked(),
 			Records: read.records + q.Records, Confirmed: ch.confirmedRecords(), Bytes: read.bytes + q.Bytes,
-			Frames: ch.frames + (a.lists+sharers-1)/sharers, Credit: a.Ledger.Available(), Backlog: q,
+			Frames: ch.detail().frames + (a.lists+sharers-1)/sharers, Credit: a.Ledger.Available(), Backlog: q,
 			EventTime: reached, Idle: ch.time.Idle(),
 		})
 	}

@@ -38,7 +38,7 @@ func (f *Frame) Open() (Open, error) {
 	rest := fields(f.Payload[split:])
 	m := Open{Exchange: string(f.Payload[:split]), Attempt: f.Args[1], Producer: int(f.Args[0]), Producers: int(f.Args[3])}
 	m.JoinAt, m.Added = int64(f.Args[4]), f.Flags&FlagAdded != 0
-	m.Consumers = make([]int32, 0, min(len(rest), MaxSlots))
+	m.Consumers = make([]int32, 0, min(rest.count(), MaxSlots))
 	ok := f.Args[0] <= MaxIndex && f.Args[3] <= MaxIndex+1 && len(rest) > 0 && ValidName(m.Exchange)
 	for ok && len(rest) > 0 {
 		c := rest.next(&ok)
@@ -53,6 +53,13 @@ func (f *Frame) Open() (Open, error) {
 
 // fields is a run of varints.
 type fields []byte
+
+func (f fields) count() (n int) {
+	for _, b := range f {
+		n += int(^b >> 7)
+	}
+	return n
+}
 
 // next takes one, and clears ok if there is none.
 func (f *fields) next(ok *bool) uint64 {
