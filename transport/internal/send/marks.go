@@ -52,7 +52,9 @@ func (ch *channel) accept(w *work.List, a *account) {
 }
 
 func (ch *channel) takeCounts(m *wire.Mark) error {
-	if m.Confirmed < ch.confirmed || m.Confirmed > ch.sent().Records || m.Events > ch.events {
+	// A million channels are accepted with nothing to confirm, and their tallies stay out of the cache.
+	beyond := m.Confirmed > ch.confirmed && m.Confirmed > ch.sent().Records
+	if m.Confirmed < ch.confirmed || beyond || m.Events > ch.events {
 		return fault.Errorf(fault.ErrProtocol, "its marks on channel %d go backwards or beyond the %d records sent", m.Trunk, ch.sent().Records)
 	}
 	if m.Events > 0 {
