@@ -161,7 +161,7 @@ func TestExamplesInHelp(t *testing.T) {
 	}
 }
 
-// The recipes need more than files, and each has a test of its own.
+// The recipes need more than files, and are left to tests of their own.
 func TestExamplesInTheDocs(t *testing.T) {
 	t.Parallel()
 	pages, err := filepath.Glob("../../docs/*.md")

@@ -1,4 +1,4 @@
-# The nodes of cluster.yaml. docs/operations.md says how to make the ConfigMap
+# The nodes of cluster.yaml. README.md says how to make the ConfigMap
 # and the Secret that they mount.
 apiVersion: v1
 kind: Service

@@ -99,7 +99,7 @@ func judgeStuck(j *JobStatus, stuck []WorkerStatus) Verdict {
 	return blame(stuck, reason)
 }
 
-// slowWorkers returns the busy workers that have done far less than the faster ones would
+// slowWorkers returns the busy workers that have done under 45% of what the faster quarter would
 // have in the same time, by more than chance explains. The slowest comes first.
 func slowWorkers(workers []WorkerStatus) (slow []WorkerStatus, usual float64) {
 	var rates []float64

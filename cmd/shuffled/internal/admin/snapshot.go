@@ -40,7 +40,7 @@ type NodeStatus struct {
 	Jobs      int     `json:"jobs"`
 	PoolBytes int64   `json:"pool_bytes"`
 	PoolUsed  int64   `json:"pool_used_bytes"`
-	// Omitted counts the jobs that did not fit in the node's answer.
+	// Omitted counts the jobs that did not fit in the node's answer, which has room for about 8,000 workers.
 	Omitted int `json:"omitted_jobs,omitempty"`
 
 	CertificateExpires time.Time `json:"certificate_expires,omitzero"`

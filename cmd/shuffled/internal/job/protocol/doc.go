@@ -5,5 +5,5 @@
 // A sender has a session with each node: a [Request] goes on an output to the
 // node's control input, and replies come on an output back. Records go on an
 // exchange of the job's own, straight to each worker's input, as blocks or each as
-// a [Record].
+// a [Record]. README.md in this folder describes every message.
 package protocol
