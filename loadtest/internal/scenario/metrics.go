@@ -12,7 +12,7 @@ import (
 )
 
 // Metrics has the unit of everything that can be shown or checked. Each is
-// defined in docs/loadtest.md.
+// defined in loadtest/README.md.
 var Metrics = map[string]result.Unit{
 	"rate":        result.PerSecond,
 	"bytes":       result.BytesPerSecond,

@@ -30,7 +30,7 @@ type Scenario struct {
 }
 
 // A Workload is all that the nodes of one run need to know. Each setting is
-// described in docs/loadtest.md.
+// described in loadtest/README.md.
 type Workload struct {
 	Stack    string        `yaml:"stack"`
 	Warmup   time.Duration `yaml:"warmup"`

@@ -6,7 +6,7 @@ import (
 	"hash/crc32"
 )
 
-// Version is that of the stored format, which docs/spilling.md describes.
+// Version is that of the stored format, which docs/stored.md describes.
 const Version = 1
 
 const (

@@ -1,5 +1,5 @@
 // Package wire encodes and decodes the handshake and the frames of the protocol
-// that docs/protocol.md describes. It checks that each is well formed, and leaves
+// that README.md describes. It checks that each is well formed, and leaves
 // whether it makes sense on its link to packages stream, send and recv.
 package wire
 
