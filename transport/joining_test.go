@@ -2,6 +2,7 @@ package transport_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -174,4 +175,41 @@ func TestANewChannelStartsWithItsProducersTime(t *testing.T) {
 			expectQuiet(t, third)
 		})
 	}
+}
+
+func TestAnInputThatIsLeavingKeepsAJoinerToItsBarrier(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Pair()
+		old, in := fanIn(n, a, b, transport.InputConfig{Producers: 1, Events: true})
+		write(t, n.Output(a, transport.OutputConfig{Subtask: 1, JoinAt: 1, To: to(b, 1)}), "new")
+		expectQuiet(t, in)
+		in.Leave()
+		expectQuiet(t, in)
+		changeAt(t, 1, 2, old...)
+		expect(t, in, "<barrier 1>", "new")
+	})
+}
+
+func TestABarrierThatChangesTheProducersWaitsItsTurnAndLaterOnesOvertake(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Pair()
+		old, in := fanIn(n, a, b, transport.InputConfig{Producers: 1, Events: true})
+		joiner := n.Output(a, transport.OutputConfig{Subtask: 1, JoinAt: 2, To: to(b, 1)})
+		overtake := func(number int64, out *transport.Output, record string) {
+			write(t, out, record)
+			check(t, out.Emit(transport.All, transport.Event{Kind: transport.EventBarrier, Value: number, Overtake: true}))
+			time.Sleep(time.Second)
+		}
+		overtake(3, joiner, "new")
+		overtake(1, old[0], "one")
+		expect(t, in, "<barrier 1>", "one")
+		check(t, old[0].SetProducers(2, 2))
+		overtake(2, old[0], "two")
+		expect(t, in, "two", "<barrier 2>")
+		overtake(3, old[0], "three")
+		expect(t, in, "<barrier 3>")
+		if listed := slices.Collect(in.Event().Overtaken()); len(listed) != 2 {
+			t.Errorf("it lists %v", listed)
+		}
+	})
 }

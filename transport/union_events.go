@@ -30,6 +30,13 @@ func (u *Union) review(m *member) {
 }
 
 func (u *Union) end(m *member) {
+	if m.barrier != nil { // it has had enough
+		m.barrier = nil
+		u.barriers.Withdraw()
+	}
+	if u.barriers.Stopped() == 0 {
+		u.pending = nil
+	}
 	u.times.Leave(&m.time)
 	m.ended = true
 	u.open--

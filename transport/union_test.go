@@ -129,6 +129,18 @@ func TestUnionFailsWhenAStoppedInputDoes(t *testing.T) {
 	})
 }
 
+func TestUnionGoesOnWithoutAnInputThatHasHadEnough(t *testing.T) {
+	withJoint(t, func(t *testing.T, _ *testnet.Net, j *joint) {
+		emit(t, j.left, transport.EventBarrier, 1)
+		j.expect()
+		j.inputs[0].Enough()
+		j.expect()
+		write(t, j.right, "r")
+		emit(t, j.right, transport.EventBarrier, 1)
+		j.expect("1: r", "-1: barrier 1")
+	})
+}
+
 func TestUnionIsFairAndKeepsItsDeadlineWhileBusy(t *testing.T) {
 	withJoint(t, func(t *testing.T, n *testnet.Net, j *joint) {
 		flood(n, j.left, 100)

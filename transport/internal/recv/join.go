@@ -63,7 +63,7 @@ func (in *Input) reviewJoiners(w *work.List) {
 		o := j.ch.origin
 		switch {
 		case in.over():
-		case in.retired.Load(): // it is leaving, and reads whatever it has accepted
+		case in.retired.Load() && (ended || !in.isEarly(o)): // it is leaving, and reads whatever it has accepted
 			in.letIn(w, j)
 		case !in.isEarly(o):
 			err := in.enrol(o)

@@ -98,7 +98,8 @@ func (in *Input) enrol(o *Origin) (err error) {
 	case len(in.producers) == 0:
 		return fault.Errorf(fault.ErrMismatch, "producer %d is out of range: consumer %d expects none", subtask, cfg.Subtask)
 	case in.producer(subtask) != nil:
-		return fault.Errorf(fault.ErrMismatch, "%s joins at barrier %d, and the exchange has a producer %d already", o, o.JoinAt, subtask)
+		return fault.Errorf(fault.ErrMismatch, "%s joins at barrier %d, and the exchange has a producer %d already: "+
+			"free that number at an earlier barrier, with SetProducers", o, o.JoinAt, subtask)
 	default:
 		return fault.Errorf(fault.ErrMismatch, "producer %d is out of range: consumer %d expects producers %d to %d",
 			subtask, cfg.Subtask, cfg.FirstProducer, cfg.FirstProducer+len(in.producers)-1)
