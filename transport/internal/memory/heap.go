@@ -74,8 +74,9 @@ func (b *block) freeHeap() {
 // A Budget bounds a node's records that are larger than a buffer, and what its inputs lend beyond
 // their shares.
 type Budget struct {
-	Limit int
-	used  atomic.Int64
+	Limit     int
+	MaxRecord int
+	used      atomic.Int64
 }
 
 // Used returns the bytes in such records.

@@ -76,7 +76,7 @@ type Node struct {
 // New returns a node without peers or subtasks.
 func New(cfg Config, host Host) *Node {
 	cfg.trim()
-	n := &Node{cfg: cfg, Clock: work.NewClock(host), large: memory.Budget{Limit: cfg.LargeBudget}}
+	n := &Node{cfg: cfg, Clock: work.NewClock(host), large: memory.Budget{Limit: cfg.LargeBudget, MaxRecord: cfg.MaxRecord}}
 	n.outEnv = send.Env{Name: cfg.Name, Clock: n.Clock, BufferSize: cfg.BufferSize, Large: &n.large, Logger: cfg.Logger, Sender: n.sender}
 	remember := max(cfg.OpenTimeout, cfg.Reconnect)
 	n.Registry = registry.New(&n.inEnv, &n.outEnv, remember)

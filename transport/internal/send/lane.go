@@ -28,6 +28,7 @@ type lanes struct {
 	roomy        bool       // there is memory for chunks of the channels' own
 	broadcasting bool       // the last record was for all channels
 	awaitsLarge  bool       // the memory that the producer awaits is held by its large records
+	allowance    allowance
 	pending      *memory.Page
 	flusher
 	anyLane, allLane lane

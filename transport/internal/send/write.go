@@ -39,13 +39,11 @@ func (o *Output) prepare(index, size int, given []byte, back func()) (*memory.Pa
 		return nil, err
 	}
 	get := func() bool {
-		// Other subtasks may have spent the node's budget, and must not eat into RunAhead.
-		beyond := o.arena.Overdrawn() <= o.cfg.RunAhead
 		switch need, most := l.need(size, o.env.BufferSize); {
 		case back != nil:
-			o.pending = o.arena.Given(given, beyond, back)
+			o.pending = o.arena.Given(given, o.mayExceed(w, index), back)
 		case size > o.env.BufferSize:
-			o.pending = o.arena.Large(size, beyond)
+			o.pending = o.arena.Large(size, o.mayExceed(w, index))
 		case need > most:
 			o.pending = o.arena.Get(size)
 		case l.chunk.Fits(size) || o.newChunk(w, l, need):

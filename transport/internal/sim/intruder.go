@@ -265,7 +265,7 @@ func (i *intruder) check() {
 	for _, out := range i.outputs {
 		i.must(out.Audit())
 	}
-	if large, most := i.m.node.Stats(false).LargeBytes, cfg.LargeBudget+(len(i.inputs)+len(i.outputs))*cfg.MaxRecord; large > most {
+	if large, most := i.m.node.Stats(false).LargeBytes, cfg.LargeBudget+(len(i.inputs)+2*len(i.outputs))*cfg.MaxRecord; large > most {
 		w.failf("large records take %d bytes, and may take %d", large, most)
 	}
 }
