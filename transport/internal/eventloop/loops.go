@@ -1,6 +1,24 @@
 // Package eventloop drives plain TCP connections on gnet's event loops. It moves
 // bytes between sockets and package stream, and leaves listening, dialling and the
 // handshake to its caller: gnet serves here as a poller only.
+//
+// The package rests on these facts about gnet v2.9.7:
+//
+//   - Its server reports port 0 as 0, is slow to stop, and stops on an accept error. So
+//     connections are made elsewhere, and enrolled in a gnet client.
+//   - Its outbound buffer is unbounded, and it has no event for a socket that has become
+//     writable. So the watermarks count OutboundBuffered, which is checked again on traffic,
+//     and on a timer that runs only while it is not zero.
+//   - A write after a close goes to whoever has reused the descriptor, and calls after Stop
+//     hang or do the same. So every write checks a flag that OnClose sets under a lock, and
+//     the loops stop only after the last socket.
+//   - Close drops unsent bytes. So a closed socket never means success, and a stream ends
+//     with a marker that is acknowledged.
+//   - Writev changes its argument, allocates, and fails above 1,024 slices. So a batch has at
+//     most 500 frames, its slices are used once, and gnet gets only what our own writev leaves.
+//   - It reads into its own buffer before it calls us, and reading cannot be paused. So that
+//     buffer is small, we read the rest into a slab, and credit bounds what arrives.
+//   - It has no TLS, which therefore runs on package netconn.
 package eventloop
 
 import (
