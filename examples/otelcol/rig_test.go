@@ -161,7 +161,7 @@ func startUpstream(t *testing.T, options string, to ...*downstream) *upstream {
 	}
 	runCollector(t, fmt.Sprintf(`
 receivers: {probe: {}}
-exporters: {shuffled: {collectors: [%s], %s}}
+exporters: {shuffled: {collectors: [%s], tls: {insecure: true}, %s}}
 service:
   pipelines:
     logs: {receivers: [probe], exporters: [shuffled]}

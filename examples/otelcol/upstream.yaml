@@ -10,6 +10,7 @@ exporters:
     collectors:
       - {name: a, endpoint: "127.0.0.1:7401"}
       - {name: b, endpoint: "127.0.0.1:7402"}
+    tls: {insecure: true} # the downstream collectors have no certificates
 
 service:
   pipelines:

@@ -23,13 +23,16 @@ func TestAuditCountsByID(t *testing.T) {
 }
 
 func TestCheckHoldsOursAgainstTheBestOnItsRoute(t *testing.T) {
-	beside := func(figure float64, lost int) error {
-		return check(scenarios[0], []*result{
-			{figures: []float64{100}}, {figures: []float64{50}}, {contender: contender{byTrace: true}, figures: []float64{900}},
-			{contender: contender{ours: true}, figures: []float64{figure}, lost: lost},
-		})
+	for byTrace, target := range map[bool]float64{false: 100, true: 130} {
+		same, other := contender{byTrace: byTrace}, contender{byTrace: !byTrace}
+		beside := func(figure float64, lost int) error {
+			return check(scenarios[0], []*result{
+				{contender: same, figures: []float64{100}}, {contender: same, figures: []float64{50}}, {contender: other, figures: []float64{900}},
+				{contender: contender{ours: true, byTrace: byTrace}, figures: []float64{figure}, lost: lost},
+			})
+		}
+		require.NoError(t, beside(target+1, 0))
+		require.ErrorContains(t, beside(target-1, 0), "under the target")
+		require.ErrorContains(t, beside(target+1, 1), "lost")
 	}
-	require.NoError(t, beside(131, 0))
-	require.ErrorContains(t, beside(129, 0), "under the target")
-	require.ErrorContains(t, beside(131, 1), "lost")
 }

@@ -21,7 +21,7 @@ import (
 const checkInterval = time.Second
 
 // A client sends one signal's requests and waits for their replies. Between start
-// and shutdown, any goroutine may use call and routes.
+// and shutdown, any goroutine may use call, ledger and routes.
 type client struct {
 	cfg      *ExporterConfig
 	set      exporter.Settings
@@ -103,30 +103,34 @@ func (c *client) shutdown(context.Context) (err error) {
 	c.stop()
 	c.running.Wait()
 	for _, l := range c.allLanes() {
-		l.close()
+		l.close(errRetired)
 	}
 	return errors.Join(err, c.node.Close())
 }
 
-// call sends a request, and returns what the pipeline that got it returned. If ctx
-// ends first, the request may still arrive.
-func (c *client) call(ctx context.Context, to *lane, body []byte) error {
-	r, adopted := c.ledger.begin(to, body)
-	if adopted {
-		c.resumed.Add(1)
-	} else if err := to.send(ctx, r, body); err != nil {
-		if errors.Is(err, transport.ErrTooLarge) {
-			err = consumererror.NewPermanent(err)
+// call sends a piece, unless an earlier attempt has, and sets its outcome to what the pipeline
+// that got it returned. If ctx ends first, the piece is left pending, and may still arrive.
+func (c *client) call(ctx context.Context, p *piece) {
+	if p.request == nil {
+		p.request = c.ledger.begin(p.to)
+		if err := p.to.send(ctx, p.request, p.body); err != nil {
+			if errors.Is(err, transport.ErrTooLarge) {
+				err = consumererror.NewPermanent(err)
+			}
+			c.ledger.withdraw(p.request, err)
 		}
-		c.ledger.answer(r.id, err)
-		return err
+	} else {
+		c.resumed.Add(1)
 	}
 	select {
-	case err := <-r.outcome:
-		return err
+	case <-p.request.done:
 	case <-ctx.Done():
-		c.ledger.orphan(r, body)
-		return c.explain(ctx, "no reply from", to)
+	}
+	select {
+	case <-p.request.done:
+		p.err = p.request.outcome
+	default:
+		p.err, p.pending = c.explain(ctx, "no reply from", p.request.lane), true
 	}
 }
 
@@ -160,7 +164,13 @@ func (c *client) readReplies(in *transport.Input) {
 		from := in.Producer().Node
 		if e := in.Event(); e != nil && e.Err != nil {
 			c.ledger.doubt(from, time.Now())
-		} else if id, reply, ok := cutID(in.Record()); ok {
+			continue
+		}
+		switch id, reply, ok := cutID(in.Record()); {
+		case !ok:
+		case len(reply) > 0 && reply[0] == held:
+			c.ledger.locate(id, from)
+		default:
 			c.ledger.answer(id, outcomeOf(from, reply))
 		}
 	}

@@ -25,8 +25,7 @@ var compressions = map[string]transport.Compression{
 
 // ExporterConfig is the exporter's section of a collector's config.
 type ExporterConfig struct {
-	// Collectors lists the downstream collectors. Its order decides who owns a
-	// trace, so every exporter must have the same list.
+	// Collectors lists the downstream collectors. Their names decide who owns a trace.
 	Collectors []Collector `mapstructure:"collectors"`
 	// DNS finds the downstream collectors, in place of a list.
 	DNS configoptional.Optional[DNSConfig] `mapstructure:"dns"`
@@ -35,8 +34,8 @@ type ExporterConfig struct {
 	Route string `mapstructure:"route"`
 	// Compression is "s2", the default, "zstd" or "none".
 	Compression string `mapstructure:"compression"`
-	// TLS is off unless it is given.
-	TLS configoptional.Optional[configtls.ClientConfig] `mapstructure:"tls"`
+	// TLS is on unless it says Insecure.
+	TLS configtls.ClientConfig `mapstructure:"tls"`
 
 	Timeout exporterhelper.TimeoutConfig `mapstructure:",squash"`
 	Retry   configretry.BackOffConfig    `mapstructure:"retry_on_failure"`

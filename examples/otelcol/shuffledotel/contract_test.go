@@ -78,6 +78,7 @@ func announcing(to *ExporterConfig) receiver.Factory {
 func patientConfig() *ExporterConfig {
 	cfg := defaultExporterConfig().(*ExporterConfig)
 	cfg.Timeout.Timeout, cfg.Retry.InitialInterval = 0, 0
+	cfg.TLS.Insecure = true
 	return cfg
 }
 

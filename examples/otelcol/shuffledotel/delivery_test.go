@@ -58,7 +58,7 @@ func TestARequestWhoseReplyIsLostGoesAgain(t *testing.T) {
 	defer in.Close()
 	f := startFront(t, settings{"collectors": []any{settings{"name": "a", "endpoint": node.Addr()}}}, settings{"timeout": "1s"})
 
-	// This receiver is the released protocol, written out. It confirms each request, and
+	// This receiver is the protocol, written out. It confirms each request, and
 	// answers the first, but fails in place of answering the second.
 	openReplies := func(subtask int) *transport.Output {
 		out, err := node.OpenOutput(t.Context(), transport.OutputConfig{

@@ -26,6 +26,8 @@ type lane struct {
 	cancel context.CancelCauseFunc
 	ready  chan struct{}
 
+	replies atomic.Uint64 // verdicts, ever
+
 	turn    chan struct{}
 	out     atomic.Pointer[transport.Output] // nil until needed, and after a failure
 	writer  *router.Writer
@@ -95,8 +97,8 @@ func (l *lane) drop(cause error) {
 	}
 }
 
-// check ends the waits for replies that cannot come. By load it is not known which collector
-// has a request, so one that is merely slow gets a whole timeout to answer.
+// check ends the waits for replies that cannot come. A request that has been rerouted gets a
+// whole timeout to turn up at another collector.
 func (l *lane) check(now time.Time) {
 	if out := l.out.Load(); out != nil {
 		l.client.ledger.writeOff(l, now.Add(-max(checkInterval, l.client.cfg.Timeout.Timeout)), out.Stats().Confirmed)
@@ -110,9 +112,9 @@ func (l *lane) check(now time.Time) {
 }
 
 // close drops what is queued, and fails its requests so that they can go elsewhere.
-func (l *lane) close() {
-	l.cancel(errRetired) // aborts the output, which wakes a sender that waits for room
+func (l *lane) close(cause error) {
+	l.cancel(cause) // aborts the output, which wakes a sender that waits for room
 	l.turn <- struct{}{}
-	l.drop(errRetired)
+	l.drop(cause)
 	<-l.turn
 }

@@ -43,13 +43,19 @@ func repliesTo(exchange string) string { return exchange + "-replies" }
 const (
 	idSize    = 8
 	maxReason = 1024
+	maxBody   = 16<<20 - idSize
 )
 
 const (
 	accepted byte = iota
 	tryAgain
 	rejected
+	// held is no verdict yet. It says which collector has a request that is taking long,
+	// so that the loss of another casts no doubt on it.
+	held
 )
+
+func encodeHeld(id uint64) []byte { return append(binary.BigEndian.AppendUint64(nil, id), held) }
 
 func encodeReply(id uint64, outcome error) []byte {
 	reply := binary.BigEndian.AppendUint64(nil, id)
@@ -92,7 +98,9 @@ func newNode(cfg transport.Config, log *zap.Logger) (*transport.Node, error) {
 	// that has a deadline.
 	cfg.OpenTimeout = -1
 	cfg.ReconnectTimeout = 10 * time.Second
-	// The Collector's settings say whether there is TLS, and that lies under the transport.
+	cfg.MaxRecord = idSize + maxBody
+	// TLS lies under the transport, which cannot see it. The Collector's rule holds instead: an
+	// exporter sends in the clear only if told to, so no data reaches a plain receiver by oversight.
 	cfg.Insecure = true
 	cfg.Logger = slog.New(zapslog.NewHandler(log.Core()))
 	return transport.NewNode(cfg)

@@ -141,21 +141,31 @@ func listing(backends ...*backend) settings {
 type front struct {
 	meter
 	exporter.Traces
+	client *client
+	stop   func()
 }
 
 var noRetry = settings{"retry_on_failure": settings{"enabled": false}}
 
-// startFront starts an exporter that is patient, and quick to retry.
+// startFront starts an exporter that is patient, and quick to retry. It has no TLS unless with
+// has a section for that.
 func startFront(t *testing.T, with ...settings) *front {
 	t.Helper()
 	f := &front{meter: newMeter(t)}
 	factory, set := NewExporterFactory(), exportertest.NewNopSettings(componentType)
 	set.TelemetrySettings = f.NewTelemetrySettings()
 	defaults := settings{"timeout": "2m", "retry_on_failure": settings{"initial_interval": "1ms", "max_interval": "5ms"}}
+	if !slices.ContainsFunc(with, func(s settings) bool { return s["tls"] != nil }) {
+		defaults["tls"] = settings{"insecure": true}
+	}
 	var err error
 	f.Traces, err = factory.CreateTraces(t.Context(), set, configure(t, factory, slices.Insert(with, 0, defaults)...))
 	require.NoError(t, err)
-	run(t, f.Traces)
+	f.client = f.Traces.(struct {
+		drainer
+		consumer.Traces
+	}).client
+	f.stop = run(t, f.Traces)
 	return f
 }
 

@@ -1,6 +1,7 @@
 package shuffledotel
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -35,6 +36,7 @@ type routes struct {
 func (c *client) use(collectors []Collector) (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	collectors = slices.SortedFunc(slices.Values(collectors), func(a, b Collector) int { return cmp.Compare(a.Name, b.Name) })
 	next := new(routes)
 	var names []string
 	for _, to := range collectors {
@@ -44,14 +46,10 @@ func (c *client) use(collectors []Collector) (err error) {
 	if slices.Equal(next.collectors, c.routes.Load().collectors) {
 		return nil
 	}
-	owners := names
-	switch {
-	case !c.byTrace:
-		owners = []string{""}
-	case c.cfg.DNS.HasValue():
+	owners := []string{""}
+	if c.byTrace {
+		owners = names
 		next.table, err = tableByName(names)
-	default:
-		next.table, err = router.NewTable(router.DefaultGroups, len(names))
 	}
 	if err != nil {
 		return err
@@ -128,7 +126,12 @@ func lookUp(ctx context.Context, cfg *DNSConfig) ([]Collector, error) {
 			return conn, err
 		}
 	}
-	addrs, err := resolver.LookupNetIP(ctx, "ip", cfg.Hostname)
+	// A collector with both kinds of address must count once, and under the same name at every
+	// exporter. So IPv6 is asked for only when it is certain that there is no IPv4.
+	addrs, err := resolver.LookupNetIP(ctx, "ip4", cfg.Hostname)
+	if failure, ok := errors.AsType[*net.DNSError](err); err != nil && (!ok || failure.IsNotFound) {
+		addrs, err = resolver.LookupNetIP(ctx, "ip6", cfg.Hostname)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -138,11 +141,8 @@ func lookUp(ctx context.Context, cfg *DNSConfig) ([]Collector, error) {
 	slices.SortFunc(addrs, netip.Addr.Compare)
 	var found []Collector
 	for _, addr := range slices.Compact(addrs) {
-		// A collector with both kinds of address must count once. IPv4 sorts first.
-		if addr.Is4() == addrs[0].Is4() {
-			endpoint := netip.AddrPortFrom(addr, uint16(cfg.Port)).String()
-			found = append(found, Collector{Name: endpoint, Endpoint: endpoint})
-		}
+		endpoint := netip.AddrPortFrom(addr, uint16(cfg.Port)).String()
+		found = append(found, Collector{Name: endpoint, Endpoint: endpoint})
 	}
 	return found, nil
 }
@@ -167,7 +167,7 @@ func (c *client) retire() {
 	}
 	c.mu.Unlock()
 	for _, l := range lanes {
-		l.close() // waits for its turn, whose holder may be waiting for mu
+		l.close(errRetired) // waits for its turn, whose holder may be waiting for mu
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
+	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/shuffled/shuffled/examples/otelcol/internal/dnstest"
 	"github.com/shuffled/shuffled/router"
@@ -109,6 +110,43 @@ func TestLoadFollowsDNS(t *testing.T) {
 	z.Set(z.hosts[1])
 	require.NoError(t, <-outcome)
 	require.Len(t, b.take(), 5)
+}
+
+func TestTheOrderOfTheListMovesNoTrace(t *testing.T) {
+	a, b, c := startBackend(t, nil, anyPort), startBackend(t, nil, anyPort, settings{"name": "b"}), startBackend(t, nil, anyPort, settings{"name": "c"})
+	spread := func(order ...*backend) [][]string {
+		require.NoError(t, startFront(t, listing(order...)).export(t.Context(), 100))
+		return [][]string{a.take(), b.take(), c.take()}
+	}
+	require.Equal(t, spread(a, b, c), spread(c, a, b))
+}
+
+func TestIPv6CountsOnlyWhereThereIsNoIPv4(t *testing.T) {
+	both := []string{"::1", "127.0.0.1"}
+	for name, c := range map[string]struct {
+		addrs   []string
+		failing dnsmessage.Type
+		want    string
+	}{
+		"both":       {both, 0, "127.0.0.1:1"},
+		"IPv6 alone": {both[:1], 0, "[::1]:1"},
+		"AAAA fails": {both, dnsmessage.TypeAAAA, "127.0.0.1:1"},
+		"A fails":    {both, dnsmessage.TypeA, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dns, err := dnstest.Start(c.addrs...)
+			require.NoError(t, err)
+			defer dns.Close()
+			dns.Fail(c.failing)
+			found, err := lookUp(t.Context(), &DNSConfig{Hostname: "tier.test.", Port: 1, Server: dns.Addr()})
+			if c.want == "" {
+				require.Error(t, err)
+				return
+			}
+			require.NoError(t, err)
+			require.Equal(t, []Collector{{Name: c.want, Endpoint: c.want}}, found)
+		})
+	}
 }
 
 func TestTablesByNameAreEvenAndNeverChange(t *testing.T) {

@@ -20,6 +20,9 @@ const (
 	// refusalPause makes a pipeline that fails quickly count as slow. It would
 	// otherwise look the fastest, and draw most of the requests.
 	refusalPause = 100 * time.Millisecond
+	// heldAfter spares quick requests a second reply. It is well under checkInterval, the
+	// least that an exporter waits before it writes a request off.
+	heldAfter = checkInterval / 10
 	// maxReplies is how many may wait for one exporter that is not reading them.
 	maxReplies = 4096
 )
@@ -138,7 +141,15 @@ func (s *server) handle(ctx context.Context, record []byte, r *replier) {
 		r.log.Warn("Ignoring a request without an ID")
 		return
 	}
+	r.owed.Add(1)
+	notice := time.AfterFunc(heldAfter, func() {
+		defer r.owed.Done()
+		r.reply(encodeHeld(id))
+	})
 	outcome := s.consume(ctx, body)
+	if notice.Stop() {
+		r.owed.Done()
+	}
 	r.reply(encodeReply(id, outcome))
 	if outcome != nil && !consumererror.IsPermanent(outcome) {
 		select {
@@ -152,7 +163,7 @@ func (s *server) handle(ctx context.Context, record []byte, r *replier) {
 // stuck exporter does not hold up the rest.
 type replier struct {
 	log   *zap.Logger
-	owed  sync.WaitGroup // requests that are in the pipeline
+	owed  sync.WaitGroup // replies that are yet to be queued
 	queue chan []byte
 	ctx   context.Context // ends when its output has failed, and another is needed
 	abort context.CancelFunc

@@ -10,12 +10,13 @@ import (
 	"github.com/shuffled/shuffled/router"
 )
 
-// The fields of OTLP's protobuf that lead from a request to a trace ID.
+// The fields of OTLP's protobuf that lead from a request to its items, which are spans, log
+// records or metrics, and from a span to its trace ID.
 const (
-	resourceSpansField = 1
-	scopeSpansField    = 2
-	spansField         = 2
-	traceIDField       = 1
+	resourcesField = 1
+	scopesField    = 2
+	itemsField     = 2
+	traceIDField   = 1
 )
 
 // lengthSize is the room for a message's length, which is known only at its end.
@@ -41,18 +42,15 @@ func (s *splitter) split(body []byte, table *router.Table) ([]part, error) {
 		s.parts[i] = part{body: s.parts[i].body[:0]}
 	}
 	hash := router.XXHash()
-	for _, resource := range s.resources.parse(body, resourceSpansField) {
-		for _, scope := range s.scopes.parse(resource, scopeSpansField) {
-			for _, span := range s.spans.parse(scope, spansField) {
+	for _, resource := range s.resources.parse(body, resourcesField) {
+		for _, scope := range s.scopes.parse(resource, scopesField) {
+			for _, span := range s.spans.parse(scope, itemsField) {
 				s.id = traceIDOf(span)
 				group, err := hash.Group(s.id[:], table.Groups())
 				if err != nil {
 					return nil, err
 				}
-				p := &s.parts[table.Owner(group)]
-				p.open(&p.resource, resourceSpansField, s.scopes.head)
-				p.open(&p.scope, scopeSpansField, s.spans.head)
-				p.body = protowire.AppendBytes(protowire.AppendTag(p.body, spansField, protowire.BytesType), span)
+				s.parts[table.Owner(group)].add(s.scopes.head, s.spans.head, span)
 			}
 			for i := range s.parts {
 				s.parts[i].close(&s.parts[i].scope)
@@ -63,6 +61,43 @@ func (s *splitter) split(body []byte, table *router.Table) ([]part, error) {
 		}
 	}
 	return s.parts, nil
+}
+
+// cut divides an encoded request of any signal into requests of up to limit bytes. An item
+// that is too large for one comes alone, so that it is refused without the others.
+func cut(body []byte, limit int) (bodies [][]byte) {
+	if len(body) <= limit {
+		return [][]byte{body}
+	}
+	const framing = 3 * (1 + lengthSize) // of a resource, a scope and an item
+	var resources, scopes, items message
+	var p part
+	for _, resource := range resources.parse(body, resourcesField) {
+		for _, scope := range scopes.parse(resource, scopesField) {
+			for _, item := range items.parse(scope, itemsField) {
+				if len(p.body) > 0 && len(p.body)+framing+len(scopes.head)+len(items.head)+len(item) > limit {
+					p.close(&p.scope)
+					p.close(&p.resource)
+					bodies = append(bodies, p.body)
+					p.body = nil
+				}
+				p.add(scopes.head, items.head, item)
+			}
+			p.close(&p.scope)
+		}
+		p.close(&p.resource)
+	}
+	return append(bodies, p.body)
+}
+
+// resourceEnds returns where each of an encoded request's resources ends.
+func resourceEnds(body []byte) (ends []int) {
+	for end := 0; end < len(body); {
+		_, _, n := protowire.ConsumeField(body[end:])
+		end += n
+		ends = append(ends, end)
+	}
+	return ends
 }
 
 // A message is the values of one repeated field, and a head of all its other fields.
@@ -102,10 +137,16 @@ func traceIDOf(span []byte) (id pcommon.TraceID) {
 	return id
 }
 
-// A part is one owner's request.
+// A part is a request that is being put together.
 type part struct {
 	body            []byte
 	resource, scope int // where the open messages begin, or zero
+}
+
+func (p *part) add(resourceHead, scopeHead, item []byte) {
+	p.open(&p.resource, resourcesField, resourceHead)
+	p.open(&p.scope, scopesField, scopeHead)
+	p.body = protowire.AppendBytes(protowire.AppendTag(p.body, itemsField, protowire.BytesType), item)
 }
 
 func (p *part) open(start *int, field protowire.Number, head []byte) {

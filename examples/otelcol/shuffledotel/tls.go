@@ -10,12 +10,9 @@ import (
 // own is always mutual, and ties certificates to node names. The Collector's settings
 // promise otherwise: clients need no certificate, and a whole tier may share one.
 
-// tlsDialer returns the exporter's way to dial, or nil for plain TCP.
+// tlsDialer returns the exporter's way to dial, or nil if its settings ask for plain TCP.
 func tlsDialer(ctx context.Context, cfg *ExporterConfig) (func(context.Context, string) (net.Conn, error), error) {
-	if !cfg.TLS.HasValue() {
-		return nil, nil
-	}
-	settings, err := cfg.TLS.Get().LoadTLSConfig(ctx)
+	settings, err := cfg.TLS.LoadTLSConfig(ctx)
 	if settings == nil {
 		return nil, err
 	}

@@ -45,6 +45,7 @@ func TestTLS(t *testing.T) {
 		"unknown authority": {server, settings{"ca_file": clientCert}, "certificate"},
 		"another name":      {server, settings{"ca_file": cert, "server_name_override": "other.test"}, "other.test"},
 		"no client's proof": {mutual, settings{"ca_file": cert}, "certificate"},
+		"by default":        {server, settings{}, "certificate"},
 		"exporter in plain": {server, settings{"insecure": true}, "TLS"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -64,4 +65,14 @@ func TestTLS(t *testing.T) {
 			require.Empty(t, b.take())
 		})
 	}
+}
+
+func TestNothingGoesInTheClearUnasked(t *testing.T) {
+	b := startBackend(t, nil, anyPort)
+	f := startFront(t, listing(b), noRetry, settings{"tls": settings{}, "timeout": "10ms"})
+	await(t, "a failed handshake", func() bool {
+		err := f.export(t.Context(), 1)
+		return err == nil || strings.Contains(err.Error(), "is not connected")
+	})
+	require.Empty(t, b.take())
 }
