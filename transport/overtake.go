@@ -15,7 +15,7 @@ type Unread struct {
 	// Input is the place of its input in a [Union], or else zero.
 	Input    int
 	Producer Endpoint
-	// Record is nil for an event. The consumer may keep it.
+	// Record is nil for an event. The consumer may keep it, and must not change it.
 	Record []byte
 	// Event is as its producer emitted it. So a time is that producer's, and not yet the input's.
 	Event *Event

@@ -35,17 +35,15 @@ func (n *shuffledNode) addCheckpoints(w *Writer, out *transport.Output, s *Sourc
 	}
 	write := w.Write
 	w.Cues = append(w.Cues, Cue{0, func() error { return emitDue(s.next.Seq()) }})
-	w.Write = func(record []byte) error {
-		for {
-			err := write(record)
-			if err == nil || !errors.Is(err, transport.ErrDeadline) {
-				return err
-			}
-			id, _ := measure.Header(record)
+	w.Recover = func(record []byte, err error) error {
+		id, _ := measure.Header(record)
+		for errors.Is(err, transport.ErrDeadline) {
 			if err := emitDue(id.Seq()); err != nil {
 				return err
 			}
+			err = write(record)
 		}
+		return err
 	}
 }
 

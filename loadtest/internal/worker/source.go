@@ -28,6 +28,8 @@ type Writer struct {
 	Reserve func(size int) ([]byte, error)
 	// Flush, if set, is called before the source sleeps, and at its end.
 	Flush func() error
+	// Recover, if set, follows a Write that has failed, and returns nil if it has sent the record after all.
+	Recover func(record []byte, err error) error
 	// Cues are things to do between two records.
 	Cues []Cue
 }
@@ -138,7 +140,11 @@ func (s *Source) write(w *Writer, record []byte, n int, stamp time.Duration) (er
 			}
 		}
 		measure.PutHeader(r, id, stamp)
-		if err = w.Write(r); err != nil {
+		err = w.Write(r)
+		if err != nil && w.Recover != nil {
+			err = w.Recover(r, err)
+		}
+		if err != nil {
 			return err
 		}
 		id, stamp = id+1, measure.Unstamped

@@ -46,8 +46,9 @@ type item struct {
 
 	data     []byte // its capacity reaches to the end of the page
 	page     *memory.Page
-	total    uint32 // the length of the record that it is a fragment of
-	packed   uint32 // so many bytes at the start of data are its compressed form
+	listed   *[]byte // the copy of data that a barrier has listed
+	total    uint32  // the length of the record that it is a fragment of
+	packed   uint32  // so many bytes at the start of data are its compressed form
 	codec    codec.ID
 	tenure   tenure
 	first    bool // a record begins in the fragment

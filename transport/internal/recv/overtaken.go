@@ -15,16 +15,13 @@ import (
 var errMiscounted = errors.New("a frame does not hold the records that it claims")
 
 // Overtaken is a copy of what a barrier has overtaken. It never changes.
-type Overtaken struct {
-	records []byte // one run
-	parts   []part
-}
+type Overtaken struct{ parts []part }
 
-// A part is an event, or else one producer's records, from the part before up to an offset.
+// A part is an event, or else one producer's records as a run.
 type part struct {
-	origin *Origin
-	event  *wire.Event
-	end    int
+	origin  *Origin
+	event   *wire.Event
+	records []byte
 }
 
 // An Entry is a record or else an event.
@@ -36,29 +33,24 @@ type Entry struct {
 
 // All yields the entries in order. A nil list has none.
 func (o *Overtaken) All(yield func(Entry) bool) {
-	for i, start := 0, 0; o != nil && i < len(o.parts); i++ {
+	for i := 0; o != nil && i < len(o.parts); i++ {
 		p := &o.parts[i]
 		if p.event != nil && !yield(Entry{From: p.origin.From, Event: p.event}) {
 			return
 		}
-		for run := o.records[start:p.end]; len(run) > 0; {
+		for run := p.records; len(run) > 0; {
 			record, rest, _ := framing.Next(run) // it was checked when it was copied
 			if !yield(Entry{From: p.origin.From, Record: record}) {
 				return
 			}
 			run = rest
 		}
-		start = p.end
 	}
 }
 
 // listOvertaken returns nil if it has met a malformed frame, and dealt with its sender.
 func (in *Input) listOvertaken(w *work.List) *Overtaken {
-	size := in.lent + in.asideBytes
-	for _, a := range in.accounts {
-		size += a.Ledger.Spent().Bytes - a.Released().Bytes
-	}
-	l := lister{Overtaken: &Overtaken{records: make([]byte, 0, size)}, begun: map[*channel][]byte{}}
+	l := lister{Overtaken: new(Overtaken), begun: map[*channel][]byte{}}
 	var culprit *account
 	var cause error
 	in.ahead(func(it *item) {
@@ -75,17 +67,13 @@ func (in *Input) listOvertaken(w *work.List) *Overtaken {
 
 type lister struct {
 	*Overtaken
-	begun map[*channel][]byte // records of which more fragments follow
+	begun map[*channel][]byte // runs of one record, of which more fragments follow
 }
 
 func (l *lister) add(it *item) error {
 	switch it.kind {
 	case aList:
-		for _, p := range it.list.places {
-			if ch := it.account.channels[p.Tag]; ch.arrival != broken {
-				l.addRecord(ch, p.In(it.list.memory))
-			}
-		}
+		l.addList(it)
 	case aRun:
 		if it.total > 0 {
 			return l.addFragment(it)
@@ -93,36 +81,43 @@ func (l *lister) add(it *item) error {
 		return l.addRun(it)
 	case anEvent:
 		if t := it.event.Type; t == wire.EventTime || t == wire.EventIdle || t == wire.EventCustom {
-			l.parts = append(l.parts, part{it.ch.origin, it.event, len(l.records)})
+			l.parts = append(l.parts, part{origin: it.ch.origin, event: it.event})
 		}
 	}
 	return nil
 }
 
-func (l *lister) addRecord(ch *channel, record []byte) {
-	l.records = append(binary.AppendUvarint(l.records, uint64(len(record))), record...)
-	l.extend(ch)
+func appendRecord(run, record []byte) []byte {
+	return append(binary.AppendUvarint(run, uint64(len(record))), record...)
 }
 
-// extend says whose the last records are.
-func (l *lister) extend(ch *channel) {
-	if last := len(l.parts) - 1; last >= 0 && l.parts[last].origin == ch.origin {
-		l.parts[last].end = len(l.records)
-	} else {
-		l.parts = append(l.parts, part{origin: ch.origin, end: len(l.records)})
+func (l *lister) addRecords(ch *channel, run []byte) {
+	l.parts = append(l.parts, part{origin: ch.origin, records: run})
+}
+
+func (l *lister) addList(it *item) {
+	run := make([]byte, 0, it.list.bytes)
+	for _, p := range it.list.places {
+		if ch := it.account.channels[p.Tag]; ch.arrival != broken {
+			run = appendRecord(run[len(run):], p.In(it.list.memory))
+			l.addRecords(ch, run)
+		}
 	}
 }
 
-func (l *lister) addRun(it *item) (err error) {
-	start := len(l.records)
-	l.records, err = it.appendTo(l.records)
-	if err != nil {
-		return err
+// addRun keeps its copy with the item, since a slow consumer's next barrier lists much the same.
+func (l *lister) addRun(it *item) error {
+	if it.listed == nil {
+		run, err := it.appendTo(nil)
+		if err != nil {
+			return err
+		}
+		if size, records := framing.Cut(run, len(run), int(it.records)); size != len(run) || records != int(it.records) {
+			return errMiscounted
+		}
+		it.listed = &run
 	}
-	if size, records := framing.Cut(l.records[start:], len(it.data), int(it.records)); size != len(it.data) || records != int(it.records) {
-		return errMiscounted
-	}
-	l.extend(it.ch)
+	l.addRecords(it.ch, *it.listed)
 	return nil
 }
 
@@ -130,13 +125,13 @@ func (l *lister) addFragment(it *item) error {
 	ch := it.ch
 	if it.partial() && it.page.Large() { // a local producer has lent the whole record
 		if it.records > 0 {
-			l.addRecord(ch, it.page.Bytes()[:it.total])
+			l.addRecords(ch, appendRecord(nil, it.page.Bytes()[:it.total]))
 		}
 		return nil
 	}
 	record := l.begun[ch]
 	if record == nil {
-		record = make([]byte, 0, it.total)
+		record = binary.AppendUvarint(make([]byte, 0, framing.Size(int(it.total))), uint64(it.total))
 		if !it.first {
 			record = append(record, ch.siding.assembly.Bytes()[:ch.siding.assembled]...)
 		}
@@ -144,7 +139,7 @@ func (l *lister) addFragment(it *item) error {
 	record, err := it.appendTo(record)
 	l.begun[ch] = record
 	if it.records > 0 {
-		l.addRecord(ch, record)
+		l.addRecords(ch, record)
 		delete(l.begun, ch)
 	}
 	return err

@@ -171,6 +171,7 @@ func (in *Input) putBack(w *work.List, rest Unread) bool {
 func (c *current) split(rest Unread) item {
 	it := c.item
 	it.records, it.codec = uint32(rest.Records), codec.None // it has been unpacked
+	it.listed = nil
 	c.records -= it.records
 	if l := c.list; l != nil {
 		it.list = c.account.newList()

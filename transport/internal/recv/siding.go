@@ -134,7 +134,7 @@ func (ch *channel) shelve(w *work.List, it item) {
 	refund, charge := it.cost, uint64(len(it.data))
 	if s.queue.Len() > 0 && s.queue.Back().continuesWith(&it) {
 		last := s.queue.Back()
-		last.data = last.data[:len(last.data)+len(it.data)]
+		last.data, last.listed = last.data[:len(last.data)+len(it.data)], nil
 		last.records, last.cost.Bytes = last.records+it.records, last.cost.Bytes+charge
 		it.release()
 	} else {
