@@ -69,9 +69,9 @@ func TestAnAlarmRingsOnceAtTheEarliestOfItsTimes(t *testing.T) {
 		}
 	})
 	other.Task = Func(func(w *List) { rang = append(rang, -w.Now/Soon) })
-	for _, at := range []time.Duration{50, 20, 30} {
+	for _, at := range []time.Duration{50 * Soon, 20 * Soon, 30 * Soon} {
 		w := c.Begin()
-		a.Set(w, at*Soon)
+		a.Set(w, at)
 		other.Set(w, 60*Soon)
 		w.Finish()
 	}
@@ -87,9 +87,9 @@ func TestAlarmsThatAreCloseShareATick(t *testing.T) {
 	h := &fakeHost{now: 1}
 	c, ticks := NewClock(h), map[time.Duration]int{}
 	w := c.Begin()
-	for i := range time.Duration(11) {
+	for at := Soon; at <= 2*Soon; at += Soon / 10 {
 		a := &Alarm{Task: Func(func(w *List) { ticks[w.Now]++ })}
-		a.Set(w, Soon+i*Soon/10)
+		a.Set(w, at)
 	}
 	w.Finish()
 	h.advance(c, time.Second)
