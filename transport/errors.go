@@ -47,7 +47,8 @@ var (
 	ErrTooLarge = fault.ErrTooLarge
 	// ErrClosed means that the subtask or its node was closed.
 	ErrClosed = fault.ErrClosed
-	// ErrAborted means that the other end gave up. The message has its reason.
+	// ErrAborted means that the other end gave up. The message has its reason. For the
+	// reason alone, [errors.As] finds an interface{ Reason() string }.
 	ErrAborted = fault.ErrAborted
 	// ErrTimeout means that the other end did not open in time.
 	ErrTimeout = fault.ErrTimeout

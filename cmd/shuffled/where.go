@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/keying"
@@ -66,7 +68,7 @@ topic's partition count and the group is the partition.`,
 	cmd.Flags().IntVarP(&s.Workers, "workers", "j", 0, "place keys on `N` workers; a --table knows its own")
 	cmd.Flags().IntVar(&columns, "columns", 1, "take `N` values for each key")
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		if strings.HasPrefix(err.Error(), "unknown shorthand flag") {
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
 			return usageErrorf("%w; put -- before keys that start with a dash", err)
 		}
 		return usageErrorf("%w", err)

@@ -18,9 +18,10 @@ const (
 	stepCost        = 100
 )
 
-// A decoder fills Go values from the syntax tree. The library's own decoder
-// would respell text that looks like a number, so that the argument 1.10
-// reached a command as 1.1, and it does not tell where a value stood.
+// A decoder fills Go values from the syntax tree. The library's own decoder (v1.19), even when
+// strict, changes values without a word: the text 1.10 becomes 1.1, the count 1.5 becomes 1 and
+// 010 becomes 8, a missing value is passed over, and a key that is a number empties its struct.
+// It also refuses to override a key that came through <<, and does not tell where a value stood.
 type decoder struct {
 	*File
 	aliases map[*ast.AliasNode]ast.Node

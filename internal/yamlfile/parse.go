@@ -23,7 +23,8 @@ const (
 )
 
 var (
-	tabIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
+	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
+	tabOnIdleLine = regexp.MustCompile(`^ *\t[ \t]*(#|$)`)
 	// Text pasted from a web page has these, and YAML takes them for part of a key.
 	noBreakSpace = regexp.MustCompile(`(?m)^ *(-|[\w-]+:?)?\x{a0}`)
 )
@@ -112,7 +113,7 @@ func (f *File) syntaxError(text string, err error) error {
 	if at := tabIndent.FindStringIndex(text); at != nil && lineAt(text, at[0]) <= line {
 		return f.errorAt(lineAt(text, at[0]), "", tabbed)
 	}
-	if strings.Contains(message, "'\t'") { // on a line without settings
+	if lines := strings.Split(text, "\n"); 0 < line && line <= len(lines) && tabOnIdleLine.MatchString(lines[line-1]) {
 		return f.errorAt(line, "", tabbed)
 	}
 	return f.errorAt(line, "", "not valid YAML: %s", message)

@@ -122,6 +122,9 @@ type Remote struct {
 
 func (e *Remote) Error() string { return e.Who + " gave up: " + e.Abort.Reason }
 
+// Reason returns what the other end said, without who it is.
+func (e *Remote) Reason() string { return e.Abort.Reason }
+
 // Unwrap makes every such error an ErrAborted, beside its own causes.
 func (e *Remote) Unwrap() []error {
 	m, all := e.Abort, []error{ErrAborted}

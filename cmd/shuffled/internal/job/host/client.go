@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
@@ -75,8 +74,9 @@ func (c *client) failure(err error) error {
 	if e, ok := errors.AsType[*transport.Error](err); ok {
 		err = e.Err
 	}
-	if _, reason, found := strings.Cut(err.Error(), " gave up: "); found && errors.Is(err, transport.ErrAborted) {
-		err = errors.New(reason) // what comes before it numbers a session, which means nothing to a user
+	var remote interface{ Reason() string }
+	if errors.As(err, &remote) {
+		err = errors.New(remote.Reason()) // what comes before it numbers a session, which means nothing to a user
 	}
 	return fmt.Errorf("sender %d/%d failed: %w", c.index, len(c.job.clients), err)
 }
