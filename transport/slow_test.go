@@ -28,7 +28,7 @@ func TestCreditFollowsAFallInSpeed(t *testing.T) {
 				})
 				var written uint64
 				out.SetDeadline(fall.Add(900 * time.Millisecond))
-				for ; time.Since(fall) < 900*time.Millisecond && out.Write(0, make([]byte, 200)) == nil; written++ {
+				for ; time.Since(fall) < 900*time.Millisecond && out.Write(0, make([]byte, 20)) == nil; written++ {
 					time.Sleep(time.Second / 2000)
 				}
 				// Without a recall it would be all of the 1,800 that the consumer has not kept up with.

@@ -29,7 +29,11 @@ func (o *Output) Flush(index int) error {
 		return o.failure(w)
 	}
 	if o.sendsAtOnce(w) {
-		o.harvest(w, o.laneAt(index))
+		l := o.laneAt(index)
+		if o.queued.Records > 0 { // the chunk's allowance may date from before its consumer slowed down
+			l.chunk.Allow(0)
+		}
+		o.harvest(w, l)
 		o.hurry(w, false)
 	}
 	return nil
