@@ -73,7 +73,7 @@ func (p *port) pull(b *batch) (o outcome, more bool) {
 	if t.port != p || t.queue.Len() == 0 {
 		return went, false
 	}
-	if t.headIsShared() && (t.queue.Front().Kind != queue.Bundle || !t.sendPaid(b)) && b.room > 0 {
+	if t.headIsShared() && (t.queue.Front().Kind != queue.Bundle || t.splitting || !t.sendPaid(b)) && b.room > 0 {
 		o = t.split(b, false)
 	}
 	more = t.headIsShared()

@@ -66,6 +66,7 @@ func (t *trunk) split(b *batch, apart bool) outcome {
 	s := t.queue.Cut(size, records)
 	t.queue.Observe(records, b.w.Now)
 	if s.Kind == queue.Bundle {
+		t.splitting = sv.votes[aside] > 0
 		t.splitBundle(b, sv, &s)
 	} else {
 		t.splitBroadcast(b, sv, &s)
@@ -92,6 +93,7 @@ func (sv *survey) take(t *trunk, s *queue.Segment, size, records int) {
 		}
 		return
 	}
+	framing.Warm(s.Data)
 	for at := 0; at < size; {
 		n, slot := framing.Head(s.Data, at)
 		p := &sv.parts[slot]
@@ -159,20 +161,22 @@ func (a *account) judge(p *part, spills bool) verdict {
 
 // splitBundle closes the records that go up, and sends them as one frame.
 func (t *trunk) splitBundle(b *batch, sv *survey, s *queue.Segment) {
-	data, kept := s.Data, 0
+	data, kept, from := s.Data, 0, 0 // the records from there on have yet to be closed up
 	for at := 0; at < len(data); {
 		n, slot := framing.Head(data, at)
 		next := at + framing.HeadSize + n
-		switch sv.parts[slot].verdict {
-		case goes:
-			kept += copy(data[kept:], data[at:next])
-		case dropped:
-			t.out.dropped++
-		default:
-			t.channels[slot].setAside(data[next-n : next])
+		if v := sv.parts[slot].verdict; v != goes {
+			if v == dropped {
+				t.out.dropped++
+			} else {
+				t.channels[slot].setAside(data[next-n : next])
+			}
+			kept += copy(data[kept:], data[from:at])
+			from = next
 		}
 		at = next
 	}
+	kept += copy(data[kept:], data[from:])
 	size, records := t.pay(data[:kept], 0)
 	if size < kept {
 		b.breach(fault.Errorf(fault.ErrProtocol, "it has given two channels of one trunk the same account"))

@@ -75,9 +75,12 @@ type past struct {
 func (ch *channel) past() *past {
 	t := ch.trunk
 	if t.pasts == nil {
-		t.pasts = make([]past, len(t.channels))
+		t.pasts = map[uint16]*past{}
 	}
-	return &t.pasts[ch.slot]
+	if t.pasts[ch.slot] == nil {
+		t.pasts[ch.slot] = new(past)
+	}
+	return t.pasts[ch.slot]
 }
 
 func (ch *channel) stats(now time.Duration) ChannelStats {
@@ -90,8 +93,8 @@ func (ch *channel) stats(now time.Duration) ChannelStats {
 	if ch.state == open {
 		s.Credit = ch.account.available()
 	}
-	if t.pasts != nil {
-		s.Frames, s.Blocked = s.Frames+t.pasts[ch.slot].frames, s.Blocked.Plus(t.pasts[ch.slot].blocked)
+	if p := t.pasts[ch.slot]; p != nil {
+		s.Frames, s.Blocked = s.Frames+p.frames, s.Blocked.Plus(p.blocked)
 	}
 	if e := t.earlier; e != nil {
 		s.Records, s.Confirmed, s.Bytes = s.Records+e.Records, s.Confirmed+e.Confirmed, s.Bytes+e.Bytes

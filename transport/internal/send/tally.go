@@ -25,8 +25,8 @@ func (ch *channel) tally() *tally { return &ch.trunk.tallies[ch.slot] }
 func (ch *channel) sent() credit.Amount {
 	y := ch.tally()
 	sent := credit.Amount{Bytes: uint64(y.bytes), Records: uint64(y.records)}
-	if pasts := ch.trunk.pasts; pasts != nil {
-		sent = sent.Plus(pasts[ch.slot].sent)
+	if p := ch.trunk.pasts[ch.slot]; p != nil {
+		sent = sent.Plus(p.sent)
 	}
 	return sent
 }

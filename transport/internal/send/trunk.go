@@ -33,6 +33,7 @@ type trunk struct {
 	unflushed         bool // it has frames that wait for company
 	unacked           bool // it has sent since it last asked for an acknowledgement
 	apart             bool // its queue is dealt out to the channels' own, without waiting
+	splitting         bool // its last bundle had records set aside, so the next is likely to
 	reopened          bool // it is a lost channel's successor
 	misfit            bool // its node has turned out not to fit this one
 
@@ -47,8 +48,8 @@ type trunk struct {
 	producers int  // that the exchange had when it was opened
 	added     bool // the output did not begin with it
 	cancels   []cancel
-	pasts     []past        // by slot, once any channel has one
-	earlier   *ChannelStats // of the channel that it succeeds
+	pasts     map[uint16]*past // by slot; few channels have one
+	earlier   *ChannelStats    // of the channel that it succeeds
 }
 
 // wants are what a trunk is to do when it is next attended to.
