@@ -14,6 +14,9 @@ func Apply(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if _, isList := flag.Value.(pflag.SliceValue); !isList && flag.NoOptDefVal == "" {
 			flag.Value = &once{Value: flag.Value}
+			if flag.DefValue == "0s" || flag.DefValue == "0B" {
+				flag.DefValue = "0" // which help leaves out, whatever the value's type
+			}
 		}
 	})
 	for _, sub := range cmd.Commands() {

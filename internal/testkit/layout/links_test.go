@@ -18,7 +18,7 @@ var (
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	var pages []string
-	for _, pattern := range []string{"*.md", "*/*.md", "*/*/*.md"} {
+	for _, pattern := range []string{"*.md", "*/*.md", "*/*/*.md", "*/*/*/*.md", "*/*/*/*/*/*.md"} {
 		found, err := filepath.Glob("../../../" + pattern)
 		if err != nil {
 			t.Fatal(err)
