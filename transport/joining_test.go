@@ -213,3 +213,18 @@ func TestABarrierThatChangesTheProducersWaitsItsTurnAndLaterOnesOvertake(t *test
 		}
 	})
 }
+
+func TestAJoinerWakesAnIdleInput(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Pair()
+		in := openAsIs(t, n, b, transport.InputConfig{Events: true})
+		old := n.Output(a, transport.OutputConfig{Producers: 1, To: to(b, 1)})
+		emit(t, old, transport.EventIdle, 0)
+		changeAt(t, 1, 2, old)
+		joiner := n.Output(b, transport.OutputConfig{Subtask: 1, Producers: 2, JoinAt: 1, To: to(b, 1)})
+		write(t, joiner, "new")
+		emit(t, joiner, transport.EventIdle, 0)
+		in.SetDeadline(time.Now().Add(time.Second))
+		expect(t, in, "<idle 0>", "<barrier 1>", "new", "<idle 0>")
+	})
+}

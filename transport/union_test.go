@@ -245,3 +245,18 @@ func BenchmarkUnion(b *testing.B) {
 		})
 	}
 }
+
+func TestUnionWaitsForTheTimeOfAProducerThatJoinsAnIdleInput(t *testing.T) {
+	withJoint(t, func(t *testing.T, n *testnet.Net, j *joint) {
+		emit(t, j.left, transport.EventIdle, 0)
+		changeAt(t, 1, 2, j.left)
+		emit(t, j.right, transport.EventBarrier, 1)
+		joiner := n.Output(j.node, transport.OutputConfig{Exchange: "left", Subtask: 1, Producers: 2, JoinAt: 1, To: to(j.node, 1)})
+		write(t, joiner, "new")
+		j.expect("-1: barrier 1", "0: new")
+		emit(t, j.right, transport.EventTime, 20)
+		j.expect()
+		emit(t, joiner, transport.EventTime, 10)
+		j.expect("-1: time 10")
+	})
+}

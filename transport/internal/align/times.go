@@ -39,9 +39,9 @@ func NewTimes(lanes iter.Seq[*Lane]) Times {
 	return Times{lanes: lanes, told: NoTime, least: NoTime, ended: NoTime}
 }
 
-// Join adds a lane, which has no time yet.
+// Join adds a lane, which has no time yet and is not idle.
 func (t *Times) Join(l *Lane) {
-	*l = Lane{time: NoTime}
+	*l, t.toldIdle = Lane{time: NoTime}, false
 	t.enter(l)
 }
 
