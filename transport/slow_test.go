@@ -1,12 +1,16 @@
 package transport_test
 
 import (
+	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
+	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
 func TestCreditFollowsAFallInSpeed(t *testing.T) {
@@ -131,5 +135,34 @@ func TestRecordsAreNotHandedBackPastAnEvent(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+func TestRecordsThatAreHandedBackLeaveNothingInTheQueue(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		in := n.Input(n.Node("b"), transport.InputConfig{Events: true})
+		p := newRawPeer(t, n)
+		p.open("x")
+		heap := func() int {
+			synctest.Wait()
+			runtime.GC()
+			var m runtime.MemStats
+			runtime.ReadMemStats(&m)
+			return int(m.HeapAlloc)
+		}
+		custom := on(1, (&wire.Event{Type: wire.EventCustom, Value: 7}).Frame())
+		p.send(dataFrame("\x01a", 1), dataFrame("\x01b", 1), custom, on(1, wire.Reclaim(1)), dataFrame("\x01c", 1))
+		synctest.Wait()
+		expect(t, in, "a", "<custom 7>", "c")
+		expectQuiet(t, in)
+		before := heap()
+		for range 50 {
+			p.send(slices.Repeat([]wire.Frame{dataFrame("\x01b", 1), on(1, wire.Reclaim(1))}, 1000)...)
+		}
+		if grown := heap() - before; grown > 2<<20 {
+			t.Errorf("the heap has grown by %d bytes", grown)
+		}
+		p.send(dataFrame("\x01d", 1))
+		expect(t, in, "d")
 	})
 }

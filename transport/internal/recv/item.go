@@ -20,7 +20,7 @@ const (
 	anEnd
 	aLoss  // of an elastic input's producer
 	aClose // the last of a channel of an elastic input
-	void   // records that were handed back, or a barrier that is being taken out of its place
+	void   // a barrier that is being taken out of its place
 )
 
 // A tenure is how an item holds its run.

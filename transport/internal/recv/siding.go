@@ -61,7 +61,7 @@ func (in *Input) sift(w *work.List, it *item) bool {
 	switch ch := it.ch; {
 	case it.kind == aList:
 		return in.siftList(w, it)
-	case it.kind == aClose || it.kind == aLoss || it.kind == void:
+	case it.kind == aClose || it.kind == aLoss:
 		return true
 	case ch.arrival == broken:
 		in.repay(w, it)

@@ -66,21 +66,38 @@ func (ch *channel) handBack(w *work.List, most uint64) {
 	if ch.arrival == broken {
 		return
 	}
-	in := ch.account.in
 	from, records := ch.lastRecords(most)
-	for i := from; i < in.queue.Len(); i++ {
-		if it := in.queue.At(i); it.ch == ch && it.kind == aRun {
-			in.repay(w, it)
-			it.release()
-			*it = item{kind: void, account: ch.account, ch: ch}
-		}
-	}
 	if records > 0 {
+		ch.dropRuns(w, from)
 		s := ch.side()
 		s.toCome, s.handedBack = 0, s.handedBack+records
 	}
 	ch.news |= wire.MarkHandedBack
 	ch.mark(w, now)
+}
+
+// dropRuns takes the channel's runs out of the queue from a place on, and has the rest close up.
+func (ch *channel) dropRuns(w *work.List, from int) {
+	in, kept, next := ch.account.in, from, 0
+	for i := from; i < in.queue.Len(); i++ {
+		if it := in.queue.At(i); it.ch == ch && it.kind == aRun {
+			in.repay(w, it)
+			it.release()
+		} else {
+			*in.queue.At(kept) = *it
+			kept++
+		}
+		for ; next < in.markers.Len() && in.markers.At(next).after <= in.popped+uint64(i+1); next++ {
+			m := in.markers.At(next)
+			m.after = min(m.after, in.popped+uint64(kept))
+		}
+	}
+	for in.queue.Len() > kept {
+		in.queue.PopBack()
+	}
+	for _, a := range in.accounts {
+		a.tail = 0
+	}
 }
 
 // lastRecords returns the place in the queue from which on the channel's items are whole records, as

@@ -204,7 +204,6 @@ func (in *Input) take(w *work.List, it *item, d *Delivery) (seen bool) {
 	case anEvent:
 		d.Event = in.takeEvent(w, it)
 		seen = d.Event != nil
-	case void:
 	case aClose:
 		ch.freeTag()
 	default:
