@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -282,5 +283,98 @@ func TestNextForHearsOfFailureAndRefusesMisuse(t *testing.T) {
 			t.Fatal("it has a record")
 		}
 		fails(t, in.Err(), transport.ErrAborted)
+	})
+}
+
+func TestABarrierOvertakesBehindOthersThatWereDropped(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Pair()
+		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 1, Events: true})
+		clog := clogged(t, n, b, "clog")
+		write(t, outs[0], "one")
+		for number := range int64(9) {
+			check(t, outs[0].Emit(0, overtaking(number+1)))
+		}
+		time.Sleep(time.Second)
+		check(t, in.DropBarrier(8))
+		in.SetDeadline(time.Now().Add(time.Second))
+		if !in.NextFor(clog) || in.Event() == nil || in.Event().Kind != transport.EventBarrierDropped {
+			t.Fatalf("got %+v and %v in place of the notice", in.Event(), in.Err())
+		}
+		if e := barrierAt(t, in, clog); e.Value != 9 || len(listed(e)) != 1 {
+			t.Errorf("barrier %d lists %q", e.Value, listed(e))
+		}
+	})
+}
+
+func TestABarrierKeepsItsTimeBeforeOneThatIsDueSooner(t *testing.T) {
+	for _, channel := range []int{0, transport.Any} {
+		testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+			a, b := n.Pair()
+			outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 1, Events: true})
+			out, clog, patient := outs[0], clogged(t, n, b, "clog"), overtaking(1)
+			if channel == transport.Any {
+				check(t, out.SetPolicy(inTurn()))
+			}
+			written := 0
+			for range 3 {
+				written = jam(t, out, func(int) int { return channel }, written, 100)
+				time.Sleep(time.Second)
+			}
+			patient.OvertakeAfter = time.Second
+			hasty := overtaking(2)
+			hasty.OvertakeAfter = time.Millisecond
+			check(t, out.Emit(transport.All, patient))
+			check(t, out.Emit(transport.All, hasty))
+			in.SetDeadline(time.Now().Add(2 * time.Second))
+			for range 2 {
+				if e := barrierAt(t, in, clog); len(listed(e)) != written {
+					t.Errorf("barrier %d lists %d of %d records", e.Value, len(listed(e)), written)
+				}
+			}
+		})
+	}
+}
+
+func TestCheckpointsDoNotPileUpRecordsThatAreNotConfirmed(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		const pool, size = 32, 1000
+		a, b := n.Node("a", buffers(pool)), n.Node("b")
+		out, _ := balanced(t, n, a, transport.OutputConfig{To: to(b, 1), Reroute: true})
+		in := n.Input(b, transport.InputConfig{Events: true, DeferConfirm: true})
+		var read, barriers atomic.Int64
+		consumer := n.Go(func() error {
+			for in.Next() {
+				if e := in.Event(); e == nil {
+					read.Add(1)
+				} else if e.Kind == transport.EventBarrier {
+					barriers.Add(1)
+				}
+			}
+			return in.Err()
+		})
+		written := 0
+		for number := range int64(50) {
+			if out.Available() { // the results of one record
+				check(t, errorOf(out.WriteBatch(transport.Any, records("r", 100, size))))
+				written += 100
+			}
+			check(t, out.Emit(transport.All, overtaking(number)))
+			time.Sleep(100 * time.Millisecond)
+		}
+		if written*size > 3*pool*bufferSize {
+			t.Errorf("the output keeps %d bytes, with a pool of %d", written*size, pool*bufferSize)
+		}
+		finished := n.Send(out, nil)
+		for confirmed := int64(0); confirmed < int64(written); time.Sleep(100 * time.Millisecond) {
+			more := read.Load() - confirmed
+			check(t, in.Confirm(int(more)))
+			confirmed += more
+		}
+		finished.Wait()
+		consumer.Wait()
+		if barriers.Load() != 50 {
+			t.Errorf("%d barriers have come", barriers.Load())
+		}
 	})
 }

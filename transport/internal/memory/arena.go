@@ -46,9 +46,12 @@ func (a *Arena) Held() (n int) {
 	return n
 }
 
+// Outside returns the bytes that are on the heap, because its buffers had no room for them.
+func (a *Arena) Outside() int { return int(a.outside.Load()) }
+
 // Get returns a page of at least n bytes, up to a buffer, or nil if the arena is full.
 func (a *Arena) Get(n int) *Page {
-	outside := int(a.outside.Load())
+	outside := a.Outside()
 	if outside > a.Limit()*a.size/2 {
 		return nil
 	}

@@ -69,7 +69,12 @@ func (in *Input) Overtake(d *Delivery) bool {
 	defer in.unlock(w)
 	in.release(w, w.Now-in.current.since)
 	*d = Delivery{}
-	return in.censusDue() && in.overtakeIfDue(w, d)
+	for in.censusDue() { // again if it has only got rid of a barrier that was dropped
+		if in.overtakeIfDue(w, d) {
+			return true
+		}
+	}
+	return false
 }
 
 func (in *Input) overtakeIfDue(w *work.List, d *Delivery) bool {

@@ -71,7 +71,11 @@ func (ch *channel) hasten(b *batch) {
 		ch.sendOnLoan(b)
 	case !s.loan.asked:
 		bytes, barrier := ch.costToBarrier()
-		if barrier.Overtakes && barrier.Due <= b.w.Now {
+		switch {
+		case !barrier.Overtakes:
+		case barrier.Due > b.w.Now: // it is a later one that is due
+			ch.trunk.out.patience.Set(b.w, barrier.Due)
+		default:
 			s.loan = loan{left: bytes, asked: true}
 			b.control(ch.trunk.port, b.alone(ch), wire.Borrow(bytes))
 		}
@@ -202,7 +206,7 @@ func (ch *channel) clearDebt(w *work.List) {
 // channel takes a part that suits its consumer's speed.
 func (o *unbound) bindAhead(w *work.List) bool {
 	offers, slices := o.lenders()
-	if len(offers) == 0 || !o.balancer.Waiting() {
+	if len(offers) == 0 || !o.balancer.Waiting() || o.keptBeyond() > o.memory() {
 		return false
 	}
 	q := &o.shared
@@ -219,6 +223,17 @@ func (o *unbound) bindAhead(w *work.List) bool {
 		ch.Attend(w)
 	}
 	return true
+}
+
+// keptBeyond returns the bytes of unconfirmed records that their channels' shares have no room for.
+// Nothing else bounds those of a consumer that reads what it has lent for, and does not confirm it.
+func (o *unbound) keptBeyond() (bytes int) {
+	for _, ch := range o.channels {
+		if k := ch.keeper(); k != nil {
+			bytes += k.Arena.Outside()
+		}
+	}
+	return bytes
 }
 
 // lenders returns the channels that records may be bound to for a barrier's sake, and the sum of their
