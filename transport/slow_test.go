@@ -166,3 +166,29 @@ func TestRecordsThatAreHandedBackLeaveNothingInTheQueue(t *testing.T) {
 		expect(t, in, "d")
 	})
 }
+
+func TestAProducerThatOpensLaterPassesAStoppedConsumerBy(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Pair()
+		stopped := n.Input(b, transport.InputConfig{Producers: 2})
+		healthy := n.Receive(n.Input(b, transport.InputConfig{Subtask: 1, Producers: 2}))
+		var outs []*transport.Output
+		for p, node := range []*transport.Node{a, b} {
+			out, _ := balanced(t, n, node, transport.OutputConfig{Subtask: p, To: to(b, 2), Reroute: true})
+			untilOpen(t, out)
+			check(t, errorOf(out.WriteBatch(transport.Any, records("r", 1000, 100))))
+			time.Sleep(time.Second)
+			if s := out.Stats(); s.Confirmed != s.Records {
+				t.Errorf("%d of producer %d's records are stranded", s.Records-s.Confirmed, p)
+			}
+			outs = append(outs, out)
+		}
+		rest := n.Receive(stopped)
+		finished := n.Send(outs[0], nil)
+		n.Send(outs[1], nil).Wait()
+		finished.Wait()
+		if got := len(rest.Wait()) + len(healthy.Wait()); got != 2000 {
+			t.Errorf("%d records have come", got)
+		}
+	})
+}

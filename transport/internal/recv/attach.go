@@ -42,6 +42,9 @@ func (in *Input) attach(w *work.List, from *Receiver, a *account, o *Origin, slo
 	if in.leaving {
 		ch.news |= wire.MarkLeave
 	}
+	if in.behind {
+		ch.news |= wire.MarkBehind
+	}
 	a.enter(ch)
 	in.unsettled++
 	if in.isEarly(o) {
