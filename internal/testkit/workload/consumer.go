@@ -18,7 +18,8 @@ type consumer struct {
 	me int
 	in *transport.Input
 
-	next               []int // by producer: none of its records before this is still to come
+	next               []int // by producer: one past the highest of its records so far
+	floor              []int // by producer: its last event, which even records that are handed back do not cross
 	barrier, time      int
 	count, unconfirmed int
 	events             int
@@ -30,7 +31,7 @@ type consumer struct {
 }
 
 func newConsumer(j *job, x *exchange, me int, in *transport.Input) *consumer {
-	return &consumer{j: j, x: x, me: me, in: in, next: make([]int, len(x.Producers))}
+	return &consumer{j: j, x: x, me: me, in: in, next: make([]int, len(x.Producers)), floor: make([]int, len(x.Producers))}
 }
 
 func (c *consumer) has(m mishap) bool { return c.me == 0 && c.x.Mishap == m }
@@ -132,12 +133,12 @@ func (c *consumer) takeRecord(record []byte, from int, rerouted bool) error {
 	case int(c.paused.Load()) == from+1:
 		return fmt.Errorf("producer %d is paused, and its record %d has come", from, i)
 	case rerouted:
-	case i < c.next[from], x.Route != byLoad && i != x.due(from, c.me, c.next[from]):
+	case i < c.floor[from], i < c.next[from] && !x.Reroute, x.Route != byLoad && i != x.due(from, c.me, c.next[from]):
 		return fmt.Errorf("record %d of producer %d has come where %d is due", i, from, x.due(from, c.me, c.next[from]))
 	case x.Events && i-i%barrierEvery != c.barrier, i < c.time:
 		return fmt.Errorf("record %d of producer %d follows barrier %d and time %d", i, from, c.barrier, c.time)
 	default:
-		c.next[from] = i + 1
+		c.next[from] = max(c.next[from], i+1)
 	}
 	if x.Route == byLoad {
 		c.reads = append(c.reads, read{from, i, rerouted})
@@ -162,7 +163,7 @@ func (c *consumer) takeEvent(e *transport.Event, from int) error {
 		if at < c.next[from] || len(e.Data) != at%3*1500 || c.x.Route != byLoad && c.x.due(from, c.me, c.next[from]) < at {
 			return fmt.Errorf("event %d of producer %d is damaged, or out of place before record %d", at, from, c.next[from])
 		}
-		c.next[from] = at
+		c.next[from], c.floor[from] = at, at
 		c.events++
 	}
 	return nil
