@@ -238,11 +238,11 @@ func (o *unbound) keptBeyond() (bytes int) {
 
 // lenders returns the channels that records may be bound to for a barrier's sake, and the sum of their
 // frames. Those whose consumers are behind come into it only if there are no others, and those that
-// have yet to send the last such barrier never do.
+// have yet to pass an earlier barrier never do.
 func (o *unbound) lenders() (offers []balance.Offer, records int) {
 	best := false
 	for i, ch := range o.channels {
-		if ch.state != open || ch.ending != notEnding || ch.flags&reclaiming != 0 || ch.side != nil && ch.side.queue.MayOvertake() {
+		if ch.state != open || ch.ending != notEnding || ch.flags&reclaiming != 0 || ch.beforeBarrier() {
 			continue
 		}
 		if ch.trunk.queue.Len() > 0 {
@@ -260,4 +260,19 @@ func (o *unbound) lenders() (offers []balance.Offer, records int) {
 		}
 	}
 	return offers, records
+}
+
+// beforeBarrier reports whether the channel has been given a barrier that its consumer has not passed.
+// Records bound behind that could wait for ever. The consumer may be waiting for a channel that was opened
+// too late for the barrier, and gets nothing more until its own producer's records are confirmed.
+func (ch *channel) beforeBarrier() bool {
+	if ch.toBarrier > 0 {
+		return true
+	}
+	for i := range ch.queued() {
+		if s := ch.side.queue.At(i); s.Kind == queue.Event && s.Event.Type == wire.EventBarrier {
+			return true
+		}
+	}
+	return false
 }
