@@ -42,8 +42,8 @@ const (
 	// EventWindowFull tells a consumer that defers confirming that a rerouting
 	// producer will send no more until some records are confirmed.
 	EventWindowFull EventKind = iota + 5
-	// EventDrained tells it that such a producer is finishing, and waits for its
-	// confirmations. More records come only if another consumer is lost or slow.
+	// EventDrained tells it that such a producer is finishing, or is ending this channel, and
+	// waits for its confirmations. More records come only if another consumer is lost or slow.
 	EventDrained
 	// EventProducerEnded says that one producer's stream is over, to an elastic input or
 	// under [InputConfig.Ends]. Err is nil if it finished.

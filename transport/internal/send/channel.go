@@ -186,9 +186,13 @@ func (ch *channel) Attend(w *work.List) {
 	}
 }
 
-// end sends the end marker behind what the channel has been given.
+// end sends the end marker behind what the channel has been given. The output waits for kept records
+// to be confirmed, so a consumer that has some is told first: it may take no notice of the marker.
 func (ch *channel) end(w *work.List) {
 	if ch.ending == notEnding {
+		if ch.keeper() != nil {
+			ch.notify(w, wire.EventDrained)
+		}
 		ch.ending = endQueued
 		ch.trunk.out.route.withdraw(ch)
 		ch.trunk.push(w, queue.Segment{Kind: queue.End, Target: ch})
