@@ -91,18 +91,27 @@ func (ch *channel) stopAssembling() {
 // assembling reports whether a large record is on its way to completion.
 func (ch *channel) assembling() bool { return !ch.blocked() }
 
+// assembles reports whether any channel of the account is assembling.
+func (a *account) assembles() bool {
+	return slices.ContainsFunc(a.in.large, func(ch *channel) bool { return ch.account == a && ch.assembling() })
+}
+
+// keepsTurn reports whether a channel that has something aside is spared the hold, which would pass its
+// account's turn for large records on. One that waits for memory stops the whole account instead, unless
+// another needs the credit to complete a record.
+func (ch *channel) keepsTurn() bool {
+	if ch.stops&overBudget != 0 {
+		return !ch.account.assembles()
+	}
+	return ch.siding.assembly != nil && ch.assembling()
+}
+
 // lacksRoom reports whether the account is to wait because a large record of its has no memory.
 // Producers send one such record at a time on an account, so more credit would only pile that one
 // up aside.
 func (a *account) lacksRoom() bool {
-	lacks := false
-	for _, ch := range a.in.large {
-		if ch.account == a && ch.assembling() {
-			return false
-		}
-		lacks = lacks || ch.account == a && ch.stops&overBudget != 0
-	}
-	return lacks
+	waits := func(ch *channel) bool { return ch.account == a && ch.stops&overBudget != 0 }
+	return slices.ContainsFunc(a.in.large, waits) && !a.assembles()
 }
 
 // retryLarge lets the channels that wait to assemble start, in turn.

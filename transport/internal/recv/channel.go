@@ -120,8 +120,7 @@ func (ch *channel) diverted() bool { return ch.listed&inDiverted != 0 || ch.pass
 func (ch *channel) update(w *work.List) {
 	a, s := ch.account, ch.siding
 	waiting := s != nil && s.queue.Len() > 0
-	// One that waits for memory keeps its place at the account, and stops all of that instead.
-	hold := ch.stops&(paused|early) != 0 || waiting && s.bytes > 0 && ch.stops&overBudget == 0 || s != nil && s.owed > 0
+	hold := ch.stops&(paused|early) != 0 || waiting && s.bytes > 0 && !ch.keepsTurn() || s != nil && s.owed > 0
 	if hold != (ch.news&wire.MarkHold != 0) {
 		ch.news ^= wire.MarkHold
 		ch.mark(w, now)
