@@ -39,7 +39,7 @@ func (in *Input) Pause(from fault.Endpoint, rest Unread) bool {
 		}
 	}
 	in.retryLarge(w)
-	if c := in.current.ch; c != nil && c.stops&paused == 0 {
+	if c := in.current.ch; c != nil && c.origin.From != from && c.stops&paused == 0 {
 		return false
 	}
 	return in.putBack(w, rest)
@@ -156,7 +156,7 @@ func (in *Input) putBack(w *work.List, rest Unread) bool {
 	}
 	it := c.split(rest)
 	in.forgetRuns(uint64(rest.Records))
-	if it.aside || it.lent {
+	if (it.aside || it.lent) && it.ch.arrival != broken { // the queue drops a broken channel's
 		it.ch.siding.queue.PushFront(it)
 		it.ch.update(w)
 		it.ch.resume(w)

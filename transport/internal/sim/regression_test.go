@@ -16,3 +16,9 @@ func TestReroutingOutputsDoNotWaitForEachOther(t *testing.T) {
 		})
 	}
 }
+
+func TestPausingHoldsBackTheRestOfAFrameWhoseProducerIsLost(t *testing.T) {
+	if err := Run(158462, Options{}); err != nil {
+		t.Error(err)
+	}
+}
