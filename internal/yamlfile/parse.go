@@ -42,7 +42,7 @@ func (f *File) parse(data []byte) (ast.Node, error) {
 	if err := f.restoreTabs(tokens); err != nil {
 		return nil, err
 	}
-	tree, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey()) // the decoder explains those better
+	tree, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey()) // the lister explains those better
 	if err != nil {
 		return nil, f.syntaxError(text, err)
 	}

@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -47,4 +48,40 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("expected a duration such as 30s or 250ms, but found %.60q", text)
 	}
 	return d, nil
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("expected true or false, but found %.60q", text)
+}
+
+func parseInt[T int | int64](text string) (T, error) {
+	n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 64)
+	if int64(T(n)) != n {
+		err = strconv.ErrRange
+	}
+	return T(n), numberError("a whole number", text, err)
+}
+
+func parseFloat(text string) (float64, error) {
+	n, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+	if math.IsNaN(n) || math.IsInf(n, 0) {
+		err = strconv.ErrRange
+	}
+	return n, numberError("a number", text, err)
+}
+
+func numberError(want, text string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, strconv.ErrRange):
+		return fmt.Errorf("%.60q is out of range", text)
+	}
+	return fmt.Errorf("expected %s, but found %.60q", want, text)
 }

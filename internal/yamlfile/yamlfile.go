@@ -5,13 +5,13 @@
 // file can cost. What the values mean is left to the caller, which reports its
 // own findings through [File.Errorf].
 //
-// A field is read if it has a tag such as `yaml:"name"`; `yaml:"name,other"`
-// also accepts another spelling, and `yaml:",inline"` lifts a struct's fields.
-// Fields may be strings, booleans, numbers, time.Duration, implementations of
-// encoding.TextUnmarshaler, and structs, pointers, slices and string-keyed maps
-// of those. A field that the file does not mention keeps its value.
+// Every exported field needs a tag: `yaml:"name"`, `yaml:",inline"` to lift an embedded
+// struct's fields, or `yaml:"-"` if no file may set it. Fields may be of type string, bool,
+// int, int64, float64 or time.Duration, implementations of encoding.TextUnmarshaler, and
+// structs, pointers, slices and string-keyed maps of those. Text is kept as it was typed.
+// A field that the file does not mention keeps its value.
 //
-// The parser is goccy/go-yaml because people leave commands and addresses
+// The library is goccy/go-yaml because people leave commands and addresses
 // unquoted. Of go.yaml.in/yaml, v3 refuses [curl, http://a/b?c] and
 // {listen: :7412}, v4 refuses [cat, -] and [awk, -F:], and both refuse
 // "delimiter: ,". TestLooseSpellingsKeepLoading lists what any other must read.
@@ -98,12 +98,12 @@ func Parse(name string, data []byte, into any) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := decoder{File: f, budget: expansionBudget}
-	if d.aliases, err = f.resolveAliases(root); err != nil {
+	settings, err := f.list(root)
+	if err != nil {
 		return nil, err
 	}
-	if err := d.decode(root, "", reflect.ValueOf(into).Elem()); err != nil {
-		return nil, err
+	if decode(settings, into) != nil {
+		return nil, f.explain(settings, reflect.TypeOf(into).Elem())
 	}
 	return f, nil
 }

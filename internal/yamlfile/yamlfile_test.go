@@ -21,18 +21,18 @@ type Limits struct {
 
 type settings struct {
 	Limits `yaml:",inline"`
-	Name   string               `yaml:"name,title"`
-	Count  *int8                `yaml:"count"`
+	Name   string               `yaml:"name"`
+	Count  *int                 `yaml:"count"`
 	Share  float64              `yaml:"share"`
 	Fast   bool                 `yaml:"fast"`
 	Exec   []string             `yaml:"exec"`
 	Parts  map[string]*settings `yaml:"parts"`
 	List   []settings           `yaml:"list"`
-	Hidden string
+	Hidden string               `yaml:"-"`
 }
 
 const sample = `# A comment.
-title: café
+name: café
 memory: 1.5 KiB
 exec: [sleep, 1.10, 007, true, "a b", !!str 1]
 parts:
@@ -53,8 +53,8 @@ func TestEveryEncodingGivesTheSameSettings(t *testing.T) {
 		Name:   "café",
 		Exec:   []string{"sleep", "1.10", "007", "true", "a b", "1"},
 		Parts: map[string]*settings{
-			"a": {Count: new(int8), Fast: true, Limits: Limits{Wait: 90 * time.Second}},
-			"b": {Count: new(int8), Limits: Limits{Wait: 90 * time.Second}},
+			"a": {Count: new(int), Fast: true, Limits: Limits{Wait: 90 * time.Second}},
+			"b": {Count: new(int), Limits: Limits{Wait: 90 * time.Second}},
 		},
 		List: []settings{{Share: 0.5}, {Name: "two\nlines\n"}},
 	}
@@ -102,6 +102,20 @@ func TestLooseSpellingsKeepLoading(t *testing.T) {
 	}
 }
 
+func TestValuesAreNotChanged(t *testing.T) {
+	var got settings
+	_, err := Parse("f.yaml", []byte("count: 010\nshare: 1_000.5\nfast: oN\nparts:\n  1.10: &a {name: 0x1F}\n  b: *a\n  c:\n  d: {name: 1e3, <<: [*a, {fast: yes}]}"), &got)
+	want := settings{Count: new(10), Share: 1000.5, Fast: true, Parts: map[string]*settings{
+		"1.10": {Name: "0x1F"}, "b": {Name: "0x1F"}, "c": {}, "d": {Name: "1e3", Fast: true},
+	}}
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Fatal(err, diff)
+	}
+	if got.Parts["b"] == got.Parts["1.10"] {
+		t.Error("an alias shares its anchor's memory")
+	}
+}
+
 // bomb nests aliases, each level ten times as large as the last.
 func bomb(level string) string {
 	text := "list:\n- &a0 {name: x}\n"
@@ -119,7 +133,15 @@ var faults = []struct{ text, want string }{
 	{"parts:\n  a: {EXEC: []}\n", `f.yaml:2: parts.a: unknown key "EXEC"; did you mean "exec"?`},
 	{"hidden: a\n", "choose from count, exec, fast"},
 	{"name: a\n\nname: b\n", `f.yaml:3: duplicate key "name"; it is already set on line 1`},
-	{"name: a\ntitle: b\n", `duplicate key "title"`},
+	{"list:\n- {}\n- parts:\n    a: {waitt: 1s}\n", `f.yaml:4: list.1.parts.a: unknown key "waitt"; did you mean "wait"?`},
+	{"name: a\nwait: soon\ncount: x\nother: 1\n", "f.yaml:2: wait: expected a duration"},
+	{"name: a\n1: b\n", `f.yaml:2: unknown key "1"`},
+	{"name: a\ncount:\n", "f.yaml:2: count: the value is missing"},
+	{"name: a\nmemory:\n", "f.yaml:2: memory: the value is missing"},
+	{"exec:\n- a\n-\n- b\n", "exec.1: the value is missing"},
+	{"memory: [1]\n", "memory: expected a single value, but found a list"},
+	{"fast: {a: b}\n", "fast: expected a single value, but found names"},
+	{"parts: {a: {<<: 1}}\n", "<< merges names with values"},
 	{"parts: {a: {}, \"a\": {}}\n", `parts: duplicate key "a"`},
 	{"name: a\n---\nname: b\n", "f.yaml:3: a second document"},
 	{"parts:\n\ta: {}\n", "f.yaml:2: the line is indented with a tab"},
@@ -133,7 +155,7 @@ var faults = []struct{ text, want string }{
 	{"name: !env HOME\n", "tags such as !env"},
 	{"exec: cat -n\n", `exec: expected a list, as in [a, b], but found "cat -n"`},
 	{"count: 1.5\n", `expected a whole number, but found "1.5"`},
-	{"count: 300\n", "out of range"},
+	{"count: 9223372036854775808\n", "out of range"},
 	{"share: nan\n", "out of range"},
 	{"fast: 1\n", "expected true or false"},
 	{"memory: 1,5GiB\n", "expected a size"},

@@ -22,7 +22,7 @@ type Run struct {
 	Workload `yaml:",inline"`
 
 	// Program, if set, is another build of loadtest that runs the nodes. No file can set it.
-	Program string
+	Program string `yaml:"-"`
 }
 
 // A Throttle is a fraction of another run's rate.

@@ -84,7 +84,7 @@ type Workload struct {
 	Buffer    Size          `yaml:"buffer"`
 
 	// Other is a second exchange on the same nodes. See [Scenario.Resolve].
-	Other *Workload
+	Other *Workload `yaml:"-"`
 }
 
 // A Check sets a target for a metric, for the ratio of two, or for that ratio over

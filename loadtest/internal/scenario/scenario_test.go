@@ -104,6 +104,7 @@ func TestWhatVersion1HasGainedStillOpens(t *testing.T) {
 
 func TestBadFilesGetTheirLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
+		"runs: [{name: a, program: /bin/sh}]":    `unknown key "program"`,
 		"rout: key":                              `:2: unknown key "rout"; did you mean "route"`,
 		"route: kye":                             `:2: route: unknown value "kye"`,
 		"\nsize: 8B":                             ":3: size: must be from 16",

@@ -49,14 +49,14 @@ type Config struct {
 	Exchanges     map[string]*Exchange `yaml:"exchanges"`
 
 	// Dir is the file's folder.
-	Dir string
+	Dir string `yaml:"-"`
 
 	file *yamlfile.File
 }
 
 // A Node is one shuffled serve process.
 type Node struct {
-	Name   string
+	Name   string `yaml:"-"`
 	Addr   string `yaml:"addr"`   // where others reach it
 	Listen string `yaml:"listen"` // where it listens; Addr by default
 	Admin  string `yaml:"admin"`  // where it serves HTTP; empty for nowhere
@@ -105,6 +105,9 @@ func (c *Config) complete() {
 	}
 	for name, e := range c.Exchanges {
 		e.Name, e.WorkDir = name, c.Dir
+		if e.Dir == "" {
+			e.Dir, e.OutDir = e.OutDir, ""
+		}
 		c.resolve(&e.Table, &e.Dir, &e.Spill, &e.Rejects)
 	}
 }

@@ -75,20 +75,21 @@ type Exchange struct {
 	OKExit     ExitStatuses  `yaml:"ok-exit"`
 
 	Compress string `yaml:"compress"` // never empty after Validate
-	Dir      string `yaml:"dir,out-dir"`
+	Dir      string `yaml:"dir"`
+	OutDir   string `yaml:"out-dir"` // the flag's name for Dir, where Load moves it
 	Force    bool   `yaml:"force"`
 	Rejects  string `yaml:"rejects"` // on the sender's machine
 
 	// The rest is set only by Load.
 
-	Name string
+	Name string `yaml:"-"`
 	// Standing says that the exchange runs for as long as its nodes do, and that Workers
 	// counts the places for its consumers.
 	Standing bool `yaml:"standing"`
 	// Workers is the number of workers on each node.
 	Workers map[string]int `yaml:"workers"`
 	// WorkDir is where workers start, so that paths in Exec are relative to the config too.
-	WorkDir string
+	WorkDir string `yaml:"-"`
 }
 
 // A settingError is a fault that one setting can be blamed for.
@@ -211,6 +212,8 @@ func (e *Exchange) checkOutput() error {
 	switch {
 	case len(e.Exec) > 0 && e.Exec[0] == "":
 		return blame("exec", "the command's name is empty")
+	case e.OutDir != "":
+		return blame("out-dir", "this is another name for dir, which is already set")
 	case e.KeepOrder && e.Dir != "":
 		return blame("keep-order", "--keep-order orders one merged output, but --out-dir writes a file per worker")
 	case e.OutputFormat == string(format.Raw) && e.Ack != "":

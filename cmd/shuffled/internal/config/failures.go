@@ -22,8 +22,14 @@ func (s *ExitStatuses) Set(text string) error {
 	return nil
 }
 
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (s *ExitStatuses) UnmarshalText(text []byte) error { return s.Set(string(text)) }
+// UnmarshalYAML takes a list, or text as Set does.
+func (s *ExitStatuses) UnmarshalYAML(unmarshal func(any) error) error {
+	var text string
+	if unmarshal(&text) == nil {
+		return s.Set(text)
+	}
+	return unmarshal((*[]int)(s))
+}
 
 func (s *ExitStatuses) String() string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint([]int(*s)), "[]"), " ", ",")

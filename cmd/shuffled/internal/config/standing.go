@@ -49,10 +49,8 @@ func (c *Config) checkStanding(e *Exchange) error {
 	}
 	path := "exchanges." + e.Name
 	for field := range reflect.TypeFor[Exchange]().Fields() {
-		for setting := range strings.SplitSeq(field.Tag.Get("yaml"), ",") {
-			if setting != "" && c.file.Has(path+"."+setting) && !slices.Contains(standingSettings, setting) {
-				return c.Errorf(path+"."+setting, "is for jobs, and a standing exchange has none: its consumers are programs that connect to it")
-			}
+		if setting := field.Tag.Get("yaml"); c.file.Has(path+"."+setting) && !slices.Contains(standingSettings, setting) {
+			return c.Errorf(path+"."+setting, "is for jobs, and a standing exchange has none: its consumers are programs that connect to it")
 		}
 	}
 	if e.Route != "" && !slices.Contains(standingRoutes, strings.ToLower(e.Route)) {
