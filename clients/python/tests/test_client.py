@@ -175,8 +175,8 @@ def test_tls_admits_only_the_clusters_clients(cluster, tmp_path):
     with pytest.raises(shuffled.Error, match="certificate verify failed"):
         Producer(c.api["a"], "x", tls=strange, connect_timeout=0.5)
     shutil.copy(certs / "ca.crt", strange)
-    for tls in strange, None:
-        with pytest.raises(shuffled.Error, match="no node has accepted"):
+    for tls, said in (strange, "no node has accepted .* s;"), (None, "no node has accepted .* s, without TLS;"):
+        with pytest.raises(shuffled.Error, match=said):
             Producer(c.api["a"], "x", tls=tls, connect_timeout=0.5)
 
 

@@ -85,7 +85,9 @@ class Client(abc.ABC, Generic[Response]):
         try:
             with self._lock:
                 if not self._wait(lambda: self._accepted_once, timeout):
-                    raise self._why_unconnected(f"no node has accepted the client within {timeout:g} s")
+                    # A node that wants TLS closes a plain connection without a word.
+                    how = ", without TLS" if self._certificates is None else ""
+                    raise self._why_unconnected(f"no node has accepted the client within {timeout:g} s{how}")
         except BaseException:
             self._stop()
             raise
