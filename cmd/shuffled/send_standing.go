@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -55,7 +56,7 @@ func sendStanding(cmd *cobra.Command, cfg *config.Config, e *config.Exchange, fi
 		return usageError{err}
 	}
 	if !quiet || err != nil {
-		summary := fmt.Sprintf("%s: %s records acknowledged", cmd.CommandPath(), humanize.Comma(int64(counts.Acknowledged)))
+		summary := fmt.Sprintf("%s: %s acknowledged", cmd.CommandPath(), english.Plural(int(counts.Acknowledged), "record", ""))
 		if doubtful := counts.Read - counts.Acknowledged; doubtful > 0 {
 			summary += fmt.Sprintf(", and %s in doubt", humanize.Comma(int64(doubtful)))
 		}

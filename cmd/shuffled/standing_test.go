@@ -90,5 +90,6 @@ func TestMistakesWithStandingExchanges(t *testing.T) {
 	s.serve("a")
 	s.serve("b")
 	s.command("receive", "x --node a")
+	s.send("x").feed("1\n").exits(0, "1 record acknowledged")
 	s.send("x").feed("1\n2\nthree\n4\n").exits(1, "2 records acknowledged", "three")
 }
