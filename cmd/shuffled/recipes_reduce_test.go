@@ -39,3 +39,42 @@ func TestRecipeForMapShuffleReduce(t *testing.T) {
 	got := recipe(t, dir, heading, "NR <= 10", "NR <= 2").start().exits(0).stdout.String()
 	sameText(t, strings.Join(strings.Fields(got), " "), "5 be 5 to")
 }
+
+func TestRecipeForAJoin(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	putFile(t, dir, "users.txt", numbered("%[1]d user%[1]d", 1, 30))
+	putFile(t, dir, "orders.txt", numbered("%d tea", 11, 40)+numbered("%d jam", 11, 20))
+	c := recipe(t, dir, "A join").start().exits(0)
+	c.balances(70, 0)
+	sameLines(t, c.stdout.String(), numbered("user%d tea", 11, 30)+numbered("user%d jam", 11, 20))
+}
+
+func TestRecipeForACombiner(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	check(t, os.Mkdir(filepath.Join(dir, "logs"), 0o755))
+	for i := range 3 {
+		putFile(t, dir, fmt.Sprint("logs/", i), numbered("guest /%d", 1, 1000)+numbered("user%d /", i, 2))
+	}
+	c := recipe(t, dir, "A combiner for a hot key").start().exits(0)
+	c.balances(9, 0)
+	sameLines(t, c.stdout.String(), "guest 3000\nuser0 1\nuser1 2\nuser2 3\n")
+}
+
+func TestRecipeForTwoStages(t *testing.T) {
+	t.Parallel()
+	const heading = "Two stages that fail together"
+	dir := t.TempDir()
+	putFile(t, dir, "words.txt", "To\nbe\nto\nBE\nor\n")
+	for stage, failing := range map[string]string{"tr A-Z a-z": `sh -c "cat; exit 7"`, "uniq -c": `sh -c "uniq -c; exit 7"`} {
+		recipe(t, dir, heading, stage, failing).start().exits(1, "exit status 7")
+		wantFiles(t, dir, "words.txt")
+	}
+	recipe(t, dir, heading).start().exits(0).balances(5, 0)
+	var counts strings.Builder
+	for line := range strings.Lines(fileText(t, dir, "counts.txt")) {
+		counts.WriteString(strings.TrimLeft(line, " "))
+	}
+	sameLines(t, counts.String(), "2 be\n1 or\n2 to\n")
+}
