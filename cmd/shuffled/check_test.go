@@ -64,10 +64,22 @@ exchanges: {here: {exec: [./present], workers: {a: 1}}, there: {exec: [./absent]
 	}
 }
 
-func TestExampleConfigsPassCheck(t *testing.T) {
-	for _, name := range []string{"shuffled.yaml", "cluster.yaml"} {
-		if _, err := outputOf(newCheckCommand(), filepath.Join("../../examples/deploy", name)); err != nil {
-			t.Error(err)
+func TestExampleConfigsNeedTheMemoryThatIsShown(t *testing.T) {
+	for _, c := range []struct{ config, page, shown string }{
+		{"shuffled.yaml", "docs/operations.md", `(NODE +ADDRESS +WORKERS.*\na .*\nb .*)`},
+		{"cluster.yaml", "examples/deploy/statefulset.yaml", `GOMEMLIMIT, value:( \w+)`},
+	} {
+		out, err := outputOf(newCheckCommand(), filepath.Join("../../examples/deploy", c.config))
+		if err != nil {
+			t.Fatal(err)
+		}
+		page, err := os.ReadFile(filepath.Join("../..", c.page))
+		if err != nil {
+			t.Fatal(err)
+		}
+		m := regexp.MustCompile(c.shown).FindSubmatch(page)
+		if m == nil || !strings.Contains(out, string(m[1])+"\n") {
+			t.Errorf("%s shows %q, but check prints\n%s", c.page, m, out)
 		}
 	}
 }

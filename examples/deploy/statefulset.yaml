@@ -39,7 +39,7 @@ spec:
           image: shuffled # as built from the Dockerfile, and pushed to your registry
           args: [serve, /etc/shuffled/cluster.yaml, --node, $(POD_NAME)]
           env:
-            - {name: GOMEMLIMIT, value: 561MiB} # the worst case that `shuffled check` prints
+            - {name: GOMEMLIMIT, value: 625MiB} # the worst case that `shuffled check` prints
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}

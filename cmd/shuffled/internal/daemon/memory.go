@@ -20,6 +20,8 @@ const (
 	// windowBuffers is the most that an input borrows before any record has flowed,
 	// which is under TLS.
 	windowBuffers = 128
+	// A node reads its links into slabs, which take half as much as its pool, up to maxSlabs.
+	maxSlabs = 64 << 20
 )
 
 // Need is the memory of one node while it runs one job of each of its exchanges,
@@ -28,8 +30,8 @@ type Need struct {
 	Workers int
 	// Minimum is the smallest pool that lets all those jobs start.
 	Minimum yamlfile.Size
-	// Worst is the config's pool, full, and beside it the most that records
-	// larger than a buffer can take.
+	// Worst is the config's pool and the slabs, full, and beside them the most that
+	// records larger than a buffer can take.
 	Worst yamlfile.Size
 }
 
@@ -47,7 +49,7 @@ func reserveBuffers(cfg *config.Config, node string) int {
 // NodeNeed returns what a node needs.
 func NodeNeed(cfg *config.Config, node string) Need {
 	// Beyond one for each subtask, large records share a budget of half the pool.
-	need := Need{Worst: cfg.Memory + cfg.Memory/2}
+	need := Need{Worst: cfg.Memory + min(cfg.Memory/2, maxSlabs) + cfg.Memory/2}
 	// Requests come in on one input, and questions on another.
 	buffers := reserveBuffers(cfg, node) + 2*inputBuffers()
 	sorts, serves := false, false
