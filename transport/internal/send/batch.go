@@ -82,10 +82,15 @@ func (b *batch) alone(ch *channel) []uint16 {
 	return b.slots
 }
 
+// push is how every frame enters the round, so that each takes its part of the room.
+func (b *batch) push(e stream.Entry) {
+	b.entries = append(b.entries, e)
+	b.room -= e.Frame.Weight()
+}
+
 // add sends a frame that has no records, and does not wait for company.
 func (b *batch) add(f wire.Frame) {
-	b.entries = append(b.entries, stream.Entry{Frame: f})
-	b.room -= f.Weight()
+	b.push(stream.Entry{Frame: f})
 	b.hurry()
 }
 
@@ -102,8 +107,7 @@ func (b *batch) sendRecords(p *port, slots []uint16, f *wire.Frame, s *queue.Seg
 	if b.sender.local {
 		e.Frame.Codec = 0
 	}
-	b.entries = append(b.entries, e)
-	b.room -= f.Weight()
+	b.push(e)
 	b.records += int(s.Records)
 }
 
@@ -118,6 +122,6 @@ func (b *batch) address(p *port, slots []uint16, f *wire.Frame) {
 		f.Slot = wire.AllSlots
 	default:
 		f.Slot = wire.AllSlots
-		b.entries = append(b.entries, stream.Entry{Frame: wire.Only(p.id, slots)})
+		b.push(stream.Entry{Frame: wire.Only(p.id, slots)})
 	}
 }

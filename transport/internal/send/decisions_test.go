@@ -165,5 +165,11 @@ func TestAFrameNamesItsSlotsInTheShortestWay(t *testing.T) {
 		if f := b.entries[len(b.entries)-1].Frame; len(b.entries) != c.frames || f.Slot != c.slot || f.ID != 7 {
 			t.Errorf("slots %v are named by %+v", c.slots, b.entries)
 		}
+		for _, e := range b.entries {
+			b.room += e.Frame.Weight()
+		}
+		if b.room != 0 {
+			t.Errorf("%d bytes of the frames for slots %v pass the watermark uncounted", b.room, c.slots)
+		}
 	}
 }
