@@ -13,6 +13,7 @@ import (
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/console"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/sender"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/stdio"
 )
 
@@ -93,7 +94,8 @@ func runJob(cmd *cobra.Command, f outputFlags, o sender.Options, run func(contex
 	case counts.Rejected > 0:
 		status = exitRejects
 	}
-	if unlessStuck(ctx, func() { c.Close(summary, err) }); status != 0 {
+	unlessStuck(ctx, func() { c.Close(summary, err) })
+	if status != 0 {
 		return status
 	}
 	return nil
@@ -102,11 +104,7 @@ func runJob(cmd *cobra.Command, f outputFlags, o sender.Options, run func(contex
 // unlessStuck waits for write, but only briefly once ctx has ended. Signals are
 // being caught, so a standard error that nobody reads would leave only SIGKILL.
 func unlessStuck(ctx context.Context, write func()) {
-	written := make(chan struct{})
-	go func() {
-		defer close(written)
-		write()
-	}()
+	written := wait.Go(write)
 	select {
 	case <-written:
 		return

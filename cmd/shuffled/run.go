@@ -114,7 +114,8 @@ func (f *runFlags) settle(cmd *cobra.Command, args []string) ([]string, error) {
 	}
 	files := args
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
-		if files, e.Exec = args[:dash], args[dash:]; len(e.Exec) == 0 {
+		files, e.Exec = args[:dash], args[dash:]
+		if len(e.Exec) == 0 {
 			return nil, usageErrorf("give a command after --")
 		}
 	}

@@ -33,7 +33,8 @@ func suspendable(ctx context.Context) func(suspend func(bool)) {
 					for len(continued) > 0 {
 						<-continued
 					}
-					if suspend(true); len(continued) == 0 {
+					suspend(true)
+					if len(continued) == 0 {
 						_ = unix.Kill(os.Getpid(), unix.SIGSTOP) // Go cannot give SIGTSTP its own effect back
 					}
 					<-continued

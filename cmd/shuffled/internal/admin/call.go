@@ -23,7 +23,7 @@ func toInbox(node string) transport.OutputConfig {
 // tell returns once the other end has read v.
 func (c caller) tell(ctx context.Context, to transport.OutputConfig, v any) error {
 	var out *transport.Output
-	giveBack, err := c.reserve.Lend(ctx, c.node, outputBuffers(), func(on reserve.Opener) (err error) {
+	giveBack, err := c.reserve.Lend(ctx, c.node, reserve.OutputBuffers, func(on reserve.Opener) (err error) {
 		out, err = on.OpenOutput(ctx, to)
 		return err
 	})
@@ -51,7 +51,7 @@ func (c caller) ask(ctx context.Context, name string, timeout time.Duration) (s 
 		out *transport.Output
 		to  = toInbox(name)
 	)
-	giveBack, err := c.reserve.Lend(ctx, c.node, questionBuffers(), func(on reserve.Opener) (err error) {
+	giveBack, err := c.reserve.Lend(ctx, c.node, questionBuffers, func(on reserve.Opener) (err error) {
 		if in, err = on.OpenInput(ctx, transport.InputConfig{Exchange: answerExchange, Subtask: to.Subtask, Elastic: true}); err != nil {
 			return err
 		}
@@ -86,22 +86,26 @@ func (c caller) ask(ctx context.Context, name string, timeout time.Duration) (s 
 // watchLink returns why the node is to count as down. The transport would go on
 // dialling one that refuses, and an operator should not have to wait for that.
 func (c caller) watchLink(ctx context.Context, name string, timeout time.Duration) error {
-	deadline := time.NewTimer(timeout)
-	defer deadline.Stop()
-	tick := time.NewTicker(250 * time.Millisecond)
-	defer tick.Stop()
-	for {
+	for deadline, tick := time.After(timeout), time.Tick(250*time.Millisecond); ; {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-deadline.C:
+		case <-deadline:
 			return fmt.Errorf("no answer within %v", timeout)
-		case <-tick.C:
-			for _, p := range c.node.Summary().Peers {
-				if p.Name == name && !p.Connected && p.Err != nil {
-					return p.Err
-				}
+		case <-tick:
+			if link := LinkTo(c.node, name); !link.Connected && link.Err != nil {
+				return link.Err
 			}
 		}
 	}
+}
+
+// LinkTo returns the state of a node's link to a peer, which is zero if it has never had one.
+func LinkTo(node *transport.Node, peer string) (link transport.PeerStats) {
+	for _, p := range node.Summary().Peers {
+		if p.Name == peer && !link.Connected { // a peer that has restarted may be listed twice
+			link = p
+		}
+	}
+	return link
 }

@@ -76,9 +76,6 @@ type senderTrace struct {
 // End moves the job to the history, as failed unless err is nil. Its counts stay in
 // the metrics. Only the first call of End or Drop counts.
 func (j *Job) End(err error) {
-	if j == nil {
-		return
-	}
 	m := j.monitor
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -107,9 +104,6 @@ func (j *Job) End(err error) {
 
 // Drop forgets a job that the node has turned away for now.
 func (j *Job) Drop() {
-	if j == nil {
-		return
-	}
 	j.monitor.mu.Lock()
 	defer j.monitor.mu.Unlock()
 	j.monitor.unlist(j)

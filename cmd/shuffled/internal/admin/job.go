@@ -10,7 +10,7 @@ import (
 )
 
 // A Job is a monitor's record of its node's share of one job. Its methods are safe
-// for concurrent use, and do nothing on a nil Job.
+// for concurrent use.
 type Job struct {
 	monitor                *Monitor
 	exchange, name, route  string
@@ -39,11 +39,8 @@ func (h *heard) reporting() bool {
 	return h.reported && !h.gone && time.Since(h.at).Seconds() < silentAfter
 }
 
-// StartJob lists a job until its End. On a nil Monitor it returns nil.
+// StartJob lists a job until its End.
 func (m *Monitor) StartJob(e *config.Exchange, name string, senders, producers int) *Job {
-	if m == nil {
-		return nil
-	}
 	j := &Job{
 		monitor: m, exchange: e.Name, name: name, route: e.Route, nodes: nodesOf(e), senderCount: senders, producers: producers,
 		began: time.Now(), senders: map[string]*heard{},
@@ -56,9 +53,6 @@ func (m *Monitor) StartJob(e *config.Exchange, name string, senders, producers i
 
 // Admit says that a sender has come from the named node, having read so many records.
 func (j *Job) Admit(index int, node string, records uint64) {
-	if j == nil {
-		return
-	}
 	j.monitor.mu.Lock()
 	defer j.monitor.mu.Unlock()
 	j.senders[node] = &heard{report: report{SenderStatus: SenderStatus{Index: index, Records: records}}, reported: records > 0, at: time.Now()}
@@ -66,9 +60,6 @@ func (j *Job) Admit(index int, node string, records uint64) {
 
 // Worker adds a worker to the job.
 func (j *Job) Worker(subtask int) *Worker {
-	if j == nil {
-		return nil
-	}
 	w := &Worker{job: j, subtask: subtask, window: window{{at: time.Now()}}}
 	j.monitor.mu.Lock()
 	defer j.monitor.mu.Unlock()

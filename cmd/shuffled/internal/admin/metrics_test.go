@@ -73,7 +73,7 @@ func TestCountersOutliveJobsAndAddNoSeries(t *testing.T) {
 	})
 }
 
-func TestHeldOutputStaysCountedWhenItIsReplaced(t *testing.T) {
+func TestHeldOutputStaysCountedOnceItIsClosed(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
 		m := r.start("a")
 		w := r.job(m, "users", "daily").Worker(0)
@@ -90,7 +90,7 @@ func TestHeldOutputStaysCountedWhenItIsReplaced(t *testing.T) {
 		if held := w.status("a").Held; held < 0.9 {
 			t.Errorf("the output was held for a share of %v", held)
 		}
-		w.Attach(nil)
+		out.Close()
 		if got := scrape(t, m)["blocked_seconds_total/credit/users"]; got < 3.9 || got > 4 {
 			t.Errorf("got %v seconds, want 4", got)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/reserve"
 	"github.com/shuffled/shuffled/internal/certs"
 	"github.com/shuffled/shuffled/transport"
@@ -58,6 +59,9 @@ type Monitor struct {
 	words map[string]heardWord
 }
 
+// Unwatched returns a monitor that only keeps the books of jobs, for a node that nobody can ask.
+func Unwatched() *Monitor { return &Monitor{ended: map[string]totals{}} }
+
 // Start starts to answer status, and to serve HTTP if the node has an admin
 // address. The node is in state Starting. Close the monitor before the node.
 func Start(o Options) (*Monitor, error) {
@@ -104,9 +108,6 @@ func (m *Monitor) Addr() string {
 
 // SetState says what the node is doing. Only a Ready node passes /readyz.
 func (m *Monitor) SetState(s State) {
-	if m == nil {
-		return
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = s
@@ -139,15 +140,8 @@ func (m *Monitor) Close() {
 }
 
 func (m *Monitor) keepSampling() {
-	tick := time.NewTicker(samplePeriod)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-			m.sample()
-		case <-m.ctx.Done():
-			return
-		}
+	for wait.Sleep(m.ctx, samplePeriod) {
+		m.sample()
 	}
 }
 

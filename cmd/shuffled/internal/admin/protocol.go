@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/reserve"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -57,24 +58,17 @@ type report struct {
 	Reason  string  `json:"reason,omitempty"`
 }
 
-func outputBuffers() int {
-	return transport.OutputConfig{To: make([]transport.Endpoint, 1)}.MinBuffers()
-}
-
-func questionBuffers() int { return outputBuffers() + transport.InputConfig{}.MinBuffers() }
+var questionBuffers = reserve.OutputBuffers + reserve.InputBuffers
 
 // ReserveBuffers returns what a monitor needs in its node's reserve, among this many
 // nodes. With a page, it asks the others how they are.
 func ReserveBuffers(nodes int, page bool) int {
-	buffers := answersAtOnce * outputBuffers()
+	buffers := answersAtOnce * reserve.OutputBuffers
 	if page && nodes > 1 {
-		buffers += questionBuffers()
+		buffers += questionBuffers
 	}
 	return buffers
 }
-
-// SenderBuffers returns the buffers that [Report] needs to reach this many nodes.
-func SenderBuffers(nodes int) int { return nodes * outputBuffers() }
 
 // startAnswering answers questions until the monitor closes. Slow askers never
 // hold the inbox up: a question that finds the queue full is dropped, and its

@@ -97,7 +97,7 @@ func tellConnected(node *transport.Node, r *report) {
 	ctx, cancel := context.WithTimeout(context.Background(), lastReportWait)
 	defer cancel()
 	var told sync.WaitGroup
-	for _, p := range node.Stats().Peers {
+	for _, p := range node.Summary().Peers {
 		if p.Connected {
 			// A node that misses it goes by its own share of the job.
 			told.Go(func() { _ = caller{node: node}.tell(ctx, toInbox(p.Name), message{Protocol: protocol, Report: r}) })

@@ -14,9 +14,6 @@ type tail struct {
 
 // Stderr notes a line of the worker's standard error.
 func (w *Worker) Stderr(line []byte) {
-	if w == nil {
-		return
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	slot := &w.stderr.lines[w.stderr.count%stderrLines]
@@ -35,26 +32,18 @@ func (w *Worker) lastLines() (lines []string) {
 
 // Restarted counts a restart of the worker's process.
 func (w *Worker) Restarted() {
-	if w != nil {
-		w.restarts.Add(1)
-		w.accuse(false)
-	}
+	w.restarts.Add(1)
+	w.accuse(false)
 }
 
 // Rejected counts a record that the worker has given up on.
 func (w *Worker) Rejected() {
-	if w != nil {
-		w.rejected.Add(1)
-		w.accuse(false)
-	}
+	w.rejected.Add(1)
+	w.accuse(false)
 }
 
 // Failed says that the worker fails its job.
-func (w *Worker) Failed() {
-	if w != nil {
-		w.accuse(true)
-	}
-}
+func (w *Worker) Failed() { w.accuse(true) }
 
 func (w *Worker) accuse(guilty bool) {
 	j := w.job

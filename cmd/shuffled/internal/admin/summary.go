@@ -192,7 +192,8 @@ func endedLately(history []Summary) []Summary {
 	newest := slices.SortedStableFunc(slices.Values(history), func(a, b Summary) int { return b.Ended.Compare(a.Ended) })
 	ended := []Summary{}
 	for _, j := range newest {
-		if seen[j.Outcome]++; seen[j.Outcome] <= lately {
+		seen[j.Outcome]++
+		if seen[j.Outcome] <= lately {
 			ended = append(ended, j)
 		}
 	}

@@ -27,11 +27,7 @@ type heardWord struct {
 func (m *Monitor) SayStarted() { m.tasks.Go(func() { m.announce(Ready) }) }
 
 // SayDrained tells the other nodes that this one is about to exit in good order.
-func (m *Monitor) SayDrained() {
-	if m != nil {
-		m.announce(Drained)
-	}
-}
+func (m *Monitor) SayDrained() { m.announce(Drained) }
 
 func (m *Monitor) announce(state State) {
 	var told sync.WaitGroup

@@ -9,7 +9,7 @@ import (
 )
 
 // A Worker is a monitor's record of one worker. Its methods are safe for
-// concurrent use, and do nothing on a nil Worker.
+// concurrent use.
 type Worker struct {
 	job     *Job
 	subtask int
@@ -21,8 +21,7 @@ type Worker struct {
 
 	mu     sync.Mutex // guards the rest; taken after Monitor.mu
 	in     *transport.Input
-	outs   map[*transport.Output]transport.Blocked // with each one's total when last read
-	held   transport.Blocked
+	outs   []*transport.Output
 	stderr tail
 
 	waiters   int
@@ -56,54 +55,29 @@ type pipe struct {
 }
 
 // Attach gives the input that feeds the worker, and the outputs that carry what
-// it prints, which other workers may share. Call it again when they change.
+// it prints, which other workers may share.
 func (w *Worker) Attach(in *transport.Input, outs ...*transport.Output) {
-	if w == nil {
-		return
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.blocked()
-	w.in = in
-	w.outs = map[*transport.Output]transport.Blocked{}
-	for _, out := range outs {
-		if out != nil {
-			w.outs[out] = out.Stats().Blocked
-		}
-	}
+	w.in, w.outs = in, outs
 }
 
 // Add counts records that the worker has been given or, if it answers them, has settled.
-func (w *Worker) Add(records int) {
-	if w != nil {
-		w.records.Add(uint64(records))
-	}
-}
+func (w *Worker) Add(records int) { w.records.Add(uint64(records)) }
 
 // Pipe gives a way to ask how many bytes a new process has yet to read, in its pipe
 // or on their way there.
 func (w *Worker) Pipe(unread func() int) {
-	if w == nil {
-		return
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.pipe.level = unread
 }
 
 // Wrote counts bytes that are put on that way.
-func (w *Worker) Wrote(bytes int) {
-	if w != nil {
-		w.written.Add(int64(bytes))
-	}
-}
+func (w *Worker) Wrote(bytes int) { w.written.Add(int64(bytes)) }
 
 // Printed says that the worker has put something out, and so is not stuck.
-func (w *Worker) Printed() {
-	if w != nil {
-		w.printed.Store(true)
-	}
-}
+func (w *Worker) Printed() { w.printed.Store(true) }
 
 // Wait says that the node is waiting for the worker until Resume: to read its
 // pipe, to answer, or to exit. Waits may overlap. Each reads the clock, so they
@@ -114,9 +88,6 @@ func (w *Worker) Wait() { w.await(1) }
 func (w *Worker) Resume() { w.await(-1) }
 
 func (w *Worker) await(change int) {
-	if w == nil {
-		return
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.waitSince = time.Now()
@@ -127,9 +98,6 @@ func (w *Worker) await(change int) {
 // Owes says how many records the worker has yet to answer. A worker can sit on
 // one without anything having to wait, and only this shows it.
 func (w *Worker) Owes(answers int) {
-	if w == nil {
-		return
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
@@ -158,15 +126,15 @@ func (w *Worker) waitedUntil(now time.Time) time.Duration {
 }
 
 // blocked returns how long the worker's output has been held up in all.
-func (w *Worker) blocked() transport.Blocked {
-	for out, before := range w.outs {
-		b := out.Stats().Blocked
-		w.outs[out] = b
-		w.held.Credit += b.Credit - before.Credit
-		w.held.Watermark += b.Watermark - before.Watermark
-		w.held.Pool += b.Pool - before.Pool
+func (w *Worker) blocked() (held transport.Blocked) {
+	for _, out := range w.outs {
+		held = plus(held, out.Stats().Blocked)
 	}
-	return w.held
+	return held
+}
+
+func plus(a, b transport.Blocked) transport.Blocked {
+	return transport.Blocked{Credit: a.Credit + b.Credit, Watermark: a.Watermark + b.Watermark, Pool: a.Pool + b.Pool}
 }
 
 func sum(b transport.Blocked) time.Duration { return b.Credit + b.Watermark + b.Pool }
@@ -298,11 +266,8 @@ func usable(ch transport.ChannelStats) uint64 {
 func (w *Worker) addTo(t *totals) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	b := w.blocked()
 	t.records += w.records.Load()
 	t.restarts += w.restarts.Load()
 	t.worker += w.waitedUntil(time.Now())
-	t.output.Credit += b.Credit
-	t.output.Watermark += b.Watermark
-	t.output.Pool += b.Pool
+	t.output = plus(t.output, w.blocked())
 }

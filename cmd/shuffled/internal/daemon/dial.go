@@ -15,10 +15,7 @@ import (
 // askerLiveness keeps closing from waiting longer for a frozen node than a survey does.
 const askerLiveness = 3 * time.Second
 
-// Dial returns a node for a sender. It only dials, and its name is new.
-func Dial(cfg *config.Config) (*transport.Node, error) { return DialToSend(cfg, new(config.Exchange)) }
-
-// DialToSend is Dial for a sender whose records may have to wait on disk.
+// DialToSend returns a node for a sender of an exchange. It only dials, and its name is new.
 func DialToSend(cfg *config.Config, e *config.Exchange) (*transport.Node, error) {
 	id, err := certs.ForClient(cfg.TLS)
 	if err != nil {
@@ -27,10 +24,10 @@ func DialToSend(cfg *config.Config, e *config.Exchange) (*transport.Node, error)
 	return transport.NewNode(sender.Spilling(settings(cfg, newName(certs.ClientSuffix), id, nil), e))
 }
 
-// DialToDrain is Dial for one who drains nodes.
+// DialToDrain returns such a node for one who drains nodes.
 func DialToDrain(cfg *config.Config) (*transport.Node, error) {
 	if cfg.TLS == nil || !cfg.TLS.Roles {
-		return Dial(cfg)
+		return DialToSend(cfg, new(config.Exchange))
 	}
 	id, err := certs.ForOperator(cfg.TLS)
 	if err != nil {
@@ -39,7 +36,7 @@ func DialToDrain(cfg *config.Config) (*transport.Node, error) {
 	return transport.NewNode(settings(cfg, newName(certs.OperatorSuffix), id, nil))
 }
 
-// DialToAsk is Dial for one who surveys nodes. It also returns its own identity.
+// DialToAsk returns such a node for one who surveys nodes. It also returns its own identity.
 func DialToAsk(cfg *config.Config) (*transport.Node, *certs.Identity, error) {
 	id, err := certs.ForClient(cfg.TLS)
 	if err != nil {

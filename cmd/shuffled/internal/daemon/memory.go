@@ -7,8 +7,8 @@ import (
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
-	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/host"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/reserve"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/worker"
 	"github.com/shuffled/shuffled/internal/yamlfile"
 	"github.com/shuffled/shuffled/transport"
@@ -35,15 +35,13 @@ type Need struct {
 	Worst yamlfile.Size
 }
 
-func inputBuffers() int { return transport.InputConfig{}.MinBuffers() }
-
 func outputBuffers(consumers int, reroute bool) int {
 	return transport.OutputConfig{To: make([]transport.Endpoint, consumers), Reroute: reroute}.MinBuffers()
 }
 
 // reserveBuffers returns the buffers that a node keeps from its jobs, to answer with.
 func reserveBuffers(cfg *config.Config, node string) int {
-	return admin.ReserveBuffers(len(cfg.Nodes), cfg.Nodes[node].Admin != "") + host.ReplyBuffers()
+	return admin.ReserveBuffers(len(cfg.Nodes), cfg.Nodes[node].Admin != "") + reserve.OutputBuffers
 }
 
 // NodeNeed returns what a node needs.
@@ -51,7 +49,7 @@ func NodeNeed(cfg *config.Config, node string) Need {
 	// Beyond one for each subtask, large records share a budget of half the pool.
 	need := Need{Worst: cfg.Memory + min(cfg.Memory/2, maxSlabs) + cfg.Memory/2}
 	// Requests come in on one input, and questions on another.
-	buffers := reserveBuffers(cfg, node) + 2*inputBuffers()
+	buffers := reserveBuffers(cfg, node) + 2*reserve.InputBuffers
 	sorts, serves := false, false
 	for _, e := range cfg.Exchanges {
 		switch workers := e.Workers[node]; {
@@ -59,13 +57,13 @@ func NodeNeed(cfg *config.Config, node string) Need {
 			need.Workers += workers
 			// It has an input, and an output each way for each node.
 			outputs := 2 * len(cfg.APINodes())
-			buffers += inputBuffers() + outputs*outputBuffers(1, false)
+			buffers += reserve.InputBuffers + outputs*reserve.OutputBuffers
 			need.Worst += yamlfile.Size(1+outputs) * protocol.MaxMessage
 			serves = true
 		case workers > 0:
 			need.Workers += workers
 			// Each worker has an input, and they share an output to the sender.
-			buffers += workers*inputBuffers() + outputBuffers(1, false)
+			buffers += workers*reserve.InputBuffers + reserve.OutputBuffers
 			need.Worst += yamlfile.Size(workers)*worstOfWorker(e) + protocol.MaxMessage
 			sorts = sorts || e.Sorted()
 		}
@@ -104,19 +102,20 @@ func SenderNeed(cfg *config.Config) yamlfile.Size {
 			continue
 		}
 		subtasks := e.Subtasks()
-		workers, reroute := len(subtasks), e.Ack != "" && e.ByLoad() && e.Dir == ""
+		workers, reroute := len(subtasks), e.Ack != "" && protocol.Elastic(e, false)
 		data := outputBuffers(workers, reroute)
-		if e.Route == config.RouteForward || e.Route == config.RouteRescale || e.Route == config.RouteLoadRescale {
+		if protocol.Pointwise(e) {
 			data = max(data, workers*outputBuffers(1, reroute))
 		}
 		if e.Spills() {
-			data *= transport.OutputConfig{Storage: transport.Spill}.MinBuffers() / outputBuffers(1, false)
+			data *= transport.OutputConfig{Storage: transport.Spill}.MinBuffers() / reserve.OutputBuffers
 		}
 		nodes := len(slices.Compact(subtasks))
+		reports := nodes * reserve.OutputBuffers
 		// The inputs for replies open first, and borrow: a window each, but no more
 		// than three quarters of what is spare.
-		borrowed := min(nodes*windowBuffers, 3*(data+admin.SenderBuffers(nodes)))
-		most = max(most, data+borrowed+nodes*(inputBuffers()+outputBuffers(1, false))+admin.SenderBuffers(nodes))
+		borrowed := min(nodes*windowBuffers, 3*(data+reports))
+		most = max(most, data+borrowed+nodes*(reserve.InputBuffers+reserve.OutputBuffers)+reports)
 	}
 	return yamlfile.Size(most) * buffer.DefaultSize
 }

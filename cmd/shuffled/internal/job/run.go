@@ -7,11 +7,13 @@ import (
 	"log/slog"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/host"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/sender"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/parts"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/reserve"
 	"github.com/shuffled/shuffled/internal/yamlfile"
 	"github.com/shuffled/shuffled/router"
 	"github.com/shuffled/shuffled/transport"
@@ -67,7 +69,7 @@ func Run(ctx context.Context, l Layout, o sender.Options) (sender.Counts, error)
 		}
 		h, err := host.New(node, host.Config{
 			Exchange:  func(string) (*config.Exchange, error) { return e, nil },
-			StartWait: o.StartWait, Embedded: true, Logger: slog.New(slog.DiscardHandler),
+			StartWait: o.StartWait, Embedded: true, Logger: slog.New(slog.DiscardHandler), Monitor: admin.Unwatched(),
 		})
 		if err != nil {
 			return sender.Counts{}, err
@@ -93,12 +95,8 @@ func (l Layout) place() map[string]int {
 
 // need returns the least memory with which every node can open its subtasks.
 func (l Layout) need(e *config.Exchange, files int) yamlfile.Size {
-	input := transport.InputConfig{}.MinBuffers()
-	output := func(consumers int) int {
-		return transport.OutputConfig{To: make([]transport.Endpoint, consumers)}.MinBuffers()
-	}
-	session, nodes := input+output(1), len(e.Workers)
-	hosting := session + input*((l.Workers+nodes-1)/nodes)
+	session, nodes := reserve.InputBuffers+reserve.OutputBuffers, len(e.Workers)
+	hosting := session + reserve.InputBuffers*((l.Workers+nodes-1)/nodes)
 	sending, producers := nodes*session, 1
 	if protocol.Pointwise(e) {
 		producers = max(files, 1)

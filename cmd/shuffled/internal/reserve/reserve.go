@@ -12,6 +12,12 @@ import (
 	"github.com/shuffled/shuffled/transport"
 )
 
+// The buffers that an input needs in order to open, and an output with one consumer.
+var (
+	InputBuffers  = transport.InputConfig{}.MinBuffers()
+	OutputBuffers = transport.OutputConfig{To: make([]transport.Endpoint, 1)}.MinBuffers()
+)
+
 // An Opener is a node, or memory that is reserved on it.
 type Opener interface {
 	OpenInput(context.Context, transport.InputConfig) (*transport.Input, error)
@@ -26,8 +32,7 @@ type Reserve struct {
 
 // Keep sets buffers aside. Close the reserve before the node.
 func Keep(ctx context.Context, node *transport.Node, buffers int) (*Reserve, error) {
-	each := transport.InputConfig{}.MinBuffers()
-	memory, err := node.Reserve(ctx, make([]transport.InputConfig, (buffers+each-1)/each), nil)
+	memory, err := node.Reserve(ctx, make([]transport.InputConfig, (buffers+InputBuffers-1)/InputBuffers), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +43,8 @@ func Keep(ctx context.Context, node *transport.Node, buffers int) (*Reserve, err
 // If the node's pool has no room, it waits its turn for the reserve and calls open again.
 // Call giveBack once the subtasks are closed.
 func (r *Reserve) Lend(ctx context.Context, node *transport.Node, buffers int, open func(Opener) error) (giveBack func(), err error) {
-	if err = open(node); r == nil || !errors.Is(err, transport.ErrMemory) {
+	err = open(node)
+	if r == nil || !errors.Is(err, transport.ErrMemory) {
 		return func() {}, err
 	}
 	if late := r.lendable.Acquire(ctx, int64(buffers)); late != nil {

@@ -80,6 +80,17 @@ func (p *process) awaitAppetite(header int) {
 	}
 }
 
+// supply is pump, by way of the sorter if there is one.
+func (w *Worker) supply(ctx context.Context, write func([]byte) error, p *process) error {
+	if w.cfg.Sorter == nil {
+		return w.pump(ctx, write, p)
+	}
+	if err := w.pump(ctx, w.cfg.Sorter.Add, p); err != nil {
+		return err
+	}
+	return w.cfg.Sorter.Emit(ctx, write)
+}
+
 // pump writes the input's records in large pieces, and at once when the input
 // runs dry. It gives up with errUnread if p fails meanwhile.
 func (w *Worker) pump(ctx context.Context, write func([]byte) error, p *process) error {
@@ -112,7 +123,8 @@ func (w *Worker) pump(ctx context.Context, write func([]byte) error, p *process)
 		select {
 		case <-w.ready:
 		case <-done:
-			if done = nil; p.status != nil || p.fault != nil {
+			done = nil
+			if p.status != nil || p.fault != nil {
 				return errUnread
 			}
 		case <-ctx.Done():

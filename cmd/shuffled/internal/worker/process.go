@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/procgroup"
 )
 
@@ -40,7 +41,7 @@ type process struct {
 
 	// These belong to the goroutine that feeds it.
 	written int
-	meter   Meter
+	meter   *admin.Worker
 
 	unwritten   atomic.Int64 // bytes of a write that waits for room
 	lingered    atomic.Bool
@@ -188,7 +189,8 @@ func (p *process) write(b []byte, limit time.Duration) (written int) {
 	_ = pipe.Write(func(fd uintptr) (done bool) {
 		n, err := writeSome(fd, b[written:])
 		p.unwritten.Add(-int64(max(n, 0)))
-		if written += n; n > 0 && written < len(b) {
+		written += n
+		if n > 0 && written < len(b) {
 			p.meter.Resume()
 			p.meter.Wait()
 		}

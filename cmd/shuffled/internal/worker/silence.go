@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize/english"
-
-	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 )
 
 const (
@@ -185,16 +183,10 @@ func (a *acker) giveBack() error {
 	a.queue = kept
 	a.meter.Owes(a.owed())
 	a.mu.Unlock()
-	for len(spare) > 0 {
-		span := firstSpan(spare)
-		records := make([]protocol.Record, span.Count)
-		for i := range records {
-			records[i] = spare[i].Record
-		}
-		if err := a.sink.Return(span, records); err != nil {
+	for i, e := range spare {
+		if err := a.sink.Return(firstSpan(spare[i:i+1]), e.Record); err != nil {
 			return err
 		}
-		spare = spare[span.Count:]
 	}
 	return nil
 }

@@ -35,7 +35,8 @@ func (w *Worker) adopt(p *process) error {
 	}
 	w.lock.Lock()
 	defer w.lock.Unlock()
-	if w.running = p; w.suspended {
+	w.running = p
+	if w.suspended {
 		p.group.Suspend(true)
 	}
 	return nil

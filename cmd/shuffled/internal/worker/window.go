@@ -127,9 +127,10 @@ func (a *acker) asked(i int) []byte {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.headerDue {
-		if i--; i < 0 {
+		if i == 0 {
 			return a.cfg.Header
 		}
+		i--
 	}
 	if i >= a.given {
 		return nil

@@ -13,8 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/sorter"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -35,7 +37,7 @@ type Config struct {
 	// Raw passes output on as it comes, and not in whole records.
 	Raw bool
 	// Sorter, unless it is nil, stands between the blocks and the process.
-	Sorter Sorter
+	Sorter *sorter.Sorter
 
 	// Ack says that each message is a Record, which the process answers. Otherwise
 	// it is a block, as from AppendBlock.
@@ -89,30 +91,14 @@ type Sink interface {
 	Answers(s Span, data []byte) error
 	// Reject takes a record that keeps crashing the process.
 	Reject(s Span, r protocol.Record, reason string) error
-	// Return takes records that their producer has recalled.
-	Return(s Span, records []protocol.Record) error
+	// Return takes a record that its producer has recalled.
+	Return(s Span, r protocol.Record) error
 	// Redelivered counts records that a new process is given again.
 	Redelivered(producer, count int) error
 	// Stderr takes one line of the process's standard error.
 	Stderr(line []byte)
 	// Warn takes a remark for the user.
 	Warn(text string)
-}
-
-// A Meter watches a worker, from any goroutine.
-type Meter interface {
-	// Add counts records as they are given to the process or, under Ack, as they are settled.
-	Add(records int)
-	// Wait and Resume enclose each wait for the process. Waits may overlap.
-	Wait()
-	Resume()
-	Restarted()
-	// Pipe gives a way to ask for the bytes that a new process has yet to read, and
-	// Wrote counts each write to it, as that begins.
-	Pipe(unread func() int)
-	Wrote(bytes int)
-	// Owes says how many records are unanswered.
-	Owes(answers int)
 }
 
 // A Worker is one consumer subtask. Run owns it, but any goroutine may call Stalled,
@@ -122,7 +108,7 @@ type Worker struct {
 	in    *transport.Input
 	ready <-chan struct{}
 	sink  Sink
-	meter Meter
+	meter *admin.Worker
 
 	taken    map[int]uint64 // by producer
 	stalled  atomic.Bool
@@ -134,7 +120,7 @@ type Worker struct {
 
 // New returns a worker for an input that was opened with ready as its Ready
 // channel, and under Ack with Events.
-func New(cfg Config, in *transport.Input, ready <-chan struct{}, sink Sink, meter Meter) *Worker {
+func New(cfg Config, in *transport.Input, ready <-chan struct{}, sink Sink, meter *admin.Worker) *Worker {
 	return &Worker{cfg: cfg, in: in, ready: ready, sink: sink, meter: meter, taken: map[int]uint64{}}
 }
 
@@ -173,7 +159,8 @@ func (w *Worker) Recall(producer int) { w.recalls.Store(producer, time.Now()) }
 func (w *Worker) takeRecalls() map[int]bool {
 	asked := map[int]bool{}
 	for producer, at := range w.recalls.Range {
-		if w.recalls.Delete(producer); time.Since(at.(time.Time)) < lull {
+		w.recalls.Delete(producer)
+		if time.Since(at.(time.Time)) < lull {
 			asked[producer.(int)] = true
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/reserve"
 	"github.com/shuffled/shuffled/transport"
 )
 
@@ -96,7 +97,7 @@ func (h *Host) openForDrain(s *session) (giveBack func(), err error) {
 		case !errors.Is(err, transport.ErrMemory):
 			return func() {}, err
 		case h.drainLoan.CompareAndSwap(false, true):
-			repay, err := h.cfg.Reserve.Lend(s.present, h.node, ReplyBuffers(), s.opener(h))
+			repay, err := h.cfg.Reserve.Lend(s.present, h.node, reserve.OutputBuffers, s.opener(h))
 			if err != nil {
 				h.drainLoan.Store(false)
 				return nil, err

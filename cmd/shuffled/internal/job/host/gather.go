@@ -22,40 +22,36 @@ const memoryPatience = 500 * time.Millisecond
 type clashError struct{ error }
 
 // admit gives a session its place in the job. Any goroutine may call it.
-func (j *hosted) admit(s *session) (*client, error) {
+func (j *hosted) admit(s *session) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	start, ending := s.start, laterError{fmt.Errorf("an earlier job %q is still ending", j.name)}
 	switch difference := protocol.ShapeOf(j.exchange).Differs(start.Shape); {
 	case j.ctx.Err() != nil:
-		return nil, ending
+		return ending
 	case difference != "":
-		return nil, clashError{fmt.Errorf("job %q is running under another config: %s", j.name, difference)}
-	case start.Senders != len(j.clients):
-		return nil, clashError{fmt.Errorf("job %q has %d senders, and this one says %d", j.name, len(j.clients), start.Senders)}
+		return clashError{fmt.Errorf("job %q is running under another config: %s", j.name, difference)}
+	case start.Senders != len(j.senders):
+		return clashError{fmt.Errorf("job %q has %d senders, and this one says %d", j.name, len(j.senders), start.Senders)}
 	}
-	c := j.clients[start.Sender]
-	switch other := c.session.Load(); {
+	switch other := j.senders[start.Sender]; {
 	case other != nil && (other.from.Node == s.from.Node || other.present.Err() != nil):
-		return nil, ending
+		return ending
 	case other != nil:
-		return nil, clashError{fmt.Errorf("job %q is running, and already has sender %d/%d", j.name, start.Sender, start.Senders)}
+		return clashError{fmt.Errorf("job %q is running, and already has sender %d/%d", j.name, start.Sender, start.Senders)}
 	}
-	c.session.Store(s)
-	s.client.Store(c)
-	j.meter.Admit(c.index, s.from.Node, start.Records)
+	j.senders[start.Sender] = s
+	s.job.Store(j)
+	j.meter.Admit(start.Sender, s.from.Node, start.Records)
 	j.signal()
-	return c, nil
+	return nil
 }
 
 // sessions returns those of the senders that have come. Any goroutine may call it.
-func (j *hosted) sessions() (sessions []*session) {
-	for _, c := range j.clients {
-		if s := c.session.Load(); s != nil {
-			sessions = append(sessions, s)
-		}
-	}
-	return sessions
+func (j *hosted) sessions() []*session {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(j.senders), func(s *session) bool { return s == nil })
 }
 
 // gather waits for the senders.
@@ -64,7 +60,9 @@ func (j *hosted) gather() error {
 		if err := j.lost(); err != nil {
 			return err
 		}
-		missing := slices.IndexFunc(j.clients, func(c *client) bool { return c.session.Load() == nil })
+		j.mu.Lock()
+		missing := slices.Index(j.senders, nil)
+		j.mu.Unlock()
 		switch {
 		case missing < 0:
 			return nil
@@ -78,7 +76,7 @@ func (j *hosted) gather() error {
 		case <-j.changed:
 		case <-late:
 			// The senders will say whether the job can do without this node.
-			return laterError{fmt.Errorf("sender %d/%d of job %q did not come within %v", missing, len(j.clients), j.name, j.host.cfg.StartWait)}
+			return laterError{fmt.Errorf("sender %d/%d of job %q did not come within %v", missing, len(j.senders), j.name, j.host.cfg.StartWait)}
 		case <-j.ctx.Done():
 			return context.Cause(j.ctx)
 		}
@@ -87,10 +85,9 @@ func (j *hosted) gather() error {
 
 // agree settles the format and the header, on which the senders must not differ.
 func (j *hosted) agree() error {
-	sessions := j.sessions()
-	j.spec = *sessions[0].start
+	j.spec = *j.senders[0].start
 	var first *format.Reader
-	for _, session := range sessions {
+	for _, session := range j.senders {
 		s := session.start
 		if s.Format != j.spec.Format || s.Reroute != j.spec.Reroute {
 			return fmt.Errorf("sender %d reads %s and sender %d reads %s: give the exchange a format", s.Sender, s.Format, j.spec.Sender, j.spec.Format)
@@ -107,7 +104,7 @@ func (j *hosted) agree() error {
 		}
 		j.spec.Quoting = min(j.spec.Quoting, s.Quoting) // one that has not settled it may send unquoted rows
 		j.spec.Rejects = j.spec.Rejects && s.Rejects
-		if len(s.Header) == 0 || len(j.clients) == 1 {
+		if len(s.Header) == 0 || len(j.senders) == 1 {
 			continue
 		}
 		r, err := format.NewReader(fmt.Sprint("sender ", s.Sender), bytes.NewReader(s.Header),
@@ -132,9 +129,9 @@ func unusual(s *protocol.Start) bool {
 
 // lost returns why the first of the senders that has failed did so.
 func (j *hosted) lost() error {
-	for _, c := range j.clients {
-		if s := c.session.Load(); s != nil && s.present.Err() != nil && !s.hungUp() {
-			return c.failure(context.Cause(s.present))
+	for _, s := range j.sessions() {
+		if s.present.Err() != nil && !s.hungUp() {
+			return s.failure(context.Cause(s.present))
 		}
 	}
 	return nil
@@ -146,7 +143,7 @@ func (j *hosted) openInput(cfg transport.InputConfig) (*transport.Input, error) 
 	in, err := wait.ForMemory(j.ctx, func() (*transport.Input, error) {
 		if !told && time.Since(began) > memoryPatience {
 			told = true
-			for _, s := range j.sessions() {
+			for _, s := range j.senders {
 				_ = s.tell(j.ctx, protocol.Notice{Op: protocol.OpWarning, Text: "it is waiting for other jobs to give memory back"}) // lost finds a dead one
 			}
 		}

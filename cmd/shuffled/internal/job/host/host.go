@@ -36,10 +36,9 @@ type Config struct {
 	// need no folder named after the job.
 	Embedded bool
 	Logger   *slog.Logger
+	Monitor  *admin.Monitor
 
-	// The rest may be nil.
-	Monitor *admin.Monitor
-	// Reserve has ReplyBuffers for the host.
+	// The rest may be nil. Reserve has one output's buffers for the host.
 	Reserve *reserve.Reserve
 	// MayDrain returns why the named peer may not drain the node, or nil if it may.
 	MayDrain func(peer string) error
@@ -165,7 +164,7 @@ func (h *Host) refuse(s *session, why error) {
 		h.cfg.Logger.Warn("sender refused", "peer", s.from.Node, "cause", why)
 	}
 	if s.out == nil {
-		giveBack, err := h.cfg.Reserve.Lend(s.present, h.node, ReplyBuffers(), s.opener(h))
+		giveBack, err := h.cfg.Reserve.Lend(s.present, h.node, reserve.OutputBuffers, s.opener(h))
 		if err != nil {
 			h.cfg.Logger.Warn("cannot answer a sender", "peer", s.from.Node, "cause", err)
 			return
@@ -186,28 +185,27 @@ func (h *Host) attendSender(s *session, start *protocol.Start) error {
 		return laterError{err}
 	}
 	s.start = start
-	c, err := h.join(s)
-	if err != nil {
+	if err := h.join(s); err != nil {
 		return err
 	}
-	<-c.job.over
+	<-s.job.Load().over
 	return nil
 }
 
 // join makes a session a sender of the job that it names, which starts if it is new.
 // One that is running keeps its exchange, whatever the config has become.
-func (h *Host) join(s *session) (*client, error) {
+func (h *Host) join(s *session) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	name := protocol.DataExchange(s.start.Exchange, s.start.Job)
 	if err := h.makeWay(s, name); err != nil {
-		return nil, err
+		return err
 	}
 	j := h.jobs[name]
 	if j == nil {
 		e, err := h.exchangeFor(s.start)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		j = newHosted(h, e, s.start)
 		h.jobs[name] = j
@@ -234,7 +232,7 @@ func (h *Host) exchangeFor(s *protocol.Start) (*config.Exchange, error) {
 		return nil, fmt.Errorf("it has no worker of exchange %q", e.Name)
 	case h.draining:
 		return nil, errDraining
-	case pool.Total-pool.Guaranteed < workers*transport.InputConfig{}.MinBuffers():
+	case pool.Total-pool.Guaranteed < workers*reserve.InputBuffers:
 		return nil, errFull
 	}
 	return e, nil
@@ -253,7 +251,8 @@ func (h *Host) release(j *hosted) {
 func (h *Host) retire() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.running--; h.running == 0 && h.draining {
+	h.running--
+	if h.running == 0 && h.draining {
 		close(h.idle)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/transport"
@@ -35,6 +36,7 @@ func hostFor(t *testing.T, e *config.Exchange) *transport.Node {
 	e.Name, e.Route, e.Workers = "e", config.RouteLoad, map[string]int{"a": 1}
 	host, err := New(node, Config{
 		Exchange: func(string) (*config.Exchange, error) { return e, nil }, StartWait: time.Minute, Logger: slog.New(slog.DiscardHandler),
+		Monitor: admin.Unwatched(),
 	})
 	must(t, err)
 	t.Cleanup(func() {

@@ -32,8 +32,10 @@ type hosted struct {
 	changed chan struct{} // a sender has come, gone or asked for a step, or the host drains
 	over    chan struct{}
 
-	mu      sync.Mutex // held while admitting a sender
-	clients []*client  // by sender
+	// senders has nil for those that have not come. It is under mu until all have, and then
+	// changes no more.
+	mu      sync.Mutex
+	senders []*session
 
 	spec  protocol.Start // what the senders have in common
 	tasks atomic.Pointer[[]*task]
@@ -45,11 +47,8 @@ func newHosted(h *Host, e *config.Exchange, s *protocol.Start) *hosted {
 	j := &hosted{
 		host: h, exchange: e, dataExchange: protocol.DataExchange(e.Name, s.Job), name: s.Job,
 		log:     h.cfg.Logger.With("exchange", e.Name, "job", s.Job),
-		changed: make(chan struct{}, 1), over: make(chan struct{}),
+		changed: make(chan struct{}, 1), over: make(chan struct{}), senders: make([]*session, s.Senders),
 		meter: h.cfg.Monitor.StartJob(e, s.Job, s.Senders, s.Producers),
-	}
-	for sender := range s.Senders {
-		j.clients = append(j.clients, &client{job: j, index: sender})
 	}
 	j.ctx, j.fail = context.WithCancelCause(h.ctx)
 	return j
@@ -66,15 +65,17 @@ func (j *hosted) started() []*task {
 	return nil
 }
 
+// senderOf returns the sender that a producer belongs to: a job has either one sender, or
+// one producer for each.
+func (j *hosted) senderOf(producer int) *session { return j.senders[min(producer, len(j.senders)-1)] }
+
 func (j *hosted) run() {
 	defer j.host.retire()
 	defer close(j.over)
 	began := time.Now()
 	err := j.conduct()
 	j.fail(err)
-	j.mu.Lock()
 	sessions := j.sessions()
-	j.mu.Unlock()
 	if j.parts != nil {
 		j.parts.Discard()
 	}
@@ -122,7 +123,7 @@ func (j *hosted) conduct() error {
 	if err := j.openTasks(); err != nil {
 		return err
 	}
-	j.log.Info("job started", "senders", len(j.clients), "workers", len(j.started()))
+	j.log.Info("job started", "senders", len(j.senders), "workers", len(j.started()))
 	j.followSuspension()
 	if err := j.tellAll(protocol.Notice{Op: protocol.OpStarted}); err != nil {
 		return err
@@ -131,7 +132,7 @@ func (j *hosted) conduct() error {
 		return err
 	}
 	if j.outputLost() {
-		return j.clients[0].failure(errors.New("it hung up before it had this node's output"))
+		return j.senders[0].failure(errors.New("it hung up before it had this node's output"))
 	}
 	if err := j.endRecords(); err != nil || j.parts == nil {
 		return err
@@ -143,7 +144,7 @@ func (j *hosted) conduct() error {
 func (j *hosted) followSuspension() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	suspended := slices.ContainsFunc(j.clients, func(c *client) bool { return c.suspended.Load() })
+	suspended := slices.ContainsFunc(j.senders, func(s *session) bool { return s != nil && s.suspended.Load() })
 	for _, t := range j.started() {
 		t.worker.Suspend(suspended)
 	}
@@ -152,9 +153,9 @@ func (j *hosted) followSuspension() {
 // blame names the sender that an error of the transport is about, if any.
 func (j *hosted) blame(err error) error {
 	if e, ok := errors.AsType[*transport.Error](err); ok {
-		for _, c := range j.clients {
-			if s := c.session.Load(); s != nil && s.from.Node == e.Peer {
-				return c.failure(err)
+		for _, s := range j.senders {
+			if s.from.Node == e.Peer {
+				return s.failure(err)
 			}
 		}
 	}
@@ -162,8 +163,8 @@ func (j *hosted) blame(err error) error {
 }
 
 func (j *hosted) tellAll(n protocol.Notice) error {
-	for _, c := range j.clients {
-		if err := c.tell(j.ctx, n); err != nil {
+	for _, s := range j.senders {
+		if err := s.tell(j.ctx, n); err != nil {
 			return j.blame(err)
 		}
 	}
@@ -180,12 +181,7 @@ func (j *hosted) work() error {
 			}
 		})
 	}
-	ended := make(chan struct{})
-	go func() {
-		workers.Wait()
-		close(ended)
-	}()
-	for {
+	for ended := wait.Go(workers.Wait); ; {
 		if err := j.lost(); err != nil {
 			j.fail(err)
 		}
@@ -208,8 +204,8 @@ func (j *hosted) work() error {
 // Sender 0 may end a job without having heard that a latecomer has started, and
 // cannot tell from its own books that other senders have given that node records.
 func (j *hosted) outputLost() bool {
-	return j.parts == nil && j.exchange.Ack == "" && j.clients[0].hungUp() &&
-		slices.ContainsFunc(j.started(), func(t *task) bool { return slices.Max(t.done) > 0 })
+	return j.parts == nil && j.exchange.Ack == "" && j.senders[0].hungUp() &&
+		slices.ContainsFunc(j.started(), func(t *task) bool { return len(t.done) > 0 })
 }
 
 // leaving reports whether the node is draining, and the job can go on without it.

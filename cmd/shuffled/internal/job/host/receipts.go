@@ -6,7 +6,7 @@ import "github.com/shuffled/shuffled/cmd/shuffled/internal/worker"
 // only once their sender has those, or a node's death would lose both.
 type receipt struct {
 	worker.Span
-	client *client
+	sender *session
 	reply  uint64
 }
 
@@ -20,7 +20,7 @@ type receipts struct {
 
 // due returns how many more records can be confirmed.
 func (r *receipts) due() int {
-	for len(r.sent) > 0 && r.sent[0].client.received.Load() >= r.sent[0].reply {
+	for len(r.sent) > 0 && r.sent[0].sender.received.Load() >= r.sent[0].reply {
 		if r.arrived == nil {
 			r.arrived = map[uint64]int{}
 		}
@@ -36,15 +36,15 @@ func (r *receipts) due() int {
 
 // settle sends head and body as the task's last word on some records.
 func (t *task) settle(s worker.Span, head, body []byte) error {
-	c := t.job.clients[t.sender(s.Producer)]
-	reply, err := c.send(t.job.ctx, head, body)
+	sender := t.job.senderOf(s.Producer)
+	reply, err := sender.send(t.job.ctx, head, body)
 	if err != nil || !t.job.spec.Reroute {
 		return err
 	}
 	t.mu.Lock()
-	t.sent = append(t.sent, receipt{s, c, reply})
+	t.sent = append(t.sent, receipt{s, sender, reply})
 	t.mu.Unlock()
-	if c.received.Load() >= reply {
+	if sender.received.Load() >= reply {
 		t.confirm()
 	}
 	return nil

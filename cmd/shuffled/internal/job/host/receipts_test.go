@@ -9,7 +9,7 @@ import (
 func TestRecordsAreConfirmedOnlyInTheOrderOfTheInput(t *testing.T) {
 	var (
 		r receipts
-		c client
+		c session
 	)
 	// Records 3 to 9 are given back while 2 hangs, and then 10 is answered before it.
 	for reply, s := range []worker.Span{{At: 0, Count: 2}, {At: 3, Count: 7}, {At: 10, Count: 1}, {At: 2, Count: 1}} {

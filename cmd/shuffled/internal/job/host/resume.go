@@ -3,11 +3,10 @@ package host
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/shuffled/shuffled/transport"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 )
 
 // A node cannot tell a sender that was killed from one that is cut off, and keeps its job
@@ -28,7 +27,7 @@ func (h *Host) makeWay(s *session, dataExchange string) (err error) {
 		for _, old := range j.sessions() {
 			switch {
 			case old.start.Resume == 0 || old.from.Node == s.from.Node:
-			case h.connected(old.from.Node):
+			case admin.LinkTo(h.node, old.from.Node).Connected:
 				if old.start.Resume == s.start.Resume {
 					err = errEarlierRun // the link has yet to notice
 				}
@@ -40,10 +39,6 @@ func (h *Host) makeWay(s *session, dataExchange string) (err error) {
 		}
 	}
 	return err
-}
-
-func (h *Host) connected(peer string) bool {
-	return slices.ContainsFunc(h.node.Summary().Peers, func(p transport.PeerStats) bool { return p.Name == peer && p.Connected })
 }
 
 // family returns what the workers of all of a job's runs are marked with, or "" if it

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
@@ -24,19 +25,18 @@ type session struct {
 	ready chan struct{}
 	sent  uint64
 
-	start  *protocol.Start // set before client
-	client atomic.Pointer[client]
+	start *protocol.Start        // set before job
+	job   atomic.Pointer[hosted] // nil until that has admitted it
+
+	received  atomic.Uint64 // replies
+	step      atomic.Int64
+	suspended atomic.Bool
 }
 
 func newSession(ctx context.Context, from transport.Endpoint) *session {
 	s := &session{from: from, turn: make(chan struct{}, 1), ready: make(chan struct{}, 1)}
 	s.present, s.leave = context.WithCancelCause(ctx)
 	return s
-}
-
-// ReplyBuffers returns the memory that it takes to answer a session.
-func ReplyBuffers() int {
-	return transport.OutputConfig{To: make([]transport.Endpoint, 1)}.MinBuffers()
 }
 
 // opener returns the function that opens the output for replies.
@@ -51,8 +51,39 @@ func (s *session) opener(h *Host) func(reserve.Opener) error {
 
 // handle acts on a request after the first.
 func (s *session) handle(r *protocol.Request) {
-	if c := s.client.Load(); c != nil {
-		c.handle(r)
+	j := s.job.Load()
+	if j == nil {
+		return
+	}
+	switch r.Op {
+	case protocol.OpReceived:
+		s.received.Store(r.Count)
+		for _, t := range j.started() {
+			t.confirm()
+		}
+	case protocol.OpStalled:
+		for _, t := range j.started() {
+			t.worker.Stalled()
+		}
+	case protocol.OpRecall, protocol.OpLast:
+		for _, t := range j.started() {
+			switch producer := int(r.Count); {
+			case r.Count >= uint64(j.spec.Producers) || j.senderOf(producer) != s:
+			case r.Op == protocol.OpLast:
+				t.worker.Finished(producer)
+			default:
+				t.worker.Recall(producer)
+			}
+		}
+	case protocol.OpSuspend, protocol.OpContinue:
+		s.suspended.Store(r.Op == protocol.OpSuspend)
+		j.followSuspension()
+	case protocol.OpStep:
+		s.step.Store(int64(r.Step))
+		j.signal()
+		for _, t := range j.started() {
+			t.worker.Finished(s.start.Sender)
+		}
 	}
 }
 
@@ -61,14 +92,29 @@ func (s *session) hangUp(err error) {
 		err = protocol.ErrHungUp
 	}
 	s.leave(err)
-	if c := s.client.Load(); c != nil {
-		c.job.signal()
+	if j := s.job.Load(); j != nil {
+		j.signal()
 	}
 }
 
 // hungUp reports whether the sender ended the session because it had no more
 // need of this node.
 func (s *session) hungUp() bool { return errors.Is(context.Cause(s.present), protocol.ErrHungUp) }
+
+// failure returns err as the fault of this sender.
+func (s *session) failure(err error) error {
+	if errors.Is(err, errStopped) {
+		return errStopped
+	}
+	if e, ok := errors.AsType[*transport.Error](err); ok {
+		err = e.Err
+	}
+	var remote interface{ Reason() string }
+	if errors.As(err, &remote) {
+		err = errors.New(remote.Reason()) // what comes before it numbers a session, which means nothing to a user
+	}
+	return fmt.Errorf("sender %d/%d failed: %w", s.start.Sender, s.start.Senders, err)
+}
 
 // send sends a reply made of head and body, and returns how many have been sent.
 func (s *session) send(ctx context.Context, head, body []byte) (uint64, error) {

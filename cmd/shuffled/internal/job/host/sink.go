@@ -40,7 +40,7 @@ func (t *task) Binary(data []byte) error {
 	}
 	head := protocol.AppendNumbers([]byte{protocol.KindBinary}, uint64(t.subtask))
 	if data == nil {
-		_, err := t.job.clients[0].send(t.job.ctx, head, nil)
+		_, err := t.job.senders[0].send(t.job.ctx, head, nil)
 		return err
 	}
 	return t.sendOutput(head, data, piece)
@@ -50,7 +50,7 @@ func (t *task) Binary(data []byte) error {
 func (t *task) sendOutput(head, data []byte, measure func(rest []byte) int) error {
 	for len(data) > 0 {
 		size := measure(data)
-		if _, err := t.job.clients[0].send(t.job.ctx, head, data[:size]); err != nil {
+		if _, err := t.job.senders[0].send(t.job.ctx, head, data[:size]); err != nil {
 			return err
 		}
 		data = data[size:]
@@ -59,12 +59,13 @@ func (t *task) sendOutput(head, data []byte, measure func(rest []byte) int) erro
 }
 
 // firstChunk measures the first message's worth of total whole records: as many
-// as fit in chunkSize, and at least one.
+// as fit in ChunkSize, and at least one.
 func firstChunk(d format.Dialect, records []byte, total int) (size, count int) {
 	if len(records) <= protocol.ChunkSize {
 		return len(records), total
 	}
-	if size = bytes.LastIndexByte(records[:protocol.ChunkSize], '\n') + 1; size > 0 && d.IsPlain(records[:size]) {
+	size = bytes.LastIndexByte(records[:protocol.ChunkSize], '\n') + 1
+	if size > 0 && d.IsPlain(records[:size]) {
 		return size, bytes.Count(records[:size], []byte{'\n'})
 	}
 	for size = 0; ; count++ {
@@ -84,12 +85,12 @@ func (t *task) Header(answer []byte) error {
 	if t.part != nil {
 		return t.write(answer)
 	}
-	clients := t.job.clients
+	senders := t.job.senders
 	if t.job.exchange.Ack == "" {
-		clients = clients[:1]
+		senders = senders[:1]
 	}
-	for _, c := range clients {
-		if _, err := c.send(t.job.ctx, []byte{protocol.KindHeader}, answer); err != nil {
+	for _, s := range senders {
+		if _, err := s.send(t.job.ctx, []byte{protocol.KindHeader}, answer); err != nil {
 			return err
 		}
 	}
@@ -99,7 +100,7 @@ func (t *task) Header(answer []byte) error {
 // Answers implements worker.Sink.
 func (t *task) Answers(s worker.Span, data []byte) error {
 	if t.part != nil {
-		t.done[t.sender(s.Producer)] += uint64(s.Count)
+		t.done[t.job.senderOf(s.Producer)] += uint64(s.Count)
 		if err := t.write(data); err != nil || !protocol.Recalls(t.job.exchange) {
 			return err
 		}
@@ -128,33 +129,20 @@ func (t *task) Reject(s worker.Span, r protocol.Record, reason string) error {
 }
 
 // Return implements worker.Sink.
-func (t *task) Return(s worker.Span, records []protocol.Record) error {
-	head := protocol.AppendNumbers([]byte{protocol.KindReturn}, uint64(s.Producer))
-	var body, message []byte
-	for len(records) > 0 {
-		chunk := s
-		for chunk.Count, body = 0, body[:0]; len(records) > 0 && (len(body) == 0 || len(body)+len(records[0].Data) < protocol.ChunkSize); chunk.Count++ {
-			message, records = records[0].Append(message[:0]), records[1:]
-			body = append(protocol.AppendNumbers(body, uint64(len(message))), message...)
-		}
-		if err := t.settle(chunk, head, body); err != nil {
-			return err
-		}
-		s = s.After(chunk.Count)
-	}
-	return nil
+func (t *task) Return(s worker.Span, r protocol.Record) error {
+	return t.settle(s, protocol.AppendNumbers([]byte{protocol.KindReturn}, uint64(s.Producer)), r.Append(nil))
 }
 
 // Redelivered implements worker.Sink.
 func (t *task) Redelivered(producer, count int) error {
-	return t.job.clients[t.sender(producer)].tell(t.job.ctx, protocol.Notice{Op: protocol.OpRedelivered, Count: uint64(count)})
+	return t.job.senderOf(producer).tell(t.job.ctx, protocol.Notice{Op: protocol.OpRedelivered, Count: uint64(count)})
 }
 
 // Stderr implements worker.Sink. A reply that cannot be sent fails the job by
 // other ways.
 func (t *task) Stderr(line []byte) {
 	t.meter.Stderr(line)
-	_, _ = t.job.clients[0].send(t.job.ctx, protocol.AppendNumbers([]byte{protocol.KindStderr}, uint64(t.subtask)), line)
+	_, _ = t.job.senders[0].send(t.job.ctx, protocol.AppendNumbers([]byte{protocol.KindStderr}, uint64(t.subtask)), line)
 }
 
 // Warn implements worker.Sink.

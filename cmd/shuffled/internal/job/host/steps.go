@@ -11,9 +11,9 @@ import (
 // the records and then, if it writes parts, the three that commit those.
 
 // asked reports whether every sender is ready for a step.
-func (j *hosted) asked(s protocol.Step) bool {
-	return !slices.ContainsFunc(j.clients, func(c *client) bool {
-		return protocol.Step(c.step.Load()) < s && (j.parts != nil || !c.hungUp())
+func (j *hosted) asked(step protocol.Step) bool {
+	return !slices.ContainsFunc(j.senders, func(s *session) bool {
+		return protocol.Step(s.step.Load()) < step && (j.parts != nil || !s.hungUp())
 	})
 }
 
@@ -25,12 +25,12 @@ func (j *hosted) endRecords() error {
 	if j.parts == nil {
 		j.host.release(j) // before a sender can hear, and use the name again
 	}
-	for i, c := range j.clients {
+	for _, s := range j.senders {
 		var done uint64
 		for _, t := range j.started() {
-			done += t.done[i]
+			done += t.done[s]
 		}
-		if err := c.tell(j.ctx, protocol.Notice{Op: protocol.OpStepped, Step: protocol.StepEnd, Count: done, Left: left}); err != nil {
+		if err := s.tell(j.ctx, protocol.Notice{Op: protocol.OpStepped, Step: protocol.StepEnd, Count: done, Left: left}); err != nil {
 			return j.blame(err)
 		}
 	}
@@ -40,11 +40,11 @@ func (j *hosted) endRecords() error {
 // commit makes the parts the job's output, in step with the other nodes.
 func (j *hosted) commit() error {
 	for i, take := range []func() error{j.parts.Clear, j.parts.Name, j.parts.Seal} {
-		s := protocol.StepClear + protocol.Step(i)
-		for !j.asked(s) {
-			for _, c := range j.clients {
-				if err := context.Cause(c.session.Load().present); err != nil {
-					return c.failure(err)
+		step := protocol.StepClear + protocol.Step(i)
+		for !j.asked(step) {
+			for _, s := range j.senders {
+				if err := context.Cause(s.present); err != nil {
+					return s.failure(err)
 				}
 			}
 			select {
@@ -56,10 +56,10 @@ func (j *hosted) commit() error {
 		if err := take(); err != nil {
 			return err
 		}
-		if s == protocol.StepSeal {
+		if step == protocol.StepSeal {
 			j.host.release(j)
 		}
-		if err := j.tellAll(protocol.Notice{Op: protocol.OpStepped, Step: s}); err != nil {
+		if err := j.tellAll(protocol.Notice{Op: protocol.OpStepped, Step: step}); err != nil {
 			return err
 		}
 	}

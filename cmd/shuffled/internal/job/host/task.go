@@ -29,7 +29,7 @@ type task struct {
 	sorter  *sorter.Sorter // nil if the job does not sort
 
 	head []byte
-	done []uint64 // by sender: records that are done, and that no answer has told it of
+	done map[*session]uint64 // records that are done, and that no answer has told it of
 
 	mu sync.Mutex
 	receipts
@@ -72,7 +72,7 @@ func (j *hosted) openTasks() (err error) {
 
 func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 	e, spec := j.exchange, &j.spec
-	t = &task{job: j, subtask: subtask, done: make([]uint64, len(j.clients)), meter: j.meter.Worker(subtask)}
+	t = &task{job: j, subtask: subtask, done: map[*session]uint64{}, meter: j.meter.Worker(subtask)}
 	if j.parts != nil {
 		if t.part, err = j.parts.Create(subtask); err != nil {
 			return nil, err
@@ -95,7 +95,7 @@ func (j *hosted) openTask(subtask, subtasks int) (t *task, err error) {
 		return nil, err
 	}
 	var replies []*transport.Output
-	for _, s := range j.sessions() {
+	for _, s := range j.senders {
 		replies = append(replies, s.out)
 	}
 	t.meter.Attach(t.in, replies...)
@@ -141,7 +141,7 @@ func (t *task) run() error {
 		return fmt.Errorf("%s: %w", t.title(), err)
 	}
 	for producer, count := range t.worker.Taken() {
-		t.done[t.sender(producer)] += count
+		t.done[t.job.senderOf(producer)] += count
 	}
 	return nil
 }
@@ -152,7 +152,3 @@ func (t *task) title() string {
 	}
 	return fmt.Sprint("worker ", t.subtask)
 }
-
-// sender returns the sender that a producer belongs to: a job has either one
-// sender, or one producer for each.
-func (t *task) sender(producer int) int { return min(producer, len(t.job.clients)-1) }

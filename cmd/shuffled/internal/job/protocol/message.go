@@ -21,23 +21,14 @@ type Record struct {
 
 // Append appends the record's message to b.
 func (r Record) Append(b []byte) []byte {
-	b = binary.AppendUvarint(b, r.ID)
-	b = binary.AppendUvarint(b, r.File)
-	b = binary.AppendUvarint(b, r.Line)
-	return append(b, r.Data...)
+	return append(AppendNumbers(b, r.ID, r.File, r.Line), r.Data...)
 }
 
 // ParseRecord reads a message for a worker under Ack. Data points into b.
 func ParseRecord(b []byte) (Record, error) {
 	var fields [3]uint64
-	for i := range fields {
-		v, n := binary.Uvarint(b)
-		if n <= 0 {
-			return Record{}, errMessage
-		}
-		fields[i], b = v, b[n:]
-	}
-	if !terminated(b) {
+	b, err := ParseNumbers(b, fields[:])
+	if err != nil || len(b) == 0 || b[len(b)-1] != '\n' {
 		return Record{}, errMessage
 	}
 	return Record{fields[0], fields[1], fields[2], b}, nil
@@ -56,11 +47,9 @@ func ParseBlock(b []byte) (records []byte, count int, err error) {
 	if len(b) <= BlockPrefix {
 		return nil, 0, errMessage
 	}
-	n := binary.BigEndian.Uint32(b)
-	if records = b[BlockPrefix:]; n == 0 || n > math.MaxInt32 || int(n) > len(records) {
+	n, records := binary.BigEndian.Uint32(b), b[BlockPrefix:]
+	if n == 0 || n > math.MaxInt32 || int(n) > len(records) {
 		return nil, 0, errMessage
 	}
 	return records, int(n), nil
 }
-
-func terminated(b []byte) bool { return len(b) > 0 && b[len(b)-1] == '\n' }

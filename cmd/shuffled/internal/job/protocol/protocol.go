@@ -163,7 +163,7 @@ const (
 	KindHeader  = 'h' // to be printed once, before any answer
 	KindAnswers = 'a' // producer, first ID and count, then the answers
 	KindReject  = 'r' // producer, ID, file, line and the reason's length, then reason and record
-	KindReturn  = 't' // producer, then the length and the message of each record that was recalled
+	KindReturn  = 't' // producer, then the message of a record that was recalled
 	KindBinary  = 'b' // subtask, then a piece of an output that must stay whole; an empty one ends it
 	KindStderr  = 'e' // subtask, then a line without its ending
 )

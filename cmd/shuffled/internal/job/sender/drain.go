@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -43,17 +44,9 @@ func Drain(ctx context.Context, from *transport.Node, node string, startWait tim
 
 // whyDown returns why there is no connection to a node, or nil if there is one.
 func whyDown(from *transport.Node, node string) error {
-	if node == from.Name() {
+	link := admin.LinkTo(from, node)
+	if link.Connected || node == from.Name() {
 		return nil
 	}
-	for _, p := range from.Stats().Peers {
-		switch {
-		case p.Name != node:
-		case p.Connected:
-			return nil
-		case p.Err != nil:
-			return p.Err
-		}
-	}
-	return errUnreached
+	return cmp.Or(link.Err, errUnreached)
 }

@@ -86,8 +86,11 @@ func (p *producer) gatheringSender() func() error {
 					return err
 				}
 				channel = int(owners[group])
-			} else if channel++; channel == channels {
-				channel = 0
+			} else {
+				channel++
+				if channel == channels {
+					channel = 0
+				}
 			}
 			if err := s.add(channel, record); err != nil {
 				return err

@@ -22,7 +22,8 @@ func (l *ledger) settleAll(first, count uint64) bool {
 		}
 	}
 	for word, mask := range words(first, min(end, l.next)) {
-		if l.open[word] &^= mask; l.open[word] == 0 {
+		l.open[word] &^= mask
+		if l.open[word] == 0 {
 			delete(l.open, word)
 		}
 	}

@@ -68,17 +68,6 @@ func (s *sender) update(change func()) {
 	wait.Signal(s.changed)
 }
 
-// A laterError is a refusal that may soon be lifted.
-type laterError struct {
-	error
-	warn bool
-}
-
-// A fatal error is a node's word that the job has failed, even if it could do without that node.
-type fatal struct{ error }
-
-func (e fatal) Unwrap() error { return e.error }
-
 // keep has a node work for the job, and again whenever it comes back.
 func (s *sender) keep(m *member) {
 	for pause := redial; ; pause = min(2*pause, maxRedial) {
@@ -149,16 +138,15 @@ func (s *sender) attend(m *member) error {
 	}
 }
 
-// endSession deals with a reply that has led to err.
+// endSession fails the job for a reply that has led to err, unless that is a refusal.
 func (s *sender) endSession(m *member, session *session, err error) error {
-	switch {
-	case errors.As(err, new(laterError)), errors.As(err, new(refusal)):
+	if errors.As(err, new(refusal)) {
 		return err
-	case errors.As(err, new(fatal)), errors.Is(err, protocol.ErrMalformed):
-		s.fail(s.at(m.name, err))
-	default:
-		s.fail(err)
 	}
+	if errors.Is(err, protocol.ErrMalformed) {
+		err = s.at(m.name, err)
+	}
+	s.fail(err)
 	session.abort(context.Cause(s.ctx))
 	return err
 }
@@ -175,14 +163,17 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 	text := admin.Printable(n.Text)
 	switch n.Op {
 	case protocol.OpLater:
-		return true, laterError{errors.New(text), n.Warn}
+		if n.Warn {
+			return true, refusal{errors.New(text), full}
+		}
+		return true, refusal{errors.New(text), 0}
 	case protocol.OpRefused:
 		if s.elastic() && !n.Clash {
-			return true, refusal{errors.New(text)}
+			return true, refusal{errors.New(text), refusing}
 		}
-		return true, fatal{UsageError{errors.New(text)}}
+		return true, s.at(m.name, UsageError{errors.New(text)})
 	case protocol.OpFailed:
-		return true, fatal{errors.New(text)}
+		return true, s.at(m.name, errors.New(text))
 	case protocol.OpWarning:
 		s.Console.Warn(s.at(m.name, errors.New(text)).Error())
 	case protocol.OpRedelivered:

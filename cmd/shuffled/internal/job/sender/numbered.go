@@ -23,9 +23,10 @@ const recallEvery = 250 * time.Millisecond
 
 // numbering is the part of a producer whose records are answered one by one.
 type numbering struct {
-	earlier ledger        // what a run before this one has settled
-	settled atomic.Uint64 // records that are answered or rejected
-	caught  chan struct{} // settled has caught up with sent
+	earlier  ledger        // what a run before this one has settled
+	settled  atomic.Uint64 // records that are answered or rejected
+	caught   chan struct{} // finished is set, and settled may have caught up with sent
+	finished atomic.Bool   // it has sent its last record, and leaves the output to recall
 
 	// writing is held while using the output, which recalled records share.
 	writing  sync.Mutex
@@ -65,7 +66,8 @@ func (p *producer) numberedSender() func() error {
 			}
 		}
 		name, line := p.reader.Position()
-		if r.Line = uint64(line); name != file {
+		r.Line = uint64(line)
+		if name != file {
 			p.mu.Lock()
 			file, r.File, p.files = name, uint64(len(p.files)), append(p.files, name)
 			p.mu.Unlock()
@@ -96,48 +98,39 @@ func (p *producer) file(number uint64) (name string, known bool) {
 
 // settle counts records that need no more work.
 func (p *producer) settle(count uint64) {
-	if p.settled.Add(count) >= p.sent.Load() {
+	p.settled.Add(count)
+	if p.finished.Load() && !p.unsettled() {
 		wait.Signal(p.caught)
 	}
 }
 
-// startRecalling has the producer take records back from silent workers, if it can. It
-// must then stay until all are settled.
-func (p *producer) startRecalling() (recalls bool, stop func()) {
-	s := p.sender
-	recalls = protocol.Recalls(s.Exchange) && len(p.out.Consumers()) > 1
-	ctx, cancel := context.WithCancel(s.ctx)
-	var recalling sync.WaitGroup
-	if recalls {
-		recalling.Go(func() { p.recall(ctx) })
-	}
-	return recalls, func() {
-		cancel()
-		recalling.Wait()
-	}
-}
-
-// recall moves records from silent workers to the others, until ctx ends. It asks only
-// while the output has nothing queued: a worker may then be idle, and what comes back
-// is first in line.
-func (p *producer) recall(ctx context.Context) {
-	s := p.sender
-	for tick := time.Tick(recallEvery); ; {
+// recall moves records from silent workers to the others, until the producer has finished
+// and no record can come back. It asks only while the output has nothing queued: a worker
+// may then be idle, and what comes back is first in line.
+func (p *producer) recall() (err error) {
+	s, subtask := p.sender, uint64(p.out.Subtask())
+	for tick := time.Tick(recallEvery); err == nil && (!p.finished.Load() || p.unsettled()); {
 		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			if p.settled.Load() < p.sent.Load() && p.out.Stats().Backlog.Records == 0 {
-				s.askAll(protocol.Request{Op: protocol.OpRecall, Count: uint64(p.out.Subtask())})
-			}
+		case <-s.ctx.Done():
+			err = context.Cause(s.ctx)
+		case <-p.caught:
 		case <-p.returns:
-			if err := p.resend(); err != nil {
-				s.failData(err)
-				return
+			err = p.resend()
+		case <-tick:
+			if p.unsettled() && p.out.Stats().Backlog.Records == 0 {
+				s.askAll(protocol.Request{Op: protocol.OpRecall, Count: subtask})
+			}
+			if p.finished.Load() {
+				// A node that has joined since has not had the event.
+				s.askAll(protocol.Request{Op: protocol.OpLast, Count: subtask})
+				err = p.out.Err()
 			}
 		}
 	}
+	return err
 }
+
+func (p *producer) unsettled() bool { return p.settled.Load() < p.sent.Load() }
 
 func (p *producer) resend() error {
 	o := p.sender.output
@@ -156,30 +149,27 @@ func (p *producer) resend() error {
 	return nil
 }
 
-// takeReturn takes records that a worker has given back.
+// takeReturn takes a record that a worker has given back.
 func (o *output) takeReturn(body []byte) error {
-	var number, length [1]uint64
-	rest, err := protocol.ParseNumbers(body, number[:])
-	for err == nil && len(rest) > 0 {
-		if rest, err = protocol.ParseNumbers(rest, length[:]); err != nil || length[0] > uint64(len(rest)) {
-			return protocol.ErrMalformed
-		}
-		message := bytes.Clone(rest[:length[0]])
-		r, err := protocol.ParseRecord(message)
-		if err != nil {
-			return protocol.ErrMalformed
-		}
-		p, err := o.producer(number[0], r.ID, 1)
-		if err != nil {
-			return err
-		}
-		if p.returned == nil {
-			p.returned = map[uint64][]byte{}
-		}
-		p.returned[r.ID], rest = message, rest[len(message):]
-		wait.Signal(p.returns)
+	var number [1]uint64
+	message, err := protocol.ParseNumbers(body, number[:])
+	if err != nil {
+		return err
 	}
-	return err
+	r, err := protocol.ParseRecord(message)
+	if err != nil {
+		return protocol.ErrMalformed
+	}
+	p, err := o.producer(number[0], r.ID, 1)
+	if err != nil {
+		return err
+	}
+	if p.returned == nil {
+		p.returned = map[uint64][]byte{}
+	}
+	p.returned[r.ID] = bytes.Clone(message)
+	wait.Signal(p.returns)
+	return nil
 }
 
 // sayLast tells the workers that the producer has no more records, in place of the
@@ -188,24 +178,4 @@ func (p *producer) sayLast() error {
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	return p.out.Emit(transport.All, transport.Event{Kind: transport.EventCustom, Value: protocol.Last})
-}
-
-// awaitSettled waits until no record can come back.
-func (p *producer) awaitSettled() (err error) {
-	s := p.sender
-	for stalls := time.Tick(stallAfter); err == nil && p.settled.Load() < p.sent.Load(); {
-		select {
-		case <-p.caught:
-		case <-stalls:
-			// A node that has joined since has not had the event.
-			s.askAll(protocol.Request{Op: protocol.OpLast, Count: uint64(p.out.Subtask())})
-			if p.writing.TryLock() { // or else resend hears of a failure
-				err = p.out.Err()
-				p.writing.Unlock()
-			}
-		case <-s.ctx.Done():
-			err = context.Cause(s.ctx)
-		}
-	}
-	return err
 }

@@ -73,7 +73,8 @@ func newOrder(producers, workers int, write func([]byte, uint64) error) *order {
 }
 
 func (o *order) add(producer int, first, count uint64, answers []byte) error {
-	if o.answers, o.size = o.answers+count, o.size+uint64(len(answers)); o.size > orderBudget/4 && o.answers > 1 {
+	o.answers, o.size = o.answers+count, o.size+uint64(len(answers))
+	if o.size > orderBudget/4 && o.answers > 1 {
 		o.answers, o.size = o.answers/2, o.size/2
 	}
 	l := &o.lanes[producer]
@@ -89,7 +90,8 @@ func (o *order) add(producer int, first, count uint64, answers []byte) error {
 }
 
 func (o *order) hold(l *lane, first uint64, run heldRun, answers []byte) (err error) {
-	if run.size = len(answers); run.size == 0 || o.memory+run.size+heldOverhead <= orderBudget {
+	run.size = len(answers)
+	if run.size == 0 || o.memory+run.size+heldOverhead <= orderBudget {
 		run.answers, o.memory = bytes.Clone(answers), o.memory+run.size+heldOverhead
 	} else {
 		if o.overflow == nil {
@@ -131,7 +133,10 @@ func (o *order) advance() error {
 			l.next, l.size = l.next+run.count, l.size-run.size-heldOverhead
 			if len(run.answers) == run.size {
 				o.memory -= run.size + heldOverhead
-			} else if o.spilled--; o.spilled == 0 {
+			} else {
+				o.spilled--
+			}
+			if o.spilled == 0 && o.overflow != nil {
 				o.overflow.Close()
 				o.overflow, o.end, o.scratch = nil, 0, nil
 			}

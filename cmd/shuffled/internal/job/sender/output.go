@@ -39,7 +39,7 @@ func newOutput(s *sender, dialect format.Dialect) *output {
 	return o
 }
 
-// take acts on a reply other than a notice. It passes over kinds that it does not know.
+// take acts on a reply other than a notice.
 func (o *output) take(kind byte, body []byte) error {
 	if kind == protocol.KindStderr {
 		var subtask [1]uint64
@@ -59,6 +59,7 @@ func (o *output) take(kind byte, body []byte) error {
 			o.headed = true
 			return o.print(body, 0)
 		}
+		return nil
 	case protocol.KindAnswers:
 		return o.takeAnswers(body)
 	case protocol.KindReject:
@@ -68,7 +69,7 @@ func (o *output) take(kind byte, body []byte) error {
 	case protocol.KindBinary:
 		return o.takeBinary(body)
 	}
-	return nil
+	return protocol.ErrMalformed
 }
 
 // producer returns the producer of count records from first on, if it has sent them.

@@ -121,7 +121,7 @@ func TestALedgerIsRebuiltFromItsRanges(t *testing.T) {
 
 func TestMalformedRepliesAreRefused(t *testing.T) {
 	for _, reply := range []string{"a", "a\x01\x00\x01x\n", "a\x00\x09\x02x\ny\n", "a\x00\x00\x00", "r\x00\x00\x05\x01\x00x\n", "r\x00\x00\x00\x01\x7fx\n", "e\x80",
-		"t", "t\x00\x09\x00\x00\x01x\n", "t\x00\x05\x0a\x00\x01x\n", "t\x00\x01\x80", "b\x01x",
+		"t", "t\x00\x00\x00\x01x", "t\x00\x0a\x00\x01x\n", "t\x00\x80", "b\x01x", "?",
 	} {
 		if err := rerouting(new(strings.Builder), 10).take(reply[0], []byte(reply[1:])); !errors.Is(err, protocol.ErrMalformed) {
 			t.Errorf("%q gives %v", reply, err)

@@ -74,19 +74,38 @@ func (p *producer) open() (err error) {
 	return err
 }
 
-func (p *producer) run() (err error) {
+// run sends all of the producer's records, and returns once the workers have taken them.
+func (p *producer) run() {
 	s := p.sender
 	defer p.reader.Close()
-	recalls, stopRecalling := p.startRecalling()
-	defer func() {
+	defer p.out.Close()
+	fail := func(err error) {
 		if err != nil {
 			p.out.Abort(err)
+			s.failData(err)
 		}
-		stopRecalling()
-		p.out.Close()
-	}()
+	}
+	var recalling sync.WaitGroup
+	recalls := protocol.Recalls(s.Exchange) && len(p.out.Consumers()) > 1
+	if recalls {
+		recalling.Go(func() { fail(p.recall()) })
+	}
+	err := p.sendAll()
+	if err == nil && (s.spec.Reroute || recalls) {
+		err = p.sayLast()
+	}
+	fail(err)
+	p.finished.Store(true)
+	wait.Signal(p.caught)
+	recalling.Wait()
+	if s.ctx.Err() == nil {
+		fail(p.out.Finish(s.ctx))
+	}
+}
+
+func (p *producer) sendAll() error {
 	var next func() error
-	switch e := s.Exchange; {
+	switch e := p.sender.Exchange; {
 	case e.Ack != "":
 		next = p.numberedSender()
 	case e.ByLoad() || e.Route == config.RouteBroadcast || e.Route == config.RouteForward:
@@ -100,27 +119,12 @@ func (p *producer) run() (err error) {
 			continue
 		}
 		if errors.Is(err, io.EOF) && !errors.As(err, new(*transport.Error)) {
-			break
+			return p.sender.output.end(p.index)
 		}
 		if err := p.refuse(err); err != nil {
 			return err
 		}
 	}
-	if err := s.output.end(p.index); err != nil {
-		return err
-	}
-	if s.spec.Reroute || recalls {
-		if err := p.sayLast(); err != nil {
-			return err
-		}
-	}
-	if recalls {
-		if err := p.awaitSettled(); err != nil {
-			return err
-		}
-		stopRecalling()
-	}
-	return p.out.Finish(s.ctx)
 }
 
 // refuse sets the current record aside, if that is all that err is about.

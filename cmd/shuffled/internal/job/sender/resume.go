@@ -110,10 +110,8 @@ func (k *keeper) recover() error {
 	if lanes := len(found.Lanes); lanes > 0 && lanes != len(s.producers) {
 		return fmt.Errorf("it is of %d producers, and the job has %d", lanes, len(s.producers))
 	}
-	if found.Rejects > 0 {
-		if s.Exchange.Rejects != found.RejectsFile {
-			return fmt.Errorf("--rejects has changed: the records rejected so far are in %s", found.RejectsFile)
-		}
+	if found.Rejects > 0 && s.Exchange.Rejects != found.RejectsFile {
+		return fmt.Errorf("--rejects has changed: the records rejected so far are in %s", found.RejectsFile)
 	}
 	err := s.file.Cut(found.Output)
 	if final, absent := os.Stat(s.file.Final); err != nil && found.Finished && absent == nil && final.Size() == found.Output {
@@ -237,7 +235,8 @@ func (k *keeper) snapshot(last bool) (state journal.State, kept bool, err error)
 				continue
 			}
 			// A rejected record is in the rejects already.
-			if run.age++; run.age == journaled || run.size == 0 || last {
+			run.age++
+			if run.age == journaled || run.size == 0 || last {
 				answers, err := o.order.read(run)
 				if err == nil {
 					err = k.journal.Keep(journal.Run{Producer: i, First: first, Count: run.count, Answers: answers})

@@ -188,19 +188,10 @@ func (s *sender) produce() error {
 	}
 	var running sync.WaitGroup
 	for _, p := range s.producers {
-		running.Go(func() {
-			if err := p.run(); err != nil {
-				s.failData(err)
-			}
-		})
+		running.Go(p.run)
 	}
-	ended := make(chan struct{})
-	go func() {
-		running.Wait()
-		close(ended)
-	}()
 	select {
-	case <-ended:
+	case <-wait.Go(running.Wait):
 	case <-s.ctx.Done():
 	}
 	return context.Cause(s.ctx)
@@ -229,13 +220,6 @@ func (s *sender) at(node string, err error) error {
 	return fmt.Errorf("node %q: %w", node, err)
 }
 
-func (s *sender) sent() (records uint64) {
-	for _, p := range s.producers {
-		records += p.sent.Load()
-	}
-	return records
-}
-
 func (s *sender) counts() Counts {
 	t := s.tally()
 	c := Counts{Read: t.Read, Done: t.Done, Rejected: t.Rejected, Redelivered: s.redelivered.Load(), Earlier: s.keeper.earlier().Done}
@@ -247,11 +231,12 @@ func (s *sender) counts() Counts {
 	return c
 }
 
-func (s *sender) progress() Progress {
-	total := Progress{Records: s.sent()}
+func (s *sender) progress() (total Progress) {
 	for _, p := range s.producers {
 		read, size := p.reader.Progress()
-		if total.Bytes += read; size < 0 || total.Size < 0 {
+		total.Records += p.sent.Load()
+		total.Bytes += read
+		if size < 0 || total.Size < 0 {
 			total.Size = -1
 		} else {
 			total.Size += size

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
 )
 
 // members.go keeps a session with each node. This file takes them all through a job
@@ -127,13 +128,8 @@ func (s *sender) dismiss(err error) {
 			session.hangUp()
 		}
 	}
-	gone := make(chan struct{})
-	go func() {
-		s.keepers.Wait()
-		close(gone)
-	}()
 	select {
-	case <-gone:
+	case <-wait.Go(s.keepers.Wait):
 	case <-time.After(protocol.Farewell / 4): // one is stuck on standard output
 	}
 }

@@ -26,7 +26,8 @@ func (s *sender) suspend(suspend bool) {
 	for _, m := range s.nodes {
 		if session := m.session; session != nil {
 			told.Go(func() {
-				if session.ask(request); suspend {
+				session.ask(request)
+				if suspend {
 					session.sync(ctx)
 				}
 			})

@@ -19,8 +19,11 @@ import (
 // maxRedial is the longest pause before asking such a node again.
 const maxRedial = 2 * time.Second
 
-// A refusal is a node's word that it will not take the job, as when its config differs.
-type refusal struct{ error }
+// A refusal is a node's word that it will not take the job, for now or because its config differs.
+type refusal struct {
+	error
+	trouble trouble // none if it will soon pass by itself
+}
 
 // A trouble is a way for a node to be unfit. The words for each can differ from one
 // attempt to the next, by a time or a port.
@@ -56,17 +59,15 @@ func (s *sender) reach(m *member) error {
 
 // leaveOut reports whether a session has ended in err because its node is unfit.
 func (s *sender) leaveOut(m *member, err error) bool {
-	switch later, _ := errors.AsType[laterError](err); {
+	switch r, _ := errors.AsType[refusal](err); {
 	case errors.Is(err, transport.ErrMismatch):
 		s.warnOnce(m, badLink, err)
-	case later.warn:
-		s.warnOnce(m, full, err)
-	case !errors.As(err, new(refusal)):
+	case r.trouble == 0:
 		return false
 	case s.allRefuse():
 		s.fail(s.at(m.name, UsageError{err})) // so it is this end that is wrong
 	default:
-		s.warnOnce(m, refusing, err)
+		s.warnOnce(m, r.trouble, err)
 	}
 	return true
 }
@@ -74,7 +75,10 @@ func (s *sender) leaveOut(m *member, err error) bool {
 func (s *sender) allRefuse() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !s.began && !slices.ContainsFunc(s.nodes, func(m *member) bool { return !errors.As(m.excuse, new(refusal)) })
+	return !s.began && !slices.ContainsFunc(s.nodes, func(m *member) bool {
+		r, _ := errors.AsType[refusal](m.excuse)
+		return r.trouble != refusing
+	})
 }
 
 func (s *sender) warnOnce(m *member, kind trouble, why error) {

@@ -1,4 +1,4 @@
-// Package wait holds the few ways of waiting that both ends of a job share.
+// Package wait holds the few ways of waiting that the parts of the command share.
 package wait
 
 import (
@@ -31,6 +31,16 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// Go calls f on a goroutine of its own, and returns a channel that is closed when f has returned.
+func Go(f func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	return done
 }
 
 // Signal wakes the one goroutine that waits on c, which has a buffer.
