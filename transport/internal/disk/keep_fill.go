@@ -178,7 +178,9 @@ func (k *Keep) Emit(channel int, e *wire.Event) error {
 		return err
 	}
 	k.order.Note(e, channel, channel == send.All)
-	k.add(channel, store.Block{Kind: store.Event, Data: encodeEvent(e)})
+	kept := *e
+	kept.Overtakes = false // all that lies before it is on disk, and its time is that of this process
+	k.add(channel, store.Block{Kind: store.Event, Data: encodeEvent(&kept)})
 	return nil
 }
 
