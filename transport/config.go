@@ -97,8 +97,9 @@ type Config struct {
 	// may have open to this node, 4,194,304 by default. Half of them may be waiting for
 	// their inputs to open.
 	//
-	// If it is set, it also limits the outputs that those channels come from, and the
-	// producers that an elastic input has at one time. Both are otherwise 65,536.
+	// If it is set, it also limits the outputs that those channels come from, the channels
+	// that are replayed to one peer, and the producers that an elastic input has at one time.
+	// All are otherwise 65,536.
 	MaxChannels int
 	// HighWatermark is the count of a connection's unsent bytes at which data
 	// stops, and LowWatermark that at which it starts again. The defaults are

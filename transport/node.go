@@ -93,7 +93,7 @@ func NewNode(cfg Config) (*Node, error) {
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.timer = time.NewTimer(time.Hour)
 	n.core = node.New(lc, (*host)(n))
-	n.replays = n.newReplays()
+	n.replays = n.newReplays(lc.MaxTrunks)
 	n.close = sync.OnceValue(n.shutDown)
 	n.tasks.Go(n.keepTime)
 	if n.listener != nil {

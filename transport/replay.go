@@ -76,13 +76,15 @@ func (*Node) startAsking(a *replay.Asker, core *recv.Input) (stop func()) {
 	return a.Close
 }
 
-func (n *Node) newReplays() *replay.Service {
+func (n *Node) newReplays(maxChannels int) *replay.Service {
 	peers := func() []string {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		return slices.Collect(maps.Keys(n.addrs))
 	}
-	return replay.New(replay.Config{Name: n.name, Pool: n.pool, Dir: n.dir, Logger: n.logger, Random: rand.Uint64, Peers: peers}, n.core)
+	return replay.New(replay.Config{
+		Name: n.name, Pool: n.pool, Dir: n.dir, Logger: n.logger, Random: rand.Uint64, MaxChannels: maxChannels, Peers: peers,
+	}, n.core)
 }
 
 // shown gives an input's snapshot the subtask that its user knows.

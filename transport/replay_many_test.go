@@ -137,3 +137,29 @@ func TestAReplayOfSomeProducersAsksTheOtherNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeReplaysOnlySoManyChannelsToOnePeer(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a := n.Node("a", onDisk(t.TempDir()), func(c *transport.Config) { c.MaxChannels = 4 })
+		b, c := n.Node("b"), n.Node("c")
+		sources := keepEach(t, n, a, 2, func(out *transport.Output) { write(t, out, "record") })
+		replay := func(node *transport.Node) *transport.Input {
+			in, err := node.OpenReplay(n.Ctx, transport.InputConfig{Exchange: "x", OpenTimeout: 5 * time.Second}, sources)
+			check(t, err)
+			t.Cleanup(func() { in.Close() })
+			time.Sleep(time.Second)
+			return in
+		}
+		first := replay(b)
+		replay(b)
+		err := n.Receive(replay(b)).Err()
+		fails(t, err, transport.ErrTimeout)
+		fails(t, err, transport.ErrLimit, `node "a"`, "at most 4 channels")
+
+		waiting := replay(b)
+		for _, in := range []*transport.Input{replay(c), replay(a), first, waiting} {
+			expect(t, in, "record", "record")
+			expectEnd(t, n, in)
+		}
+	})
+}

@@ -42,7 +42,8 @@ type Library struct {
 	arena     *memory.Arena // nil while it has nothing to read
 	makeshift bool          // that is not of the pool
 	consumers map[fault.Endpoint]*consumer
-	turns     int // that channels have, of all consumers
+	channels  map[string]int // by their consumers' node
+	turns     int            // that channels have, of all consumers
 	due       fifo.Queue[*reader]
 	heads     []*reader // may have some of what is loaded
 	loaded    int       // bytes in heads, or being read for them
@@ -66,7 +67,7 @@ type ticket struct {
 
 // NewLibrary returns a library that takes nothing of the pool while it is idle.
 func NewLibrary(pool *buffer.Pool) *Library {
-	lib := &Library{pool: pool, bufferSize: pool.Stats().Size, consumers: map[fault.Endpoint]*consumer{}}
+	lib := &Library{pool: pool, bufferSize: pool.Stats().Size, consumers: map[fault.Endpoint]*consumer{}, channels: map[string]int{}}
 	lib.evictor.Task, lib.chores.Task = work.Func(lib.evictIdle), work.Func(lib.tidy)
 	return lib
 }
@@ -79,6 +80,14 @@ func (lib *Library) enter(r *reader, to fault.Endpoint) {
 	}
 	r.consumer = lib.consumers[to]
 	r.consumer.readers++
+	lib.channels[to.Node]++
+}
+
+// Channels returns how many it reads for the consumers on a node.
+func (lib *Library) Channels(node string) int {
+	lib.mu.Lock()
+	defer lib.mu.Unlock()
+	return lib.channels[node]
 }
 
 // leave forgets a reader, and its head. A call of resume must follow.
@@ -92,6 +101,10 @@ func (lib *Library) leave(r *reader) {
 	c.readers--
 	if c.readers == 0 {
 		delete(lib.consumers, c.Endpoint)
+	}
+	lib.channels[c.Node]--
+	if lib.channels[c.Node] == 0 {
+		delete(lib.channels, c.Node)
 	}
 	if len(lib.consumers) == 0 {
 		lib.due, lib.heads = fifo.Queue[*reader]{}, nil

@@ -292,8 +292,7 @@ func (in *Input) Chores(w *work.List, strays func() string) {
 	defer in.settle(w)
 	switch {
 	case in.missing > 0 && in.err == nil && w.Overdue(in.awaitedAt, in.cfg.OpenTimeout):
-		in.fail(w, fault.Errorf(fault.ErrTimeout, "waited %v for producer %s of exchange %q%s",
-			in.cfg.OpenTimeout, in.absentees(), in.cfg.Exchange, strays()), "")
+		in.fail(w, in.waitedInVain(strays), "")
 	case !in.over():
 		in.moveOutStale()
 		in.trim()

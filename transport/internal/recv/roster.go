@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/wire"
@@ -32,6 +33,7 @@ type roster struct {
 	unbound  bool        // a producer has turned out to route by load
 	enough   *wire.Abort // what the producers are told, after Enough
 	lost     error       // the first loss of a producer that the consumer could not be shown
+	excuse   error       // of the producers that are missing, if they have one
 }
 
 // errLater means that a channel is for the next input of that name.
@@ -175,6 +177,30 @@ func (in *Input) Missing() (places []int) {
 		}
 	}
 	return places
+}
+
+// Extend gives the producers that have yet to open their whole OpenTimeout again. Any goroutine may
+// call it.
+func (in *Input) Extend(now time.Duration) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.awaitedAt, in.excuse = now, nil
+}
+
+// Excuse says why they do not open, for the case that their time runs out. Any goroutine may call it.
+func (in *Input) Excuse(why error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.excuse = why
+}
+
+// waitedInVain returns the error for producers that have not opened in time.
+func (in *Input) waitedInVain(strays func() string) error {
+	err := fault.Errorf(fault.ErrTimeout, "waited %v for producer %s of exchange %q", in.cfg.OpenTimeout, in.absentees(), in.cfg.Exchange)
+	if in.excuse != nil {
+		return fmt.Errorf("%w; %w", err, in.excuse)
+	}
+	return fmt.Errorf("%w%s", err, strays())
 }
 
 func (in *Input) absentees() string {

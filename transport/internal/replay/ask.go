@@ -174,6 +174,8 @@ func (a *Asker) hear(from string, r *request) {
 	case r.Answer == refused:
 		w.Do(work.Func(func(*work.List) { a.input.Abort(r.refusal()) }))
 	case a.resting:
+	case r.Answer == busy:
+		w.Do(work.Func(func(*work.List) { a.input.Excuse(r.refusal()) }))
 	case r.Answer == inquire && a.unheard == nil:
 		a.inquire()
 		w.Do(a.alarm.Task)

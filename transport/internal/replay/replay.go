@@ -22,6 +22,8 @@ type Config struct {
 	Dir    *store.Dir // nil if it keeps nothing
 	Logger *slog.Logger
 	Random func() uint64
+	// MaxChannels bounds those that are open to any one other node.
+	MaxChannels int
 	// Peers returns the nodes that it has addresses for.
 	Peers func() []string
 }

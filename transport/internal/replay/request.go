@@ -41,6 +41,7 @@ const (
 	noAnswer answer = ""
 	refused  answer = "refused"
 	inquire  answer = "inquire" // the exchange has other producers, so the other nodes are to be asked first
+	busy     answer = "busy"    // it is refused for now, and is to be asked again
 	noOthers answer = "none"    // the node keeps nothing that the input lacks
 )
 
@@ -76,7 +77,7 @@ func (s span) within(producers int) error {
 	return nil
 }
 
-var refusalCauses = []error{fault.ErrAborted, store.ErrNotKept, store.ErrDisk, fault.ErrMismatch}
+var refusalCauses = []error{fault.ErrAborted, store.ErrNotKept, store.ErrDisk, fault.ErrMismatch, fault.ErrLimit}
 
 func (r *request) refuse(err error) {
 	text := err.Error()

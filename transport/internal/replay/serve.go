@@ -102,6 +102,9 @@ func (s *Service) answer(to string, r request) {
 	switch err := s.serveAll(to, &r); {
 	case errors.Is(err, errInquire):
 		r.Answer = inquire
+	case errors.Is(err, fault.ErrLimit):
+		r.refuse(err)
+		r.Answer = busy
 	case err != nil:
 		r.refuse(err)
 	case len(r.Producers) == 0:
@@ -139,15 +142,20 @@ func (s *Service) serveAll(to string, r *request) error {
 	return nil
 }
 
-func (s *Service) serve(to string, r *request, p position) (err error) {
+func (s *Service) serve(to string, r *request, p position) error {
+	if to != s.cfg.Name && s.library.Channels(to) >= s.cfg.MaxChannels {
+		return fault.Errorf(fault.ErrLimit, "it replays at most %d channels to one peer at a time", s.cfg.MaxChannels)
+	}
 	key := store.Key{Exchange: r.Exchange, Attempt: r.Attempt, Subtask: p.Subtask}
 	s.mu.Lock()
 	o := s.outputs[key]
 	s.mu.Unlock()
 	if o == nil || o.Over() {
-		if o, err = s.start(key); err != nil {
+		started, err := s.start(key)
+		if err != nil {
 			return err
 		}
+		o = started
 		defer o.Settle()
 	}
 	m := o.manifest

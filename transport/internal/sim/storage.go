@@ -154,7 +154,8 @@ func (s *storage) mount(m *machine) {
 	m.cfg.Notes = func(from string, data []byte) { d.replays.Hear(from, data) }
 	m.start()
 	d.replays = replay.New(replay.Config{
-		Name: m.cfg.Name, Pool: m.cfg.Pool, Dir: d.dir, Logger: m.cfg.Logger, Random: m.Random, Peers: func() []string { return nil },
+		MaxChannels: m.cfg.MaxTrunks,
+		Name:        m.cfg.Name, Pool: m.cfg.Pool, Dir: d.dir, Logger: m.cfg.Logger, Random: m.Random, Peers: func() []string { return nil },
 	}, m.node)
 	s.drives[m] = d
 	s.tracef("%s has %d buffers of %d, a disk that takes up to %v, and a limit of %d", m, m.buffers, m.size, d.files.latency, limit)
