@@ -116,9 +116,11 @@ func (in *Input) nextOvertaking() bool {
 // heed reports whether a barrier may be about to overtake. If so, it has given the unread records
 // back to the core, for the barrier to list.
 func (in *Input) heed() bool {
-	if in.floor.Load() == 0 {
-		return false
-	}
+	return in.floor.Load() != 0 && in.putBack()
+}
+
+// putBack gives the unread records back to the core, and reports whether none is left.
+func (in *Input) putBack() bool {
 	if in.core.PutBack(in.unread()) {
 		in.dropUnread()
 	}

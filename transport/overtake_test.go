@@ -378,3 +378,44 @@ func TestCheckpointsDoNotPileUpRecordsThatAreNotConfirmed(t *testing.T) {
 		}
 	})
 }
+
+func TestABarrierOvertakesOnceThereIsMemoryToLendAgain(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Node("a"), n.Node("b", buffers(8))
+		outs, in := fanIn(n, a, b, transport.InputConfig{Producers: 1, Events: true})
+		clog, number := clogged(t, n, b, "clog"), int64(0)
+		for overtook := true; overtook; number++ { // until the events that are on loan take all
+			check(t, outs[0].Emit(0, transport.Event{Kind: transport.EventCustom, Data: make([]byte, 3000)}))
+			check(t, outs[0].Emit(0, overtaking(number)))
+			in.SetDeadline(time.Now().Add(time.Second))
+			overtook = in.NextFor(clog)
+		}
+		read := int64(0)
+		for in.SetDeadline(time.Time{}); in.Next() && in.Event().Kind == transport.EventCustom; {
+			read++
+		}
+		if e := in.Event(); e == nil || !e.Overtook || read == 0 || read > number/2 {
+			t.Errorf("after %d of %d events comes %+v", read, number, e)
+		}
+	})
+}
+
+func TestABarrierThatHasSpilledStillOvertakesInTheNextStage(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Node("a", onDisk(t.TempDir())), n.Node("b")
+		out := n.Output(a, transport.OutputConfig{To: to(b, 1), Storage: transport.Spill})
+		in, e, half := n.Input(b, transport.InputConfig{Events: true}), overtaking(1), records("r", 4000, 1000)
+		e.OvertakeAfter = time.Hour
+		check(t, errorOf(out.WriteBatch(0, half)))
+		check(t, out.Emit(0, e))
+		check(t, errorOf(out.WriteBatch(0, half)))
+		time.Sleep(time.Minute)
+		for range half {
+			next(t, in)
+		}
+		expect(t, in, "<barrier 1>")
+		if e := in.Event(); !e.Overtake || e.Overtook || e.OvertakeAfter.Round(time.Minute) != 59*time.Minute {
+			t.Errorf("it comes as %+v", e)
+		}
+	})
+}

@@ -32,10 +32,11 @@ type Union struct {
 // A member is one of a union's inputs.
 type member struct {
 	*Input
-	index   int
-	time    align.Lane
-	barrier *Event // that it is stopped at
-	ended   bool
+	index     int
+	time      align.Lane
+	stopped   bool            // at the union's barrier
+	overtaken *recv.Overtaken // by that
+	ended     bool
 }
 
 func (m *member) String() string { return fmt.Sprintf("exchange %q", m.id.Exchange) }
@@ -49,6 +50,7 @@ func NewUnion(inputs ...*Input) (*Union, error) {
 	}
 	u := &Union{index: -1, open: len(inputs), err: errUnread}
 	u.current, u.times = &u.none, align.NewTimes(u.lanes)
+	u.barriers.Mixed, u.started = true, time.Now()
 	for i, in := range inputs {
 		switch first := inputs[0]; {
 		case in.united || slices.Contains(inputs[:i], in):
@@ -64,18 +66,15 @@ func NewUnion(inputs ...*Input) (*Union, error) {
 		u.ready = make(chan struct{}, 1)
 	}
 	for _, in := range inputs {
-		in.united = true
-		if u.ready != nil {
-			in.ready = nil
-			in.core.SetReady(u.ready)
-		}
+		in.united, in.ready = true, nil
+		in.core.Unite(&u.alerted, u.ready)
 	}
 	return u, nil
 }
 
 // Next is [Input.Next] for all the inputs.
 func (u *Union) Next() bool {
-	if in := u.current; in.left > 0 {
+	if in := u.current; in.left > 0 && !u.alerted.Load() {
 		found := in.Next()
 		if found && in.event == nil || u.take(u.members[u.index], found) {
 			return true
@@ -84,8 +83,8 @@ func (u *Union) Next() bool {
 	return u.nextSlowly(nil)
 }
 
-// NextFor is [Input.NextFor] for all the inputs. A barrier overtakes on each input by itself, and
-// is delivered once it has come out of them all.
+// NextFor is [Input.NextFor] for all the inputs. A barrier overtakes once it has arrived on each of
+// them, or the end has, and only if all allow it.
 func (u *Union) NextFor(outs ...*Output) bool {
 	for _, o := range outs {
 		if !o.table.Available {
@@ -134,6 +133,11 @@ func (u *Union) Proceed() {
 
 // DropBarrier is [Input.DropBarrier]. Any goroutine may call it.
 func (u *Union) DropBarrier(barrier int64) error {
+	for _, m := range u.members { // a refusal must leave them all as they were
+		if err := m.core.CheckDrop(barrier); err != nil {
+			return m.id.wrap(err)
+		}
+	}
 	for _, m := range u.members {
 		if err := m.DropBarrier(barrier); err != nil {
 			return err
@@ -156,12 +160,16 @@ func (u *Union) nextSlowly(outs []*Output) bool {
 		if u.open == 0 && !u.over {
 			u.err, u.over = nil, true
 		}
+		if u.alerted.Load() {
+			u.overtake()
+			continue
+		}
 		behind := unavailable(outs)
 		found, progress := u.ask(behind == nil)
 		if found {
 			return true
 		}
-		if progress || u.over {
+		if progress || u.over || u.alerted.Load() {
 			continue
 		}
 		var other <-chan struct{}
@@ -178,7 +186,7 @@ func (u *Union) nextSlowly(outs []*Output) bool {
 }
 
 // ask goes round the inputs until one has something, which is found if the consumer is to see it.
-// Unless anything will do, that is only a barrier that overtakes.
+// Unless anything will do, that is only the news of a barrier that has been dropped.
 func (u *Union) ask(anything bool) (found, progress bool) {
 	for i := 0; i < len(u.members) && !u.over; i++ {
 		m := u.members[u.turn]
@@ -187,12 +195,12 @@ func (u *Union) ask(anything bool) (found, progress bool) {
 		switch {
 		case m.ended:
 			continue
-		case m.barrier == nil && anything:
+		case !m.stopped && anything:
 			has = m.Next()
 		case m.core.Over(): // which Next shows without reading on
 			m.forget()
 			has = m.Next()
-		case m.barrier == nil && m.nextOvertaking():
+		case !m.stopped && m.nextOvertaking():
 			has = true
 		default:
 			continue
@@ -211,7 +219,7 @@ func (u *Union) ask(anything bool) (found, progress bool) {
 func (u *Union) take(m *member, has bool) bool {
 	u.review(m)
 	switch {
-	case has && (m.event == nil || !u.merge(m, m.event)):
+	case has && (m.event == nil || !u.merge(m)):
 		u.setCurrent(m)
 		return true
 	case has || !m.over:

@@ -1,8 +1,12 @@
 package transport
 
 import (
+	"bytes"
+	"slices"
+	"sync/atomic"
+	"time"
+
 	"github.com/shuffled/shuffled/transport/internal/align"
-	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
 
@@ -11,7 +15,8 @@ import (
 type merger struct {
 	times    align.Times
 	barriers align.Barriers
-	pending  *wire.Event // the barrier that some are stopped at, with all that they have said of it
+	started  time.Time   // the origin of the barriers' times, since each input's node has its own
+	alerted  atomic.Bool // a barrier may be due to overtake; the inputs set it from any goroutine
 }
 
 func (u *Union) lanes(yield func(*align.Lane) bool) {
@@ -30,29 +35,27 @@ func (u *Union) review(m *member) {
 }
 
 func (u *Union) end(m *member) {
-	if m.barrier != nil { // it has had enough
-		m.barrier = nil
+	if m.stopped { // it has had enough
+		m.stopped, m.overtaken = false, nil
 		u.barriers.Withdraw()
-	}
-	if u.barriers.Stopped() == 0 {
-		u.pending = nil
 	}
 	u.times.Leave(&m.time)
 	m.ended = true
 	u.open--
+	u.alerted.Store(true)
 }
 
-// merge takes a member's event, and reports whether that is one to be merged.
-func (u *Union) merge(m *member, e *Event) bool {
+// merge takes a member's current event, and reports whether that is one to be merged.
+func (u *Union) merge(m *member) bool {
 	var dropped *wire.Event
 	var err error
-	switch e.Kind {
+	switch e := m.event; e.Kind {
 	case EventTime:
 		u.times.Advance(&m.time, e.Value)
 	case EventIdle:
 		u.times.Idle(&m.time)
 	case EventBarrier:
-		err = u.reach(m, e)
+		err = u.reach(m)
 	case EventBarrierDropped:
 		dropped, err = u.barriers.Drop(e.Value)
 	default:
@@ -67,43 +70,60 @@ func (u *Union) merge(m *member, e *Event) bool {
 	return true
 }
 
-// reach stops a member at a barrier. The inputs are of different exchanges, so a gate or data may come
-// with only some of them.
-func (u *Union) reach(m *member, e *Event) error {
-	b := &wire.Event{Type: wire.EventBarrier, Value: e.Value, Gated: e.Gated, Data: e.Data}
-	if p := u.pending; p != nil && p.Value == b.Value {
-		p.Gated = p.Gated || b.Gated
-		if len(p.Data) == 0 {
-			p.Data = b.Data
-		}
-		b.Gated = p.Gated
-		if len(b.Data) == 0 {
-			b.Data = p.Data
-		}
-	}
-	verdict, dropped, err := u.barriers.Reach(b, m)
+// reach stops a member at the barrier that it has delivered.
+func (u *Union) reach(m *member) error {
+	b := *m.frame.Event
+	b.Due = time.Since(u.started) + m.event.OvertakeAfter
+	verdict, dropped, err := u.barriers.Reach(&b, m)
 	if dropped != nil {
 		u.release(false)
 	}
 	if verdict == align.Stop {
-		if u.pending == nil {
-			u.pending = b
-		}
-		m.barrier = e
+		m.stopped, m.overtaken = true, m.frame.Overtaken
 		m.core.Halt()
 	}
+	u.alerted.Store(true) // it may allow the others less time than they do
 	return err
+}
+
+// overtake takes a census of the inputs, as each of them does of its channels. If a barrier is due, it
+// has that pass what they have unread.
+func (u *Union) overtake() {
+	u.alerted.Store(false)
+	now, census := time.Since(u.started), u.barriers.Arrival(u.open)
+	reading := slices.DeleteFunc(slices.Clone(u.members), func(m *member) bool { return m.ended || m.stopped })
+	for _, m := range reading {
+		m.core.Enter(&census, now)
+	}
+	at, overtakes := census.Due()
+	for i := 0; overtakes && i < len(reading) && !u.over; i++ {
+		switch m := reading[i]; {
+		case at > now:
+			m.core.Remind(at - now)
+		case m.overtakeWith(census.Number()):
+			u.take(m, true)
+			u.alerted.Store(true) // if that was the news of an earlier one, it is to be asked again
+		}
+	}
+}
+
+func (m *member) overtakeWith(barrier int64) bool {
+	if !m.putBack() {
+		return false
+	}
+	m.forget()
+	return m.core.OvertakeWith(barrier, &m.frame) && m.begin()
 }
 
 // release lets the members that are stopped go on, or has them wait for Proceed.
 func (u *Union) release(gated bool) {
-	u.pending = nil
 	for _, m := range u.members {
-		if m.barrier != nil {
-			m.barrier = nil
+		if m.stopped {
+			m.stopped, m.overtaken = false, nil
 			m.core.GoOn(gated)
 		}
 	}
+	u.alerted.Store(true) // the next may be here already
 }
 
 // merged returns an event that has become true of the inputs together, or nil.
@@ -122,18 +142,13 @@ func (u *Union) merged() *Event {
 	if b == nil {
 		return nil
 	}
-	all := &Event{Kind: EventBarrier, Value: b.Value, Data: b.Data, Gated: b.Gated, Overtake: !b.Gated, OvertakeAfter: wire.MaxDue}
-	all.overtaken = make([]*recv.Overtaken, len(u.members))
-	for i, m := range u.members {
-		if e := m.barrier; e != nil {
-			all.Overtake, all.OvertakeAfter = all.Overtake && e.Overtake, min(all.OvertakeAfter, e.OvertakeAfter)
-			if e.Overtook {
-				all.Overtook, all.overtaken[i] = true, e.overtaken[0]
-			}
-		}
+	all := &Event{Kind: EventBarrier, Value: b.Value, Data: bytes.Clone(b.Data), Gated: b.Gated, Overtake: b.Overtakes}
+	for _, m := range u.members {
+		all.overtaken = append(all.overtaken, m.overtaken)
+		all.Overtook = all.Overtook || m.overtaken != nil
 	}
-	if !all.Overtake {
-		all.OvertakeAfter = 0
+	if all.Overtake {
+		all.OvertakeAfter = max(b.Due-time.Since(u.started), 0)
 	}
 	u.release(b.Gated)
 	return all

@@ -260,3 +260,130 @@ func TestUnionWaitsForTheTimeOfAProducerThatJoinsAnIdleInput(t *testing.T) {
 		j.expect("-1: time 10")
 	})
 }
+
+// overtaken takes a barrier that overtakes, and checks what that lists.
+func (j *joint) overtaken(clog *transport.Output, number int64, want ...string) {
+	j.t.Helper()
+	j.SetDeadline(time.Now().Add(time.Minute))
+	if !j.NextFor(clog) || j.Event() == nil || !j.Event().Overtook || j.Event().Value != number {
+		j.t.Fatalf("got %q, %+v and %v in place of barrier %d", j.Record(), j.Event(), j.Err(), number)
+	}
+	var got []string
+	for u := range j.Event().Overtaken() {
+		got = append(got, fmt.Sprintf("%d: %s", u.Input, u.Record))
+	}
+	if !slices.Equal(got, want) {
+		j.t.Errorf("barrier %d lists %q, want %q", number, got, want)
+	}
+}
+
+func TestUnionLetsABarrierOvertakeAnInputThatHasEnded(t *testing.T) {
+	withJoint(t, func(t *testing.T, n *testnet.Net, j *joint) {
+		clog := clogged(t, n, j.node, "clog")
+		write(t, j.left, "l")
+		write(t, j.right, "r")
+		check(t, j.right.Emit(0, overtaking(1)))
+		time.AfterFunc(time.Second, func() { n.Send(j.left, nil) })
+		j.overtaken(clog, 1, "0: l", "1: r")
+		check(t, j.right.Emit(0, overtaking(2)))
+		j.overtaken(clog, 2, "0: l", "1: r")
+		j.expect("0: l", "1: r")
+	})
+}
+
+func TestUnionOvertakesAtTheEarliestTimeThatAnyInputSets(t *testing.T) {
+	withJoint(t, func(t *testing.T, n *testnet.Net, j *joint) {
+		clog, start, e := clogged(t, n, j.node, "clog"), time.Now(), overtaking(1)
+		e.OvertakeAfter = 3 * time.Second
+		check(t, j.right.Emit(0, e))
+		j.expect()
+		e.OvertakeAfter = time.Hour
+		write(t, j.left, "l")
+		check(t, j.left.Emit(0, e))
+		j.overtaken(clog, 1, "0: l")
+		if took := time.Since(start).Round(100 * time.Millisecond); took != 3*time.Second {
+			t.Errorf("it has overtaken after %v", took)
+		}
+	})
+}
+
+func TestUnionOvertakesInTheMiddleOfAnotherInputsBuffer(t *testing.T) {
+	withJoint(t, func(t *testing.T, n *testnet.Net, j *joint) {
+		check(t, errorOf(j.left.WriteBatch(0, [][]byte{{'a'}, {'b'}, {'c'}, {'d'}})))
+		check(t, j.left.Emit(0, overtaking(1)))
+		time.Sleep(time.Second)
+		j.Next()
+		if !j.Next() || j.inputs[0].Buffered() == 0 {
+			t.Fatalf("got %q and %v, and nothing more is buffered", j.Record(), j.Err())
+		}
+		check(t, j.right.Emit(0, overtaking(1)))
+		time.Sleep(time.Second)
+		free, _ := n.Channel("free", j.node, j.node)
+		j.overtaken(free, 1, "0: c", "0: d")
+	})
+}
+
+func TestUnionOvertakesBehindBarriersThatOnlyOneInputHad(t *testing.T) {
+	withJoint(t, func(t *testing.T, n *testnet.Net, j *joint) {
+		clog := clogged(t, n, j.node, "clog")
+		write(t, j.left, "l")
+		for number := range int64(3) {
+			check(t, j.left.Emit(0, overtaking(number+1)))
+		}
+		check(t, j.right.Emit(0, overtaking(3)))
+		time.Sleep(time.Second)
+		check(t, j.DropBarrier(2))
+		if !j.NextFor(clog) || j.Event() == nil || j.Event().Kind != transport.EventBarrierDropped {
+			t.Fatalf("got %+v and %v in place of the notice", j.Event(), j.Err())
+		}
+		j.overtaken(clog, 3, "0: l")
+	})
+}
+
+// firmBarriers are the ways to emit a barrier 1 that can neither overtake nor be dropped.
+var firmBarriers = map[string]func(*testing.T, *transport.Output){
+	"gated": func(t *testing.T, out *transport.Output) {
+		check(t, out.Emit(0, transport.Event{Kind: transport.EventBarrier, Value: 1, Gated: true}))
+	},
+	"changing the producers": func(t *testing.T, out *transport.Output) { changeAt(t, 1, 1, out) },
+}
+
+func TestUnionHasABarrierWaitItsTurnIfAnyInputsMust(t *testing.T) {
+	for name, emitFirm := range firmBarriers {
+		t.Run(name, func(t *testing.T) {
+			withJoint(t, func(t *testing.T, n *testnet.Net, j *joint) {
+				clog := clogged(t, n, j.node, "clog")
+				write(t, j.left, "l")
+				check(t, j.left.Emit(0, overtaking(1)))
+				time.AfterFunc(time.Second, func() { emitFirm(t, j.right) })
+				j.SetDeadline(time.Now().Add(2 * time.Second))
+				j.NextFor(clog)
+				fails(t, j.Err(), transport.ErrDeadline)
+				j.SetDeadline(time.Time{})
+				if !j.Next() || string(j.Record()) != "l" {
+					t.Fatalf("got %+v and %v in place of the record", j.Event(), j.Err())
+				}
+				if !j.Next() || j.Event().Overtook || j.Event().Overtake || j.Event().Gated != (name == "gated") {
+					t.Errorf("got %+v and %v", j.Event(), j.Err())
+				}
+			})
+		})
+	}
+}
+
+func TestUnionNeverDropsAFirmBarrier(t *testing.T) {
+	for name, emitFirm := range firmBarriers {
+		t.Run(name, func(t *testing.T) {
+			withJoint(t, func(t *testing.T, _ *testnet.Net, j *joint) {
+				emitFirm(t, j.right)
+				j.expect()
+				fails(t, j.DropBarrier(1), transport.ErrInvalid, "cannot be dropped")
+				j.expect()
+				fails(t, j.Err(), transport.ErrDeadline)
+				emit(t, j.left, transport.EventBarrier, 2)
+				j.expect()
+				fails(t, j.Err(), transport.ErrMismatch, `"left"`, `"right"`)
+			})
+		})
+	}
+}

@@ -37,6 +37,17 @@ func (a *Arrival) Barrier(e *wire.Event) {
 // End enters a lane whose end has come, with no barrier before it.
 func (a *Arrival) End() { a.awaited-- }
 
+// Group enters a lane that stands for several, by a census of those. Its clock is behind by so much.
+func (a *Arrival) Group(g Arrival, behind time.Duration) {
+	if g.awaited == 0 {
+		a.awaited--
+	}
+	if g.barrier != nil {
+		a.note(g.barrier, g.due+behind)
+	}
+	a.barred = a.barred || g.barred
+}
+
 // Bar has the barrier wait its turn, whatever its producers allow.
 func (a *Arrival) Bar() { a.barred = true }
 
@@ -47,6 +58,12 @@ func (a *Arrival) note(e *wire.Event, due time.Duration) {
 	a.due = min(a.due, due)
 	a.barred = a.barred || !e.Overtakes || e.Firm() || e.Value != a.barrier.Value
 }
+
+// Ended reports whether every lane's end has come, with no barrier before it.
+func (a *Arrival) Ended() bool { return a.awaited == 0 && a.barrier == nil }
+
+// Number returns that of the barrier, once Due has said that one is to overtake.
+func (a *Arrival) Number() int64 { return a.barrier.Value }
 
 // Due reports whether a barrier is to overtake, and from what time on. That is the earliest that any
 // of its producers has set.

@@ -18,8 +18,11 @@ type Barriers struct {
 	// Elastic says that lanes come and go, so one may bring a barrier that was passed without it.
 	// That is an error.
 	Elastic bool
+	// Mixed says that the lanes are of different exchanges. A gate, data or a change of the producers
+	// may then come with only some of them, and holds for all.
+	Mixed bool
 
-	pending *wire.Event
+	pending *wire.Event  // with all that the lanes have said of it
 	from    fmt.Stringer // the first lane to reach it
 	stopped int          // lanes
 	passed  *wire.Event  // the last that was aligned
@@ -49,29 +52,42 @@ func (b *Barriers) Reach(e *wire.Event, from fmt.Stringer) (v Verdict, dropped *
 	case b.Over(e.Value):
 		return Pass, nil, nil
 	case p == nil:
-		b.pending, b.from = e, from
-	case conflict(p, e):
+		b.pending, b.from = new(*e), from
+	case b.conflict(p, e):
 		return Pass, nil, fault.Errorf(fault.ErrMismatch, "barrier %d of %s does not match barrier %d of %s", e.Value, from, p.Value, b.from)
 	case e.Value < p.Value:
 		b.drop(e.Value)
 		return Pass, nil, nil
 	case e.Value > p.Value:
 		dropped = b.drop(p.Value)
-		b.pending, b.from = e, from
+		b.pending, b.from = new(*e), from
+	default:
+		merge(p, e)
 	}
 	b.stopped++
 	return Stop, dropped, nil
 }
 
 // conflict reports whether two barriers differ under one number, or a firm one would be skipped.
-func conflict(a, b *wire.Event) bool {
+func (b *Barriers) conflict(p, e *wire.Event) bool {
 	switch {
-	case a.Value < b.Value:
-		return a.Firm()
-	case a.Value > b.Value:
-		return b.Firm()
+	case p.Value < e.Value:
+		return p.Firm()
+	case p.Value > e.Value:
+		return e.Firm()
+	case b.Mixed:
+		return len(p.Data) > 0 && len(e.Data) > 0 && !bytes.Equal(p.Data, e.Data)
 	}
-	return a.Gated != b.Gated || a.Producers != b.Producers || a.Route != b.Route || !bytes.Equal(a.Data, b.Data)
+	return p.Gated != e.Gated || p.Producers != e.Producers || p.Route != e.Route || !bytes.Equal(p.Data, e.Data)
+}
+
+// merge adds to a barrier what another lane says of it. It overtakes only if all allow that.
+func merge(p, e *wire.Event) {
+	p.Gated, p.Producers = p.Gated || e.Gated, max(p.Producers, e.Producers)
+	p.Overtakes, p.Due = p.Overtakes && e.Overtakes, min(p.Due, e.Due)
+	if len(p.Data) == 0 {
+		p.Data = e.Data
+	}
 }
 
 // Over reports whether a barrier has been aligned or dropped, or a later one has.
@@ -80,13 +96,26 @@ func (b *Barriers) Over(barrier int64) bool { return b.last != nil && barrier <=
 // Drop gives up all barriers up to a number, and returns the pending one if that is among them. The
 // lanes that were stopped at it go on. It does nothing if that one is firm.
 func (b *Barriers) Drop(upTo int64) (dropped *wire.Event, err error) {
-	switch p := b.pending; {
+	switch err := b.CheckDrop(upTo, false); {
 	case b.Over(upTo):
 		return nil, nil
-	case p != nil && p.Value <= upTo && p.Firm():
-		return nil, fault.Errorf(fault.ErrInvalid, "barrier %d of %s is gated or changes the producers, and cannot be dropped", p.Value, b.from)
+	case err != nil:
+		return nil, err
 	}
 	return b.drop(upTo), nil
+}
+
+// CheckDrop returns the error that Drop would. If the lanes are halted, as for the sake of others, it is
+// the barrier that they have passed which is still being aligned.
+func (b *Barriers) CheckDrop(upTo int64, halted bool) error {
+	p := b.pending
+	if halted {
+		p = b.passed
+	}
+	if p != nil && p.Value <= upTo && p.Firm() {
+		return fault.Errorf(fault.ErrInvalid, "barrier %d of %s is gated or changes the producers, and cannot be dropped", p.Value, b.from)
+	}
+	return nil
 }
 
 func (b *Barriers) drop(upTo int64) (dropped *wire.Event) {

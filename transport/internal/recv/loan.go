@@ -16,6 +16,9 @@ import (
 type loans struct {
 	lent   uint64 // bytes that are promised or unread
 	booked uint64 // of them, from the budget
+	// overlent says that a barrier waits because the events which earlier ones have put on loan are more
+	// than there is memory for.
+	overlent bool
 }
 
 // afford adds to what is lent, if there is memory for it.
@@ -95,7 +98,11 @@ func (ch *channel) lendEvent(w *work.List, it *item) {
 }
 
 func (ch *channel) repayLoan(w *work.List, bytes uint64) {
+	in := ch.account.in
 	ch.siding.owed -= bytes
-	ch.account.in.forgive(bytes)
+	in.forgive(bytes)
+	if in.overlent && in.afford(0) {
+		in.overlent, in.changed = false, true
+	}
 	ch.update(w)
 }

@@ -2,6 +2,7 @@ package recv
 
 import (
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/align"
@@ -17,10 +18,15 @@ type overtaking struct {
 	changed  bool // since the last census
 	alerted  bool // Config.Floor is raised
 	patience work.Alarm
+	// united is nil unless the consumer reads other inputs too. It is the consumer then who decides, by
+	// a census of them all, and this is set when that is worth taking.
+	united *atomic.Bool
 }
 
-func (in *Input) censusDue() bool {
-	return in.expected && in.changed && in.arrived == in.open && in.missing == 0 && !in.gated && !in.over()
+func (in *Input) censusDue() bool { return in.expected && in.changed && in.mayOvertake() }
+
+func (in *Input) mayOvertake() bool {
+	return in.arrived == in.open && in.missing == 0 && !in.gated && !in.over()
 }
 
 // alert gets the consumer's attention, even in the middle of a delivery, for as long as a census is due.
@@ -35,6 +41,9 @@ func (in *Input) alert(w *work.List) {
 		return
 	}
 	in.cfg.Floor.Store(math.MaxInt64)
+	if in.united != nil {
+		in.united.Store(true)
+	}
 	w.Signal(in.cfg.Ready)
 }
 
@@ -85,7 +94,11 @@ func (in *Input) overtakeIfDue(w *work.List, d *Delivery) bool {
 	in.changed = false
 	census := in.census()
 	at, overtakes := census.Due()
-	if overtakes && at > w.Now {
+	switch {
+	case in.united != nil && (!overtakes || !in.barriers.Over(census.Number())): // only a dropped one is its own affair
+		in.united.Store(true)
+		return false
+	case overtakes && at > w.Now:
 		in.patience.Set(w, at)
 		return false
 	}
@@ -109,7 +122,8 @@ func (in *Input) census() align.Arrival {
 			a.Bar()
 		}
 	}
-	if !in.afford(0) {
+	in.overlent = !in.afford(0)
+	if in.overlent {
 		a.Bar()
 	}
 	return a
