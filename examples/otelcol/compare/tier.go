@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -65,26 +67,23 @@ func (t *tier) collector(name, receiver, exporter string) (*exec.Cmd, error) {
 	config := strings.NewReplacer("$HOST", name, "$PORT", t.port, "$DNS", t.dns.Addr(), "$CODEC", t.contender.codec()).Replace(fmt.Sprintf(
 		"yaml:{receivers: {%s}, exporters: {%s}, service: {telemetry: {metrics: {level: none}}, pipelines: {traces: {receivers: [%s], exporters: [%s]}}}}",
 		receiver, exporter, from, to))
-	log, err := os.Create(t.path(name + ".log"))
+	cmd := exec.CommandContext(t.ctx, t.binary, "--config", config)
+	cmd.Env = append([]string{"GOGC=400"}, os.Environ()...)
+	stderr, err := cmd.StderrPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()
-	cmd := exec.CommandContext(t.ctx, t.binary, "--config", config)
-	cmd.Stderr, cmd.Env = log, append([]string{"GOGC=400"}, os.Environ()...)
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	for {
-		text, err := os.ReadFile(log.Name())
-		if strings.Contains(string(text), "Everything is ready") {
+	var log strings.Builder
+	for lines := bufio.NewScanner(io.TeeReader(stderr, &log)); lines.Scan(); {
+		if strings.Contains(lines.Text(), "Everything is ready") {
+			go io.Copy(io.Discard, stderr) //nolint:errcheck // it ends with the process
 			return cmd, nil
 		}
-		if err = errors.Join(err, t.ctx.Err()); err != nil || strings.Contains(string(text), "Error: ") {
-			return cmd, errors.Join(err, fmt.Errorf("%s did not start:\n%s", name, text))
-		}
-		time.Sleep(10 * time.Millisecond)
 	}
+	return cmd, errors.Join(t.ctx.Err(), fmt.Errorf("%s did not start:\n%s", name, &log))
 }
 
 func (t *tier) path(name string) string { return filepath.Join(t.dir, name) }

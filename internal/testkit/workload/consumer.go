@@ -58,7 +58,7 @@ func (c *consumer) read() error {
 			return fmt.Errorf("consumer %d: %w", c.me, err)
 		}
 		if c.count >= mishapAfter && c.has(consumerAborts) {
-			c.in.Abort(errors.New(reason))
+			c.in.Abort(errMishap)
 			return nil
 		}
 		if c.count >= mishapAfter && c.has(consumerLeaves) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -153,9 +152,9 @@ func (j *job) wait() result {
 func (j *job) end(x *exchange, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	switch {
+	switch cause, _ := errors.AsType[*transport.Cause](err); {
 	case err == nil:
-	case x.fails() && errors.Is(err, transport.ErrAborted) && strings.Contains(err.Error(), reason):
+	case x.fails() && errors.Is(err, transport.ErrAborted) && cause != nil && cause.Code == errMishap.Code:
 		j.result.Aborted[x.Name]++
 	default:
 		j.result.Errors = append(j.result.Errors, fmt.Sprintf("on node %s, in %s: %v", j.node.Name(), x.Name, err))
@@ -172,7 +171,7 @@ func (j *job) produce(x *exchange, out *transport.Output) error {
 	me := out.Subtask()
 	for i := range x.Records {
 		if me == 0 && i == mishapAfter && x.Mishap == producerAborts {
-			out.Abort(errors.New(reason))
+			out.Abort(errMishap)
 			return nil
 		}
 		if err := errors.Join(emit(x, out, i), out.Write(x.channel(me, i), x.record(me, i))); err != nil {

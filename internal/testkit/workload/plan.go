@@ -64,8 +64,10 @@ const (
 	eventEvery   = 23
 	// A mishap comes after so many records.
 	mishapAfter = 5
-	reason      = "the disk is full"
 )
+
+// errMishap is what a subtask aborts with. The other ends know it by its code.
+var errMishap = &transport.Cause{Code: 28, Text: "the disk is full"}
 
 func (p *plan) tune(c *transport.Config) {
 	// A quarter of a pool is never lent, so all of them can open whatever the first have borrowed.

@@ -7,6 +7,7 @@ package align
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 
 	"github.com/shuffled/shuffled/transport/internal/fault"
@@ -30,6 +31,9 @@ type Barriers struct {
 	notice  *wire.Event  // that Dropped has yet to return
 }
 
+// ErrLate is the mismatch of a producer that has joined an elastic input after one of its barriers.
+var ErrLate = errors.New("comes too late")
+
 // A Verdict is what becomes of a lane that has reached a barrier.
 type Verdict uint8
 
@@ -45,8 +49,8 @@ const (
 func (b *Barriers) Reach(e *wire.Event, from fmt.Stringer) (v Verdict, dropped *wire.Event, err error) {
 	switch p := b.pending; {
 	case b.Elastic && b.passed != nil && e.Value <= b.passed.Value:
-		return Pass, nil, fault.Errorf(fault.ErrMismatch, "barrier %d of %s comes too late, after barrier %d was delivered without it: "+
-			"set InputConfig.Producers to wait for it", e.Value, from, b.passed.Value)
+		return Pass, nil, fmt.Errorf("%w: barrier %d of %s %w, after barrier %d was delivered without it: "+
+			"set InputConfig.Producers to wait for it", fault.ErrMismatch, e.Value, from, ErrLate, b.passed.Value)
 	case b.Over(e.Value) && e.Firm():
 		return Pass, nil, fault.Errorf(fault.ErrMismatch, "barrier %d of %s cannot be dropped, and it has been", e.Value, from)
 	case b.Over(e.Value):

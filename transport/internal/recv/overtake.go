@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/transport/internal/align"
+	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 	"github.com/shuffled/shuffled/transport/internal/work"
 )
@@ -67,6 +68,13 @@ func (in *Input) Over() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return in.over()
+}
+
+// Failure returns why the input has failed, or nil.
+func (in *Input) Failure() *fault.Failure {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.err
 }
 
 // Until returns how long it is to a time on the node's clock, or zero.

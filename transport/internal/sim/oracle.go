@@ -5,8 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"strings"
+	"slices"
 
+	"github.com/shuffled/shuffled/transport/internal/align"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/send"
@@ -273,7 +274,11 @@ func (c *consumer) checkBarrier(barrier int64) {
 // excuseLateBarrier lets an elastic exchange fail of a producer that has opened after a barrier. All its
 // subtasks are then given up, as an engine would do.
 func (x *exchange) excuseLateBarrier(err error) {
-	if !x.elastic || !errors.Is(err, fault.ErrMismatch) || !strings.Contains(err.Error(), "comes too late") {
+	// The other ends hear only that it is a mismatch.
+	late := func(c *consumer) bool {
+		return c.in != nil && c.in.Failure() != nil && errors.Is(c.in.Failure(), align.ErrLate)
+	}
+	if !x.elastic || !errors.Is(err, fault.ErrMismatch) || !slices.ContainsFunc(x.consumers, late) {
 		return
 	}
 	x.harmed = true
