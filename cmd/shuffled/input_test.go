@@ -84,6 +84,16 @@ func TestAJournalOfVersion1GoesOnAsItBegan(t *testing.T) {
 	spawn(t, dir, args...).exits(0).balances(7, 0)
 }
 
+func TestAJournalOfVersion1IsRefusedWhereItsNumbersAreInDoubt(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	putFile(t, dir, "in.csv", "# shop, day\nid,note\n1,a\n")
+	putFile(t, dir, ".out.csv.journal", fileText(t, "testdata", "journal-v1", "journal"))
+	spawn(t, dir, strings.Fields("run --ack line --keep-order --resume -o out.csv in.csv -- sh work.sh")...).
+		exits(1, "in.csv:1: cannot go on from a journal of version 1", "comment or the header")
+	sameText(t, fileText(t, dir, ".out.csv.journal"), fileText(t, "testdata", "journal-v1", "journal"))
+}
+
 func TestWhereAgreesWithRun(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {

@@ -25,7 +25,7 @@ const (
 
 var utf8Mark = []byte("\ufeff")
 
-// A decoder unpacks a file, and decodes it if it has UTF-16's byte-order mark. It
+// A decoder unpacks a file, and decodes it if it has a byte-order mark. It
 // looks at the file on the first Read, so that making one never waits.
 type decoder struct {
 	name    string
@@ -66,8 +66,14 @@ func (d *decoder) open() error {
 	text := bufio.NewReader(plain) // which large reads bypass
 	first, err := text.Peek(1)
 	d.text = text
-	if err == nil && first[0] >= 0xfe {
+	switch {
+	case err != nil:
+	case first[0] >= 0xfe:
 		d.text = transform.NewReader(text, unicode.BOMOverride(transform.Nop))
+	case first[0] == utf8Mark[0]:
+		if mark, _ := text.Peek(len(utf8Mark)); bytes.Equal(mark, utf8Mark) {
+			_, err = text.Discard(len(mark))
+		}
 	}
 	return err
 }

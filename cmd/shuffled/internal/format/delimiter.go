@@ -64,7 +64,7 @@ func (s search) under(delimiter byte, from, enough int) (p proposal) {
 		rows = s.rows(p.syntax, from, enough)
 	}
 	o := &s.r.options
-	if len(rows) > 0 && o.Format == CSV && o.Delimiter == 0 && !o.FirstEdition && isProse(rows[0].text, delimiter) {
+	if len(rows) > 0 && o.Format == CSV && o.Delimiter == 0 && !o.Version1 && isProse(rows[0].text, delimiter) {
 		p.spaced = true
 		rows = s.rows(p.syntax, from, enough)
 	}

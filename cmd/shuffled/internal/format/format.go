@@ -117,9 +117,9 @@ type Options struct {
 	SkipRows int
 	// MaxRecord is the size of the largest record, with its line ending.
 	MaxRecord int
-	// FirstEdition finds the records that a journal of version 1 has numbered. Empty rows and
-	// repeated headers are among them, and the first of several layouts is taken.
-	FirstEdition bool
+	// Version1 finds the records that a journal of that version has numbered, or fails where they
+	// are in doubt. Empty rows and repeated headers are among them.
+	Version1 bool
 }
 
 // A RecordError reports one malformed or oversize record. It is the only error

@@ -31,8 +31,11 @@ func (s search) doubtf(r row, format string, args ...any) error {
 // find returns the one layout that the flags and the start of the file leave.
 func (s search) find() (proposal, error) {
 	o := &s.r.options
+	if o.Version1 {
+		return s.findUndisputed()
+	}
 	lines := s.lines(0, 1)
-	if o.SkipRows > 0 || o.NoHeader || len(lines) == 0 || o.FirstEdition && s.r.emptyTop {
+	if o.SkipRows > 0 || o.NoHeader || len(lines) == 0 {
 		return s.propose(0)
 	}
 	last, below := s.comments(lines)
@@ -44,10 +47,6 @@ func (s search) find() (proposal, error) {
 		return s.propose(0)
 	}
 	p, _ := s.propose(below.start) // the header's own delimiters may settle a doubt
-	if o.FirstEdition {            // it went by lines
-		p.delimiter, p.head, p.below = s.delimiters(below.text)[0], below, s.lines(below.end, 1)
-		p.head.fields = p.count(below.text)
-	}
 	head := lines[0]
 	if s.isComment(head, p) {
 		head = last
@@ -55,14 +54,11 @@ func (s search) find() (proposal, error) {
 			head = below
 		}
 	}
-	if head.start != below.start && p.cells(p.head.text).areNames() && !s.trusted() {
+	if head.start != below.start && p.cells(p.head.text).areNames() && !o.Header {
 		return p, s.doubtf(head, "this line may be a comment or the header; use --skip-rows %d to drop it, or --header to keep it", s.line(below)-1)
 	}
 	return s.propose(head.start)
 }
-
-// trusted reports whether the flags leave no doubt about the first row.
-func (s search) trusted() bool { return s.r.options.Header || s.r.options.FirstEdition }
 
 // comments returns the last of the lines at the top that start with #, and the line below it.
 func (s search) comments(lines []row) (last, below row) {
@@ -89,11 +85,9 @@ func (s search) isComment(line row, p proposal) bool {
 	headed := words && len(p.below) > 0 && p.cells(p.below[0].text).hasNumber()
 	switch {
 	case width < first.reach:
-		return (wordy || headed) && (s.r.options.FirstEdition || 2*countWith(p.below, width) <= len(p.below))
+		return (wordy || headed) && 2*countWith(p.below, width) <= len(p.below)
 	case words && isProse(line.text, p.delimiter) && !isProse(p.head.text, p.delimiter):
 		return wordy || headed
-	case s.r.options.FirstEdition:
-		return wordy && (headed || words && width > p.head.fields)
 	}
 	return wordy && words && width > p.head.fields && countWith(p.below, width) == 0
 }
@@ -158,7 +152,7 @@ func (s search) checkAbove(p proposal) error {
 			full = full || above == 1 && c.filled >= p.cells(p.head.text).filled
 		}
 	}
-	if full && (above > 1 || s.trusted() || p.cells(p.head.text).hasNumber()) {
+	if full && (above > 1 || s.r.options.Header || p.cells(p.head.text).hasNumber()) {
 		return s.doubtf(p.head, "--key %q is not in the first row, and here it may be a value; if this line is the header, use --skip-rows %d",
 			s.r.options.Key, s.line(p.head)-1)
 	}
@@ -168,7 +162,7 @@ func (s search) checkAbove(p proposal) error {
 // checkFirstRow stops at a header for which nothing vouches, if it may be something else.
 func (s search) checkFirstRow(p proposal) error {
 	head, below := p.cells(p.head.text), p.below[:min(len(p.below), titleRows)]
-	if s.trusted() {
+	if s.r.options.Header || s.r.options.Version1 {
 		return nil
 	}
 	delimiters := []byte{p.delimiter}

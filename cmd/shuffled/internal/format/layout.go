@@ -12,6 +12,9 @@ import (
 // maxColumns bounds the memory that a header's names take.
 const maxColumns = 1 << 16
 
+// emptyRow has the characters of a row without values.
+const emptyRow = ",;\t|\" \r\n"
+
 // A layout is what the start of a table says about the rest. It never changes.
 type layout struct {
 	syntax
@@ -92,7 +95,7 @@ func (r *Reader) readLayout() error {
 
 // skipEmptyTop drops the empty rows above a table, and a spreadsheet's hint of its delimiter.
 func (r *Reader) skipEmptyTop() {
-	empty := ",;\t|\" \r\n"
+	empty := emptyRow
 	if r.options.NoHeader {
 		empty = " \r\n"
 	}
@@ -105,7 +108,7 @@ func (r *Reader) skipEmptyTop() {
 		case len(line) == 0, len(bytes.Trim(line, empty)) > 0, bytes.Count(line, []byte{'"'})%2 == 1:
 			return
 		}
-		r.emptyTop = r.emptyTop || len(bytes.TrimSpace(line)) > 0
+		r.noteDropped(line)
 		r.consume(len(line))
 	}
 }
@@ -119,7 +122,7 @@ func (s search) settle(p proposal) (*layout, error) {
 		return nil, fmt.Errorf("%s:%d: the first row has over %d columns", l.file, l.line, maxColumns)
 	case p.head.unclosed && !o.NoHeader:
 		return nil, s.doubtf(p.head, "unclosed quote in the header; if this line is a title, use --skip-rows %d, and if the file has no quoting, --quoting none", l.line)
-	case o.NoHeader && bytes.HasPrefix(p.head.text, []byte("# ")) && !o.FirstEdition:
+	case o.NoHeader && bytes.HasPrefix(p.head.text, []byte("# ")) && !o.Version1:
 		return nil, s.doubtf(p.head, "this line may be a comment or a record; use --skip-rows %d to drop it, or --format lines", l.line)
 	}
 	l.names = p.values(p.head.text)

@@ -96,6 +96,9 @@ func newReader(paths []string, o Options, bufSize int) (r *Reader, err error) {
 	if err := o.Validate(); err != nil {
 		return nil, err
 	}
+	if o.Version1 && o.Format == TSV {
+		o.Delimiter = cmp.Or(o.Delimiter, '\t')
+	}
 	r = &Reader{options: o, total: -1, keys: newKeyFinder(o), unchosen: !chosen && o.Format == Lines}
 	r.scanner = r.Dialect().scanner()
 	r.missing = r.keys.allMissing()
@@ -185,6 +188,9 @@ func (r *Reader) begin(name string, src io.Reader, live bool) error {
 	r.window = window{src: r.decoder, buf: r.buf, limit: r.limit}
 	r.scanner = scanner{table: o.Format.Tabular(), syntax: syntax{o.Delimiter, o.Spaced, o.Quoting}, strict: true}
 	r.fileState = fileState{name: name, nextLine: 1, unopened: true, live: live, unchecked: r.unchosen && o.Key != ""}
+	if o.Version1 {
+		r.firstEnding = "\n" // with which that release ended a last line
+	}
 	if r.table {
 		return r.readLayout()
 	}

@@ -70,7 +70,7 @@ func (r *Reader) judgePadding(n int) int {
 	row := r.unread()[:n]
 	blank := r.isEmpty(row) && (!r.table || bytes.IndexByte(row, r.delimiter) < 0)
 	switch {
-	case !r.table, r.options.FirstEdition, blank && r.layout.width > 1:
+	case !r.table, r.options.Version1, blank && r.layout.width > 1:
 		r.padding = blank
 	case r.isEmpty(row):
 		return r.judgeEmpty(n, blank)

@@ -48,8 +48,8 @@ type fileState struct {
 	layout    *layout
 	rivals    []syntax // the other ways of quoting that are left
 	mayBeBare bool     // the last of them has no quoting
-	emptyTop  bool     // more than blank lines has been dropped from its top
 	dataLine  int64    // the empty rows above this have data below
+	version1State
 
 	// For lines that have a key, and whose format nobody chose.
 	unchecked bool

@@ -95,6 +95,9 @@ func (r *Reader) judgeRow(n int) int {
 	if r.oddities != 0 && !r.spent() && len(text) < n+lookahead && (!r.live || mayGoOn && r.lineEnd(text[n:]) < 0) {
 		return 0
 	}
+	if r.options.Version1 {
+		return r.judgeUndisputed(own, text, mayGoOn)
+	}
 	size, advice := n, ""
 	if mayGoOn {
 		size = max(n, r.otherHalf(text, n))
@@ -110,13 +113,12 @@ func (r *Reader) judgeRow(n int) int {
 		case x.quoting == bare && rival.fit < own.fit && own.fit == exact:
 			r.rivals, r.mayBeBare = r.rivals[:len(r.rivals)-1], false
 		case rival.fit == misfit, rival.fit < own.fit, rival.fit == own.fit && x.quoting != bare && !torn:
-		case !torn && own.fit > misfit && (!r.options.FirstEdition || own.fit == sloppy) && r.agree(own.syntax, x, text[:n], text[:rival.size]):
-		case x.quoting == bare && r.provesBare(own.fit, rival.fit, torn):
-			r.syntax, r.scanState, r.rivals, r.mayBeBare, r.counting = x, scanState{}, nil, false, r.guarded
-			return r.peek()
+		case !torn && own.fit > misfit && r.agree(own.syntax, x, text[:n], text[:rival.size]):
+		case x.quoting == bare && provesBare(own.fit, rival.fit, torn):
+			return r.dropQuoting()
 		case own.fit == misfit || torn:
 			advice = cmp.Or(advice, "; it fits with "+x.flag())
-		case !r.options.FirstEdition:
+		default:
 			r.failed = usagef("%s:%d: this row's quotes can be read in two ways; choose with %s, or else with %s", r.name, r.nextLine, x.flag(), r.ownFlag(x))
 			return 0
 		}
@@ -127,11 +129,14 @@ func (r *Reader) judgeRow(n int) int {
 }
 
 // provesBare reports whether a row leaves no layout but the one without quoting.
-func (r *Reader) provesBare(quoted, unquoted fit, torn bool) bool {
-	if r.options.FirstEdition {
-		return unquoted == exact && quoted < exact
-	}
+func provesBare(quoted, unquoted fit, torn bool) bool {
 	return unquoted == exact && quoted < short || unquoted == short && quoted == misfit && !torn
+}
+
+// dropQuoting reads the next row again, and all after it, without quoting.
+func (r *Reader) dropQuoting() int {
+	r.quoting, r.scanState, r.rivals, r.mayBeBare, r.counting = bare, scanState{}, nil, false, r.guarded
+	return r.peek()
 }
 
 // ownFlag returns what a user types to rule a rival out.
@@ -191,10 +196,6 @@ func (r *Reader) otherHalf(text []byte, n int) (end int) {
 		return 0
 	}
 	for _, line := range lines.lines(n, 0) {
-		fits := r.count(line.text) == r.layout.width
-		if fits && r.options.FirstEdition {
-			return 0
-		}
 		if bytes.IndexByte(line.text, '"') < 0 {
 			continue
 		}
@@ -202,6 +203,7 @@ func (r *Reader) otherHalf(text []byte, n int) (end int) {
 		if next.fit > sloppy && !r.hasBareQuote(chompRow(text[line.start:][:next.size])) {
 			return 0
 		}
+		fits := r.count(line.text) == r.layout.width
 		for field := range r.fields(line.text) {
 			closes := bytes.HasSuffix(field, []byte{'"'}) && (len(field) == 1 || field[0] != '"')
 			if closes && (!fits || !r.mayBeBare && bytes.Count(line.text, []byte{'"'})%2 == 1) {

@@ -13,9 +13,6 @@ func (r *Reader) openText() {
 	for !r.spent() && !r.startInSight() {
 		r.fillLines()
 	}
-	if bytes.HasPrefix(r.unread(), utf8Mark) {
-		r.take(len(utf8Mark))
-	}
 	start := r.inSight()
 	if r.options.Delimiter != 0 {
 		start = bytes.ReplaceAll(start[:min(len(start), TextSample)], []byte{r.options.Delimiter}, nil)
@@ -51,7 +48,7 @@ func (r *Reader) endsInCR() (bare, known bool) {
 	case r.options.Format == Lines:
 		// A line may hold one, as a progress bar does, so only the lack of any newline tells.
 		alone := !whole || len(rest) == 0 && (r.unended || !r.live && r.unchosen)
-		return alone && hasBareCR(first) && !r.options.FirstEdition, r.spent() || whole && (r.live || len(rest) > 0)
+		return alone && hasBareCR(first) && !r.options.Version1, r.spent() || whole && (r.live || len(rest) > 0)
 	case !hasBareCR(text[:min(len(text), len(first)+TextSample)]):
 		return false, whole || r.spent()
 	case !r.table && r.options.SkipRows == 0:

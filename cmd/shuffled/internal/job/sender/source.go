@@ -42,7 +42,7 @@ func (s *sender) openProducers() (producers []*producer, head *format.Reader, er
 	}()
 	e := s.Exchange
 	options, groups := e.FormatOptions(), [][]string{s.Files}
-	options.FirstEdition = s.Resume && journal.IsVersion1(s.journalPath())
+	options.Version1 = s.Resume && journal.IsVersion1(s.journalPath())
 	pointwise := protocol.Pointwise(e) && s.Senders == 1 && len(s.Files) > 1
 	if i := slices.Index(s.Files, format.Stdin); slices.Contains(s.Files[i+1:], format.Stdin) && (pointwise || s.Map != "") {
 		return nil, nil, UsageError{errors.New("standard input can be only one of the files that are read at once")}
