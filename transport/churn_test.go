@@ -5,8 +5,11 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"testing"
+	"time"
+	"weak"
 
 	"github.com/shuffled/shuffled/internal/testkit/testnet"
 	"github.com/shuffled/shuffled/transport"
@@ -117,4 +120,27 @@ func TestANodeThatClosesAsItsLastConsumerEndsFailsNoProducer(t *testing.T) {
 		check(t, b.Close())
 		waitAll(writers)
 	}
+}
+
+func TestNoTimerKeepsASubtaskThatIsClosed(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a, b := n.Pair()
+		out, err := a.OpenOutput(n.Ctx, transport.OutputConfig{Exchange: "x", Producers: 1, To: to(b, 1)})
+		check(t, err)
+		in, err := b.OpenInput(n.Ctx, transport.InputConfig{Exchange: "x", Events: true})
+		check(t, err)
+		patient := overtaking(1)
+		patient.OvertakeAfter = time.Hour
+		write(t, out, "record")
+		check(t, out.Emit(0, patient))
+		time.Sleep(time.Second)
+		expect(t, in, "record", "<barrier 1>")
+		check(t, errors.Join(out.Close(), in.Close()))
+		closedOut, closedIn := weak.Make(out), weak.Make(in)
+		time.Sleep(time.Second)
+		runtime.GC()
+		if closedOut.Value() != nil || closedIn.Value() != nil {
+			t.Errorf("still in memory: the output %v, the input %v", closedOut.Value() != nil, closedIn.Value() != nil)
+		}
+	})
 }

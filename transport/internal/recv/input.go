@@ -253,6 +253,8 @@ func (in *Input) settle(w *work.List) {
 	in.retired.Store(true)
 	if in.unsettled == 0 {
 		in.gone = true
+		in.overdue.Drop(w)
+		in.patience.Drop(w)
 		w.Do(in.place.Gone)
 	}
 }

@@ -25,20 +25,21 @@ func (m *memory[K, V]) put(k K, v V, now time.Duration) {
 	if m.entries == nil {
 		m.entries = map[K]dated[V]{}
 	}
+	m.forget(now, maxRemembered-1) // first, or the queue would double for the one more
 	m.entries[k] = dated[V]{v, now}
 	m.order.Push(dated[K]{k, now})
-	m.forget(now)
 }
 
 func (m *memory[K, V]) get(k K, now time.Duration) (V, bool) {
-	m.forget(now)
+	m.forget(now, maxRemembered)
 	e, ok := m.entries[k]
 	return e.value, ok
 }
 
-func (m *memory[K, V]) forget(now time.Duration) {
-	for m.order.Len() > maxRemembered || m.order.Len() > 0 && now-m.order.Front().at >= m.span {
-		if oldest := m.order.Pop(); m.entries[oldest.value].at == oldest.at {
+func (m *memory[K, V]) forget(now time.Duration, keep int) {
+	for m.order.Len() > keep || m.order.Len() > 0 && now-m.order.Front().at >= m.span {
+		oldest := m.order.Pop()
+		if m.entries[oldest.value].at == oldest.at {
 			delete(m.entries, oldest.value)
 		}
 	}

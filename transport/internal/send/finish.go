@@ -146,6 +146,11 @@ func (o *Output) abandon(w *work.List, err error) {
 		}
 	}
 	if o.gone != nil {
+		o.sweeper.Drop(w)
+		o.patience.Drop(w)
+		if u, ok := o.route.(*unbound); ok {
+			u.grace.Drop(w)
+		}
 		w.Do(o.gone)
 		o.gone = nil
 	}

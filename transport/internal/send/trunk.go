@@ -298,6 +298,7 @@ func (t *trunk) close(w *work.List) {
 			s.Page.Release() // they count as unconfirmed
 		}
 	}
+	t.alarm.Drop(w)
 	t.stall.set(notBlocked, w.Now)
 	o.relieve(w, &t.queue)
 	o.trunks = slices.DeleteFunc(slices.Clone(o.trunks), func(other *trunk) bool { return other == t })

@@ -34,7 +34,7 @@ type Clock struct {
 	host Host
 
 	mu       sync.Mutex
-	pending  settings
+	pending  alarms
 	timerAt  time.Duration // zero if the timer is not set
 	tickedAt time.Duration
 }
@@ -49,6 +49,10 @@ func (c *Clock) Now() time.Duration { return c.host.Now() }
 type Alarm struct {
 	Task Task
 	at   atomic.Int64 // zero if it is not set
+
+	// The clock's, which follows at when a list that has changed it is drained.
+	due   time.Duration
+	place int // in Clock.pending, plus one
 }
 
 // Set makes sure that the alarm rings by the given time. It takes no lock.
@@ -59,7 +63,7 @@ func (a *Alarm) Set(w *List, at time.Duration) {
 			return
 		}
 		if a.at.CompareAndSwap(old, int64(at)) {
-			w.alarms = append(w.alarms, setting{a, at})
+			w.alarms = append(w.alarms, a)
 			return
 		}
 	}
@@ -68,31 +72,48 @@ func (a *Alarm) Set(w *List, at time.Duration) {
 // Stop unsets the alarm, unless it is already ringing.
 func (a *Alarm) Stop() { a.at.Store(0) }
 
-// A setting is stale once its alarm has been set to another time.
-type setting struct {
-	alarm *Alarm
-	at    time.Duration
+// Drop is Stop for an alarm whose owner is over. The clock would otherwise keep that in memory until
+// the time that was set.
+func (a *Alarm) Drop(w *List) {
+	a.Stop()
+	w.alarms = append(w.alarms, a)
 }
 
-// settings is a heap that is changed in place, since heap.Push would allocate.
-type settings []setting
+// alarms is a heap.
+type alarms []*Alarm
 
-func (s settings) Len() int           { return len(s) }
-func (s settings) Less(i, j int) bool { return s[i].at < s[j].at }
-func (s settings) Swap(i, j int)      { s[i], s[j] = s[j], s[i] }
-func (s *settings) Push(any)          {}
-func (s *settings) Pop() any {
+func (s alarms) Len() int           { return len(s) }
+func (s alarms) Less(i, j int) bool { return s[i].due < s[j].due }
+
+func (s alarms) Swap(i, j int) {
+	s[i], s[j] = s[j], s[i]
+	s[i].place, s[j].place = i+1, j+1
+}
+
+func (s *alarms) Push(a any) {
+	*s = append(*s, a.(*Alarm))
+	a.(*Alarm).place = len(*s)
+}
+
+func (s *alarms) Pop() any {
 	last := len(*s) - 1
-	(*s)[last], *s = setting{}, (*s)[:last]
-	return nil
+	a := (*s)[last]
+	(*s)[last], *s, a.place = nil, (*s)[:last], 0
+	return a
 }
 
-func (c *Clock) set(all []setting) {
+// follow puts alarms that have changed in their places.
+func (c *Clock) follow(changed []*Alarm) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, s := range all {
-		c.pending = append(c.pending, s)
-		heap.Push(&c.pending, nil)
+	for _, a := range changed {
+		if a.place != 0 {
+			heap.Remove(&c.pending, a.place-1)
+		}
+		a.due = time.Duration(a.at.Load())
+		if a.due != 0 {
+			heap.Push(&c.pending, a)
+		}
 	}
 	c.arm()
 }
@@ -101,7 +122,7 @@ func (c *Clock) arm() {
 	if len(c.pending) == 0 {
 		return
 	}
-	if at := max(c.pending[0].at, c.tickedAt+tickGap); c.timerAt == 0 || at < c.timerAt {
+	if at := max(c.pending[0].due, c.tickedAt+tickGap); c.timerAt == 0 || at < c.timerAt {
 		c.timerAt = at
 		c.host.SetTimer(at)
 	}
@@ -113,11 +134,10 @@ func (c *Clock) Tick() {
 	defer w.Finish()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.pending) > 0 && c.pending[0].at <= w.Now {
-		s := c.pending[0]
-		heap.Pop(&c.pending)
-		if s.alarm.at.CompareAndSwap(int64(s.at), 0) {
-			w.Do(s.alarm.Task)
+	for len(c.pending) > 0 && c.pending[0].due <= w.Now {
+		a := heap.Pop(&c.pending).(*Alarm)
+		if a.at.CompareAndSwap(int64(a.due), 0) { // or else it has changed since
+			w.Do(a.Task)
 		}
 	}
 	c.timerAt, c.tickedAt = 0, w.Now

@@ -28,7 +28,7 @@ type List struct {
 
 	clock   *Clock
 	signals []chan<- struct{}
-	alarms  []setting
+	alarms  []*Alarm
 	tasks   fifo.Queue[Task]
 	last    fifo.Queue[Task]
 }
@@ -80,7 +80,7 @@ func (w *List) Drain() {
 			w.signals = w.signals[:0]
 		}
 		if len(w.alarms) > 0 {
-			w.clock.set(w.alarms)
+			w.clock.follow(w.alarms)
 			clear(w.alarms)
 			w.alarms = w.alarms[:0]
 		}
