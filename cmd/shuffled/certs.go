@@ -32,13 +32,13 @@ take up the new ones by themselves.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := config.Load(args[0])
 			if err != nil {
-				return usageErrorf("%w", err)
+				return config.Usage(err)
 			}
 			if out == "" && cfg.TLS != nil {
 				out = cfg.TLS.Dir
 			}
 			if out == "" {
-				return usageErrorf("give the folder to write to with --out")
+				return config.Usagef("give the folder to write to with --out")
 			}
 			issued, err := certs.Issue(out, certs.Order{Nodes: cfg.NodeNames(), Operator: cfg.TLS != nil && cfg.TLS.Roles, Renew: renew})
 			for _, c := range issued {

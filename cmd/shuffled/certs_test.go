@@ -30,7 +30,7 @@ func TestCertsWritesWhatTheConfigLoads(t *testing.T) {
 	if out, err := run("c.yaml"); err != nil || strings.Count(out, "kept ") != 3 {
 		t.Errorf("the second run printed %q: %v", out, err)
 	}
-	if _, err := run("gone.yaml", "--out", "certs"); !errors.As(err, new(usageError)) {
+	if _, err := run("gone.yaml", "--out", "certs"); !errors.As(err, new(config.UsageError)) {
 		t.Errorf("a missing config gives %v, which is no usage error", err)
 	}
 

@@ -40,7 +40,7 @@ run elsewhere. So is a certificate that expires within 30 days.`,
 				err = daemon.CheckMemory(cfg)
 			}
 			if err != nil {
-				return usageErrorf("%w", err)
+				return config.Usage(err)
 			}
 			for _, warning := range lackingHere(cfg) {
 				fmt.Fprintf(cmd.ErrOrStderr(), "warning: on this machine, %v\n", warning)

@@ -27,11 +27,11 @@ func (f *inputFlags) add(cmd *cobra.Command, e *config.Exchange) {
 func (f *inputFlags) settle(cmd *cobra.Command, o *sender.Options, paths []string) (err error) {
 	o.Map = f.mapper
 	if cmd.Flags().Changed("map") && strings.TrimSpace(o.Map) == "" {
-		return usageErrorf("--map is empty")
+		return config.Usagef("--map is empty")
 	}
 	o.Files, err = format.Files(paths)
 	if err != nil {
-		return usageError{err}
+		return config.Usage(err)
 	}
 	return nil
 }

@@ -6,24 +6,17 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/console"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/sender"
-	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/stdio"
 )
 
 const exitStatusHelp = `Exit status: 0, every record confirmed; 1, the job failed; 2, usage or config;
 3, finished with rejects; 130, interrupted.`
-
-// lastWords is how long an interrupted job waits for standard error to take its summary.
-const lastWords = 2 * time.Second
-
-var errInterrupted = errors.New("interrupted")
 
 // outputFlags are the flags that run and send share, but for those of an exchange.
 type outputFlags struct {
@@ -48,24 +41,12 @@ func (f *outputFlags) add(cmd *cobra.Command, e *config.Exchange) {
 func (f *outputFlags) settle(cmd *cobra.Command, e *config.Exchange) error {
 	override(cmd, "max-rejects", &e.MaxRejects, &f.maxRejects)
 	if cmd.Flags().Changed("output") && f.path == "" {
-		return usageErrorf("--output is empty")
+		return config.Usagef("--output is empty")
 	}
 	if f.path == "-" {
 		f.path = ""
 	}
 	return nil
-}
-
-// interruptible returns a context that ends, with errInterrupted, at a signal to stop.
-func interruptible(parent context.Context) (context.Context, context.CancelFunc) {
-	stop := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		stop = append(stop, syscall.SIGHUP)
-	}
-	signalled, release := signal.NotifyContext(parent, stop...)
-	ctx, cancel := context.WithCancelCause(parent)
-	context.AfterFunc(signalled, func() { cancel(errInterrupted) })
-	return ctx, release
 }
 
 // runJob gives a job its signals and its console, and turns its end into an exit status.
@@ -87,7 +68,7 @@ func runJob(cmd *cobra.Command, f outputFlags, o sender.Options, run func(contex
 	switch {
 	case err != nil && ctx.Err() != nil:
 		err, status = errInterrupted, exitInterrupted
-	case errors.As(err, new(sender.UsageError)) && counts.Read == 0:
+	case errors.As(err, new(config.UsageError)) && counts.Read == 0:
 		summary, status = nil, exitUsage
 	case err != nil:
 		status = exitFailed
@@ -99,19 +80,4 @@ func runJob(cmd *cobra.Command, f outputFlags, o sender.Options, run func(contex
 		return status
 	}
 	return nil
-}
-
-// unlessStuck waits for write, but only briefly once ctx has ended. Signals are
-// being caught, so a standard error that nobody reads would leave only SIGKILL.
-func unlessStuck(ctx context.Context, write func()) {
-	written := wait.Go(write)
-	select {
-	case <-written:
-		return
-	case <-ctx.Done():
-	}
-	select {
-	case <-written:
-	case <-time.After(lastWords):
-	}
 }

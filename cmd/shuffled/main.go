@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shuffled/shuffled/cmd/shuffled/internal/daemon"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/gnetenv"
 	"github.com/shuffled/shuffled/internal/flagonce"
 )
@@ -32,15 +32,6 @@ func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // version is stamped into release builds with -ldflags "-X main.version=...".
 var version string
-
-// A usageError is a fault in the command line or in a file of settings.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-func usageErrorf(format string, args ...any) error {
-	return usageError{fmt.Errorf(format, args...)}
-}
 
 func main() {
 	gnetenv.Restore()
@@ -92,7 +83,7 @@ func execute(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintf(stderr, "See '%s --help'.\n", cmd.CommandPath())
 		return exitUsage
 	}
-	if errors.As(err, new(usageError)) || errors.As(err, new(daemon.ConfigError)) {
+	if errors.As(err, new(config.UsageError)) {
 		return exitUsage
 	}
 	return exitFailed

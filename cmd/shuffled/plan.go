@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/keying"
 	"github.com/shuffled/shuffled/router"
 )
@@ -46,19 +47,19 @@ an unbalanced table. Pass a saved table to other commands with --table.`,
 			}
 			switch {
 			case (s.Workers == 0) == (s.TableFile == ""):
-				return usageErrorf("give either --from or --table to start from")
+				return config.Usagef("give either --from or --table to start from")
 			case to == 0:
-				return usageErrorf("give the new number of subtasks with --to")
+				return config.Usagef("give the new number of subtasks with --to")
 			case save == "" && cmd.Flags().Changed("save"):
-				return usageErrorf("--save needs a file name")
+				return config.Usagef("--save needs a file name")
 			}
 			old, err := keying.Table(s)
 			if err != nil {
-				return usageErrorf("%w", err)
+				return config.Usage(err)
 			}
 			next, moves, err := old.Rescale(to, router.Weights{})
 			if err != nil {
-				return usageErrorf("%w", err)
+				return config.Usage(err)
 			}
 			if save != "" {
 				if err := keying.Save(save, next); err != nil {

@@ -39,7 +39,7 @@ Exit status: 1, it failed; 2, usage or config; 130, interrupted.`,
 			}
 			o, err := receiveOptions(args[0], args[1], node, place)
 			if err != nil {
-				return usageError{err}
+				return config.Usage(err)
 			}
 			return receive(cmd, o, place)
 		},

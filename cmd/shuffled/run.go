@@ -109,14 +109,14 @@ func (f *runFlags) settle(cmd *cobra.Command, args []string) ([]string, error) {
 	}
 	for _, name := range []string{"key", "sort-by", "spill", "out-dir", "rejects", "table"} {
 		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return nil, usageErrorf("--%s is empty", name)
+			return nil, config.Usagef("--%s is empty", name)
 		}
 	}
 	files := args
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 		files, e.Exec = args[:dash], args[dash:]
 		if len(e.Exec) == 0 {
-			return nil, usageErrorf("give a command after --")
+			return nil, config.Usagef("give a command after --")
 		}
 	}
 	e.Hash, e.KeyType, e.KeyGroups, e.Table = f.keys.Hash, f.keys.KeyType, f.keys.Groups, f.keys.TableFile
@@ -124,14 +124,14 @@ func (f *runFlags) settle(cmd *cobra.Command, args []string) ([]string, error) {
 		e.Retries = &f.retries
 	}
 	if err := cmp.Or(f.output.settle(cmd, e), e.Validate()); err != nil {
-		return nil, usageError{err}
+		return nil, config.Usage(err)
 	}
 	switch {
 	case l.Workers > 0:
 	case e.Table != "":
 		placement, err := e.Placement(0)
 		if err != nil {
-			return nil, usageError{err}
+			return nil, config.Usage(err)
 		}
 		l.Workers = placement.Table.Subtasks()
 	default:
@@ -139,16 +139,9 @@ func (f *runFlags) settle(cmd *cobra.Command, args []string) ([]string, error) {
 	}
 	switch {
 	case l.Workers > config.MaxWorkers:
-		return nil, usageErrorf("%d workers are too many: the limit is %d", l.Workers, config.MaxWorkers)
+		return nil, config.Usagef("%d workers are too many: the limit is %d", l.Workers, config.MaxWorkers)
 	case l.Nodes > maxNodes:
-		return nil, usageErrorf("%d nodes are too many: the limit is %d", l.Nodes, maxNodes)
+		return nil, config.Usagef("%d nodes are too many: the limit is %d", l.Nodes, maxNodes)
 	}
 	return files, nil
-}
-
-// complete offers the values of flags to the shell.
-func complete(cmd *cobra.Command, values map[string][]string) {
-	for name, choices := range values {
-		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
-	}
 }

@@ -49,14 +49,14 @@ consumers, and send ends once they have acknowledged them all.
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := config.Load(args[0])
 			if err != nil {
-				return usageError{err}
+				return config.Usage(err)
 			}
 			if err := daemon.CheckMemory(cfg); err != nil {
-				return usageError{err}
+				return config.Usage(err)
 			}
 			o, err := f.options(cmd, cfg, args[1])
 			if err != nil {
-				return usageError{err}
+				return config.Usage(err)
 			}
 			if err := f.input.settle(cmd, &o, args[2:]); err != nil {
 				return err
@@ -129,12 +129,6 @@ func (f *sendFlags) options(cmd *cobra.Command, cfg *config.Config, exchange str
 	return o, nil
 }
 
-func override[T any](cmd *cobra.Command, flag string, setting *T, value T) {
-	if cmd.Flags().Changed(flag) {
-		*setting = value
-	}
-}
-
 func parseSender(text string) (index, senders int, err error) {
 	i, n, _ := strings.Cut(text, "/")
 	if index, err = strconv.Atoi(i); err == nil {
@@ -144,16 +138,4 @@ func parseSender(text string) (index, senders int, err error) {
 		return 0, 0, fmt.Errorf("--sender %q is not I/N, with N from 1 to %d and I from 0 to N-1", text, protocol.MaxSenders)
 	}
 	return index, senders, nil
-}
-
-// completeName offers names from the config, which is the first argument, as the second.
-func completeName(names func(*config.Config) []string) cobra.CompletionFunc {
-	return func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-		if len(args) == 1 {
-			if cfg, err := config.Load(args[0]); err == nil {
-				return names(cfg), cobra.ShellCompDirectiveNoFileComp
-			}
-		}
-		return nil, cobra.ShellCompDirectiveDefault
-	}
 }

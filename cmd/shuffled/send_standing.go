@@ -38,7 +38,7 @@ func checkStandingFlags(cmd *cobra.Command, e *config.Exchange) (err error) {
 func sendStanding(cmd *cobra.Command, cfg *config.Config, e *config.Exchange, files []string, quiet bool) error {
 	o, err := clientOptions(cfg, e, cfg.APINodes())
 	if err != nil {
-		return usageError{err}
+		return config.Usage(err)
 	}
 	ctx, release := interruptible(cmd.Context())
 	defer release()
@@ -53,7 +53,7 @@ func sendStanding(cmd *cobra.Command, cfg *config.Config, e *config.Exchange, fi
 		err = <-readErr
 	}
 	if errors.As(err, new(*format.UsageError)) && counts.Read == 0 {
-		return usageError{err}
+		return config.Usage(err)
 	}
 	if !quiet || err != nil {
 		summary := fmt.Sprintf("%s: %s acknowledged", cmd.CommandPath(), english.Plural(int(counts.Acknowledged), "record", ""))
@@ -74,7 +74,7 @@ func readRecords(ctx context.Context, e *config.Exchange, files []string, to cha
 	if e.Route == config.RouteKey {
 		var err error
 		if placement, err = e.Placement(len(e.Subtasks())); err != nil {
-			return usageError{err}
+			return config.Usage(err)
 		}
 	}
 	reader, err := format.Open(files, e.FormatOptions())

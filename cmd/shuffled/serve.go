@@ -1,9 +1,7 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -16,7 +14,6 @@ import (
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/console"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/daemon"
-	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/sender"
 )
 
 // logLinger is how long the last lines of its log may keep a node from exiting.
@@ -40,10 +37,10 @@ log goes to standard error, as JSON unless that is a terminal.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			level, known := logLevels[logLevel]
 			if !known {
-				return usageErrorf("unknown --log-level %q: use debug, info, warn, error", logLevel)
+				return config.Usagef("unknown --log-level %q: use debug, info, warn, error", logLevel)
 			}
 			if node == "" {
-				return usageErrorf("say which node this is with --node")
+				return config.Usagef("say which node this is with --node")
 			}
 			// Go would exit 2 after a panic, which stands for a bad config and stops systemd's restarts.
 			debug.SetTraceback("crash")
@@ -68,67 +65,4 @@ log goes to standard error, as JSON unless that is a terminal.`,
 	complete(cmd, map[string][]string{"log-level": {"debug", "info", "warn", "error"}})
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("node", completeName((*config.Config).NodeNames)))
 	return cmd
-}
-
-// twoSignals returns contexts that end at the second and at the first signal to stop.
-func twoSignals(parent context.Context) (second, first context.Context, release func()) {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	// A node outlives whatever reads its log.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	second, endSecond := context.WithCancelCause(parent)
-	first, endFirst := context.WithCancelCause(parent)
-	go func() {
-		for _, end := range []context.CancelCauseFunc{endFirst, endSecond} {
-			select {
-			case <-signals:
-			case <-second.Done():
-			}
-			end(errInterrupted)
-		}
-	}()
-	return second, first, func() {
-		signal.Stop(signals)
-		endSecond(nil)
-	}
-}
-
-func newDrainCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "drain CONFIG NODE",
-		Short: "Take a node out of service without losing a record",
-		Long: `Ask a node to take no new job, and wait until it has none left. It then exits.
-
-It leaves jobs that are routed by load as soon as its workers have finished the
-records that they hold. Other jobs, and those that write parts, run to their ends.`,
-		Example:               "  shuffled drain nodes.yaml b",
-		Args:                  cobra.ExactArgs(2),
-		ValidArgsFunction:     completeName((*config.Config).NodeNames),
-		DisableFlagsInUseLine: true,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			cfg, err := config.Load(args[0])
-			if err != nil {
-				return usageError{err}
-			}
-			target, err := cfg.Node(args[1])
-			if err != nil {
-				return usageError{err}
-			}
-			own, err := daemon.DialToDrain(cfg)
-			if err != nil {
-				return err
-			}
-			defer own.Close()
-			ctx, release := interruptible(cmd.Context())
-			defer release()
-			switch err := sender.Drain(ctx, own, target.Name, cfg.StartWait); {
-			case err != nil && ctx.Err() != nil:
-				return exitInterrupted
-			case err != nil:
-				return err
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "node %s is drained\n", target.Name)
-			return err
-		},
-	}
 }

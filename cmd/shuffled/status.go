@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/console"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/daemon"
 )
 
@@ -41,10 +41,9 @@ status is 0 when every node answers, stalled or not, and 1 when one does not.`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.interval <= 0 || o.timeout <= 0 {
-				return usageErrorf("--interval and --timeout must be more than 0")
+				return config.Usagef("--interval and --timeout must be more than 0")
 			}
-			file, isFile := cmd.OutOrStdout().(*os.File)
-			o.terminal = isFile && term.IsTerminal(int(file.Fd()))
+			o.terminal = console.IsTerminal(cmd.OutOrStdout())
 			survey, stop, err := newSurvey(args[0], o.timeout)
 			if err != nil {
 				return err
@@ -75,11 +74,11 @@ status is 0 when every node answers, stalled or not, and 1 when one does not.`,
 func newSurvey(path string, timeout time.Duration) (survey func(context.Context) *admin.Cluster, stop func(), err error) {
 	cfg, err := config.Load(path)
 	if err != nil {
-		return nil, nil, usageError{err}
+		return nil, nil, config.Usage(err)
 	}
 	own, id, err := daemon.DialToAsk(cfg)
 	if err != nil {
-		return nil, nil, usageError{err}
+		return nil, nil, config.Usage(err)
 	}
 	return func(ctx context.Context) *admin.Cluster {
 		cluster := admin.Survey(ctx, own, cfg, timeout)

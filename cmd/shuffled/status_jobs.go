@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 )
 
 func newJobsCommand() *cobra.Command {
@@ -27,7 +28,7 @@ node that does not answer is warned of, and the exit status is 1 if none does.`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if timeout <= 0 {
-				return usageErrorf("--timeout must be more than 0")
+				return config.Usagef("--timeout must be more than 0")
 			}
 			survey, stop, err := newSurvey(args[0], timeout)
 			if err != nil {

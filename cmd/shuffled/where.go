@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/keying"
 )
@@ -37,17 +38,17 @@ topic's partition count and the group is the partition.`,
 				return err
 			}
 			if s.Workers == 0 && s.TableFile == "" {
-				return usageErrorf("give the number of workers with -j, or a saved table with --table")
+				return config.Usagef("give the number of workers with -j, or a saved table with --table")
 			}
 			if len(keys) == 0 {
-				return usageErrorf("give at least one key")
+				return config.Usagef("give at least one key")
 			}
 			if len(keys)%columns != 0 {
-				return usageErrorf("--columns %d needs that many values for each key, and there are %d in all", columns, len(keys))
+				return config.Usagef("--columns %d needs that many values for each key, and there are %d in all", columns, len(keys))
 			}
 			placement, err := keying.Resolve(s)
 			if err != nil {
-				return usageErrorf("%w", err)
+				return config.Usage(err)
 			}
 			// Nothing is printed unless every key is good.
 			var out bytes.Buffer
@@ -55,7 +56,7 @@ topic's partition count and the group is the partition.`,
 				values := keys[i : i+columns]
 				group, subtask, err := placement.Locate(format.Key(values...))
 				if err != nil {
-					return usageErrorf("key %d: %w", i/columns+1, err)
+					return config.Usagef("key %d: %w", i/columns+1, err)
 				}
 				fmt.Fprintf(&out, "%s\t%d\t%d\n", strings.Join(values, "\t"), group, subtask)
 			}
@@ -69,37 +70,9 @@ topic's partition count and the group is the partition.`,
 	cmd.Flags().IntVar(&columns, "columns", 1, "take `N` values for each key")
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
-			return usageErrorf("%w; put -- before keys that start with a dash", err)
+			return config.Usagef("%w; put -- before keys that start with a dash", err)
 		}
-		return usageErrorf("%w", err)
+		return config.Usage(err)
 	})
 	return cmd
-}
-
-// addTableFlags adds the flags that choose a table. Their defaults are empty so
-// that a saved table can supply them.
-func addTableFlags(cmd *cobra.Command, s *keying.Settings) {
-	flags := cmd.Flags()
-	flags.StringVar(&s.Hash, "hash", "", "hash keys with `H`: xxhash (default), flink or kafka")
-	flags.IntVar(&s.Groups, "key-groups", 0, "use `G` key groups (default 4096; for flink, Flink's; for kafka, give the partition count)")
-	flags.StringVar(&s.TableFile, "table", "", "use the table saved in `FILE`")
-}
-
-func addKeyTypeFlag(cmd *cobra.Command, s *keying.Settings) {
-	cmd.Flags().StringVar(&s.KeyType, "key-type", "", "read keys as type `T`: string (default), int or long")
-}
-
-// requirePositive refuses integer flags that were given as less than 1, since 0
-// would pass for a flag that was left out.
-func requirePositive(cmd *cobra.Command, names ...string) error {
-	for _, name := range names {
-		n, err := cmd.Flags().GetInt(name)
-		if err != nil {
-			return err
-		}
-		if n < 1 && cmd.Flags().Changed(name) {
-			return usageErrorf("--%s must be at least 1, not %d", name, n)
-		}
-	}
-	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 )
 
 func outputOf(cmd *cobra.Command, args ...string) (string, error) {
@@ -22,7 +24,7 @@ func outputOf(cmd *cobra.Command, args ...string) (string, error) {
 func wantRefusal(t *testing.T, cmd *cobra.Command, args, cause string) {
 	t.Helper()
 	out, err := outputOf(cmd, strings.Fields(args)...)
-	if !errors.As(err, new(usageError)) || !strings.Contains(err.Error(), cause) || out != "" {
+	if !errors.As(err, new(config.UsageError)) || !strings.Contains(err.Error(), cause) || out != "" {
 		t.Errorf("%s %s: got %q, %v; want only a usage error with %q", cmd.Name(), args, out, err, cause)
 	}
 }

@@ -42,7 +42,8 @@ func New(w io.Writer, command string, quiet bool) *Console {
 	return &Console{Reword: func(text string) string { return text }, w: w, command: command, quiet: quiet, began: time.Now(), stop: make(chan struct{})}
 }
 
-func isTerminal(w io.Writer) bool {
+// IsTerminal reports whether w writes to one.
+func IsTerminal(w io.Writer) bool {
 	f := stdio.File(w)
 	return f != nil && term.IsTerminal(int(f.Fd()))
 }
@@ -75,7 +76,7 @@ func (c *Console) erase() {
 // Share returns a writer for standard output that, on a terminal, takes the bar
 // out of the way first.
 func (c *Console) Share(stdout io.Writer) io.Writer {
-	if c.quiet || !isTerminal(stdout) || !isTerminal(c.w) {
+	if c.quiet || !IsTerminal(stdout) || !IsTerminal(c.w) {
 		return stdout
 	}
 	return shared{c, stdout}
@@ -95,7 +96,7 @@ func (s shared) Write(b []byte) (int, error) {
 
 // Follow implements sender.Console. It draws a bar, on a terminal, until Close.
 func (c *Console) Follow(progress func() sender.Progress) {
-	if c.quiet || !isTerminal(c.w) {
+	if c.quiet || !IsTerminal(c.w) {
 		return
 	}
 	size := progress().Size

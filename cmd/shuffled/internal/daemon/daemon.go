@@ -52,11 +52,6 @@ func peersOf(cfg *config.Config, name string) map[string]string {
 	return peers
 }
 
-// A ConfigError is a fault in the config, or in a file that it names.
-type ConfigError struct{ error }
-
-func (e ConfigError) Unwrap() error { return e.error }
-
 // Options describe a node to serve.
 type Options struct {
 	Path    string // of the config
@@ -86,7 +81,7 @@ func Serve(ctx, drain context.Context, o Options) error {
 	s := &server{Options: o, log: o.Logger.With("node", o.Node)}
 	cfg, err := s.load()
 	if err != nil {
-		return ConfigError{err}
+		return config.Usage(err)
 	}
 	tc := settings(cfg, o.Node, s.identity, s.log)
 	tc.Listen = listenAddr(cfg.Nodes[o.Node], net.ResolveTCPAddr)

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"crypto/rand"
-	"fmt"
 	"strings"
 	"time"
 
@@ -19,7 +18,7 @@ const askerLiveness = 3 * time.Second
 func DialToSend(cfg *config.Config, e *config.Exchange) (*transport.Node, error) {
 	id, err := certs.ForClient(cfg.TLS)
 	if err != nil {
-		return nil, ConfigError{err}
+		return nil, config.Usage(err)
 	}
 	return transport.NewNode(sender.Spilling(settings(cfg, newName(certs.ClientSuffix), id, nil), e))
 }
@@ -31,7 +30,7 @@ func DialToDrain(cfg *config.Config) (*transport.Node, error) {
 	}
 	id, err := certs.ForOperator(cfg.TLS)
 	if err != nil {
-		return nil, ConfigError{fmt.Errorf("under roles, only the operator's certificate may drain a node: %w", err)}
+		return nil, config.Usagef("under roles, only the operator's certificate may drain a node: %w", err)
 	}
 	return transport.NewNode(settings(cfg, newName(certs.OperatorSuffix), id, nil))
 }
@@ -40,7 +39,7 @@ func DialToDrain(cfg *config.Config) (*transport.Node, error) {
 func DialToAsk(cfg *config.Config) (*transport.Node, *certs.Identity, error) {
 	id, err := certs.ForClient(cfg.TLS)
 	if err != nil {
-		return nil, nil, ConfigError{err}
+		return nil, nil, config.Usage(err)
 	}
 	tc := settings(cfg, newName(certs.ClientSuffix), id, nil)
 	// The config's memory is sized for jobs, and may be too little to ask many nodes at once.

@@ -40,11 +40,11 @@ func Run(ctx context.Context, l Layout, o sender.Options) (sender.Counts, error)
 	o.Job, o.Sender, o.Senders, o.StartWait, o.Embedded = "run", 0, 1, config.DefaultStartWait, true
 	need := l.need(e, len(o.Files))
 	if l.Memory < need {
-		return sender.Counts{}, sender.UsageError{Err: fmt.Errorf("--memory %v is too little for %d workers, who need %v", l.Memory, l.Workers, need)}
+		return sender.Counts{}, config.Usagef("--memory %v is too little for %d workers, who need %v", l.Memory, l.Workers, need)
 	}
 	if e.Dir != "" && !e.Force {
 		if err := parts.Check(e.Dir); errors.Is(err, parts.ErrExists) {
-			return sender.Counts{}, sender.UsageError{Err: fmt.Errorf("%w; --force replaces it", err)}
+			return sender.Counts{}, config.Usagef("%w; --force replaces it", err)
 		}
 	}
 

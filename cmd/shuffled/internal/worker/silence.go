@@ -146,59 +146,6 @@ func (a *acker) warning(t *attempt, silent time.Duration) string {
 	return text
 }
 
-// giveBack returns the records that are not in the pipe to the producers that have
-// asked for them, and takes no more until release. Those that are in the pipe stay,
-// since the process may be at work on them. So do suspects, or the search would start again.
-func (a *acker) giveBack() error {
-	asked := a.takeRecalls()
-	if len(asked) == 0 {
-		return nil
-	}
-	a.held = a.held[:0]
-	for _, c := range a.in.Stats().Channels {
-		a.held = append(a.held, c.Other)
-		if asked[c.Other.Subtask] {
-			a.in.Resume(c.Other)
-		} else {
-			a.in.Pause(c.Other)
-		}
-	}
-	if _, err := a.read(math.MaxInt, math.MaxInt, MaxUnanswered); err != nil {
-		return err
-	}
-	for _, producer := range a.held {
-		a.in.Pause(producer)
-	}
-
-	var spare []entry
-	a.mu.Lock()
-	kept := a.queue[:max(a.given, a.suspects)]
-	for _, e := range a.queue[len(kept):] {
-		if asked[e.producer] && e.crashes == 0 {
-			spare, a.size = append(spare, e), a.size-e.cost()
-		} else {
-			kept = append(kept, e)
-		}
-	}
-	a.queue = kept
-	a.meter.Owes(a.owed())
-	a.mu.Unlock()
-	for i, e := range spare {
-		if err := a.sink.Return(firstSpan(spare[i:i+1]), e.Record); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// release undoes the pauses of giveBack.
-func (a *acker) release() {
-	for _, producer := range a.held {
-		a.in.Resume(producer)
-	}
-	a.held = a.held[:0]
-}
-
 func later(a, b time.Time) time.Time {
 	if a.After(b) {
 		return a

@@ -150,22 +150,5 @@ func (w *Worker) Stalled() { w.stalled.Store(true) }
 // input does not hear if it opened after that.
 func (w *Worker) Finished(producer int) { w.finished.Store(producer, nil) }
 
-// Recall tells the worker that a producer has nothing for its other workers. If the
-// process has been silent for a while, the sink gets the producer's records that are
-// not yet in its pipe.
-func (w *Worker) Recall(producer int) { w.recalls.Store(producer, time.Now()) }
-
-// takeRecalls returns the producers that have recalled their records of late.
-func (w *Worker) takeRecalls() map[int]bool {
-	asked := map[int]bool{}
-	for producer, at := range w.recalls.Range {
-		w.recalls.Delete(producer)
-		if time.Since(at.(time.Time)) < lull {
-			asked[producer.(int)] = true
-		}
-	}
-	return asked
-}
-
 // dry reports whether the input's last Next found nothing for now.
 func (w *Worker) dry() bool { return errors.Is(w.in.Err(), transport.ErrWouldBlock) }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
 )
@@ -171,7 +172,7 @@ func (s *sender) takeNotice(m *member, session *session, body []byte) (last bool
 		if s.elastic() && !n.Clash {
 			return true, refusal{errors.New(text), refusing}
 		}
-		return true, s.at(m.name, UsageError{errors.New(text)})
+		return true, s.at(m.name, config.Usage(errors.New(text)))
 	case protocol.OpFailed:
 		return true, s.at(m.name, errors.New(text))
 	case protocol.OpWarning:

@@ -49,12 +49,6 @@ type Console interface {
 	Follow(progress func() Progress)
 }
 
-// A UsageError is a fault in a job's settings, for which no record was sent.
-type UsageError struct{ Err error }
-
-func (e UsageError) Error() string { return e.Err.Error() }
-func (e UsageError) Unwrap() error { return e.Err }
-
 // checkOptions refuses the options that do not go with the exchange, or with each other.
 func (s *sender) checkOptions() error {
 	e := s.Exchange

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/journal"
 	"github.com/shuffled/shuffled/internal/outfile"
@@ -44,7 +45,7 @@ func (s *sender) openRejects(earlier journal.State) (*rejects, error) {
 		r.file, err = outfile.Append(e.Rejects, r.size, s.Senders > 1)
 	}
 	if err != nil {
-		return nil, UsageError{fmt.Errorf("--rejects %s: %w", e.Rejects, err)}
+		return nil, config.Usagef("--rejects %s: %w", e.Rejects, err)
 	}
 	r.close = sync.OnceValue(func() error {
 		var unsynced error

@@ -13,6 +13,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/wait"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/journal"
 	"github.com/shuffled/shuffled/internal/outfile"
@@ -83,7 +84,7 @@ func cannotResume(journal string, err error) error {
 	if _, absent := os.Stat(journal); absent != nil {
 		return fmt.Errorf("cannot keep a journal: %w", err)
 	}
-	return UsageError{fmt.Errorf("cannot go on from %s: %w; remove it to start again", journal, err)}
+	return config.Usagef("cannot go on from %s: %w; remove it to start again", journal, err)
 }
 
 // settings returns what decides which records there are, and what their answers look

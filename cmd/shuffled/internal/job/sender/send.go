@@ -26,7 +26,8 @@ import (
 // Counts are a sender's books. When its job has succeeded, Read is the sum of Done
 // and Rejected.
 type Counts struct {
-	Read, Done, Rejected, Redelivered uint64
+	admin.Counts
+	Redelivered uint64
 	// Earlier is how many of Done a run before this one did.
 	Earlier uint64
 	// Skew names a worker that had far more than its share of a job that has succeeded.
@@ -107,7 +108,7 @@ func Send(ctx context.Context, node *transport.Node, o Options) (Counts, error) 
 	}
 	// A job that has just resumed has yet to read again what is done.
 	counts.Read = max(counts.Read, counts.Done+counts.Rejected)
-	reportEnd(admin.Counts{Read: counts.Read, Done: counts.Done, Rejected: counts.Rejected}, err)
+	reportEnd(counts.Counts, err)
 	return counts, err
 }
 
@@ -117,11 +118,11 @@ func (s *sender) prepare() (err error) {
 	e := s.Exchange
 	if e.Route == config.RouteKey {
 		if s.placement, err = e.Placement(len(s.workers)); err != nil {
-			return UsageError{err}
+			return config.Usage(err)
 		}
 	}
 	if err := cmp.Or(s.checkOptions(), s.checkFiles()); err != nil {
-		return UsageError{err}
+		return config.Usage(err)
 	}
 	producers, head, err := s.openProducers()
 	if err != nil {
@@ -138,7 +139,7 @@ func (s *sender) prepare() (err error) {
 	s.spec.Spaced, s.spec.Quoting = dialect.Spaced, dialect.Quoting
 	s.spec.Output = s.outputFormat()
 	if err = s.spec.Check(); err != nil {
-		err = UsageError{err}
+		err = config.Usage(err)
 	} else if err = s.openTarget(); err == nil {
 		s.output = newOutput(s, s.spec.OutputDialect())
 		err = s.keeper.start()
@@ -161,7 +162,7 @@ func (s *sender) conduct() error {
 	if err := s.takeStep(protocol.StepEnd); err != nil {
 		return err
 	}
-	if c := s.counts(); c.Read != c.Done+c.Rejected {
+	if c := s.tally(); c.Read != c.Done+c.Rejected {
 		return fmt.Errorf("%d records were read, and the nodes account for %d", c.Read, c.Done+c.Rejected)
 	}
 	if s.Exchange.Dir == "" {
@@ -207,7 +208,7 @@ func (s *sender) failData(err error) {
 		err = s.at(e.Peer, e.Err)
 	}
 	if errors.As(err, new(*format.UsageError)) {
-		err = UsageError{err}
+		err = config.Usage(err)
 	}
 	s.fail(err)
 }
@@ -221,8 +222,7 @@ func (s *sender) at(node string, err error) error {
 }
 
 func (s *sender) counts() Counts {
-	t := s.tally()
-	c := Counts{Read: t.Read, Done: t.Done, Rejected: t.Rejected, Redelivered: s.redelivered.Load(), Earlier: s.keeper.earlier().Done}
+	c := Counts{Counts: s.tally(), Redelivered: s.redelivered.Load(), Earlier: s.keeper.earlier().Done}
 	for _, p := range s.producers {
 		if p.out != nil {
 			c.Redelivered += p.out.Stats().Rerouted

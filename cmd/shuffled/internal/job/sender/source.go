@@ -3,7 +3,6 @@ package sender
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
@@ -34,7 +33,7 @@ type source interface {
 func (s *sender) openProducers() (producers []*producer, head *format.Reader, err error) {
 	defer func() {
 		if errors.As(err, new(*format.UsageError)) {
-			err = UsageError{err}
+			err = config.Usage(err)
 		}
 		if err != nil {
 			closeReaders(producers)
@@ -45,7 +44,7 @@ func (s *sender) openProducers() (producers []*producer, head *format.Reader, er
 	options.Version1 = s.Resume && journal.IsVersion1(s.journalPath())
 	pointwise := protocol.Pointwise(e) && s.Senders == 1 && len(s.Files) > 1
 	if i := slices.Index(s.Files, format.Stdin); slices.Contains(s.Files[i+1:], format.Stdin) && (pointwise || s.Map != "") {
-		return nil, nil, UsageError{errors.New("standard input can be only one of the files that are read at once")}
+		return nil, nil, config.Usagef("standard input can be only one of the files that are read at once")
 	}
 	if pointwise {
 		groups = slices.Collect(slices.Chunk(s.Files, 1))
@@ -56,7 +55,7 @@ func (s *sender) openProducers() (producers []*producer, head *format.Reader, er
 		}
 	}
 	if count := max(len(groups), s.Senders); e.Route == config.RouteForward && count != len(s.workers) {
-		return nil, nil, UsageError{fmt.Errorf("the forward route needs one worker for each file or sender, and there are %d of those and %d workers", count, len(s.workers))}
+		return nil, nil, config.Usagef("the forward route needs one worker for each file or sender, and there are %d of those and %d workers", count, len(s.workers))
 	}
 	for i, files := range groups {
 		src, r, err := s.openSource(files, options)
@@ -71,7 +70,7 @@ func (s *sender) openProducers() (producers []*producer, head *format.Reader, er
 		}
 	}
 	if head.SeveralColumns() && e.KeyType != "" && e.KeyType != "string" {
-		return producers, nil, UsageError{fmt.Errorf("--key-type %s is for a key of one column, and --key %s has several", e.KeyType, e.Key)}
+		return producers, nil, config.Usagef("--key-type %s is for a key of one column, and --key %s has several", e.KeyType, e.Key)
 	}
 	return producers, head, nil
 }

@@ -87,7 +87,7 @@ func (s *sender) takeStep(next protocol.Step) error {
 	for lastWork := time.Now(); ; {
 		s.mu.Lock()
 		// A latecomer may have taken records before its word that it has started is here.
-		c := s.counts()
+		c := s.tally()
 		short := c.Done+c.Rejected < c.Read
 		behind := slices.DeleteFunc(slices.Clone(s.nodes), func(m *member) bool {
 			return m.step >= next || !m.working && (!short || m.session == nil)

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/config"
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 	"github.com/shuffled/shuffled/transport"
 )
@@ -65,7 +66,7 @@ func (s *sender) leaveOut(m *member, err error) bool {
 	case r.trouble == 0:
 		return false
 	case s.allRefuse():
-		s.fail(s.at(m.name, UsageError{err})) // so it is this end that is wrong
+		s.fail(s.at(m.name, config.Usage(err))) // so it is this end that is wrong
 	default:
 		s.warnOnce(m, r.trouble, err)
 	}
