@@ -30,8 +30,8 @@ func TestMain(m *testing.M) {
 	if os.Getenv("SHUFFLED_TEST_MAIN") != "" {
 		main()
 	}
-	// The tests mostly wait for their processes, so even two cores can take four at once.
-	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {
+	// The tests mostly wait for their processes, so even two cores can take eight at once.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(8, runtime.GOMAXPROCS(0)))); err != nil {
 		panic(err)
 	}
 	os.Exit(m.Run())
