@@ -3,9 +3,13 @@ package format
 import (
 	"fmt"
 	"io"
+	"math"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"pgregory.net/rapid"
 )
 
 func readAnswers(a *Answers) (answers []string, err error) {
@@ -47,6 +51,26 @@ func TestOutputIsSplitAlikeHoweverItArrives(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestNestingCountsBracketsOutsideStrings(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text, most := "", math.MinInt
+		for range rapid.IntRange(1, 4).Draw(t, "lines") {
+			depth := 0
+			for _, c := range rapid.SliceOf(rapid.SampledFrom([]byte(`{[]}",`))).Draw(t, "tokens") {
+				depth += strings.Count("{[", string(c)) - strings.Count("]}", string(c))
+				if c == '"' {
+					text += strconv.Quote(rapid.StringOfN(rapid.RuneFrom([]rune(`{]"\x`)), 0, 70, -1).Draw(t, "string"))
+				} else {
+					text += string(c)
+				}
+			}
+			text += rapid.SampledFrom([]string{"\n", "\"{\n", "\"\\\n"}).Draw(t, "ending")
+			most = max(most, depth)
+		}
+		equal(t, text, nesting([]byte(text)), most)
+	})
 }
 
 func TestAnAnswerThatIsNoRowFailsWithoutWaiting(t *testing.T) {

@@ -87,7 +87,7 @@ func (d Dialect) scanner() scanner {
 // IsPlain reports whether it is plain to see that each of some whole lines is a record.
 func (d Dialect) IsPlain(lines []byte) bool {
 	if d.Format == JSONL {
-		return false
+		return nesting(lines) <= 0
 	}
 	return !d.Format.Tabular() || d.Quoting == None ||
 		bytes.IndexByte(lines, '"') < 0 && (d.Quoting != Backslash || bytes.IndexByte(lines, '\\') < 0)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"math"
+	"math/bits"
 )
 
 // scanValue finds the line on which a JSON value ends. A line that starts none is a record too.
@@ -36,33 +38,58 @@ func startsValue(b []byte) bool {
 	return len(b) > 0 && (b[0] == '{' || b[0] == '[')
 }
 
-// nesting returns how many more brackets a line opens than it closes, outside strings.
-func nesting(line []byte) (depth int) {
-	for i := 0; i < len(line); i++ {
-		switch line[i] {
-		case '{', '[':
-			depth++
-		case '}', ']':
-			depth--
-		case '"':
-			i = stringEnd(line, i)
+// nesting returns how many more brackets a whole line opens than it closes, outside strings.
+// Of several lines, it returns the most. All of a job's JSON output passes through here, so it
+// takes 64 bytes at a time, with a bit for each.
+func nesting(lines []byte) (most int) {
+	var (
+		last              [64]byte
+		depth             int
+		inString, escaped uint64 // as the next block starts: all bits or none, and the first
+	)
+	for most = math.MinInt; len(lines) > 0; lines = lines[min(64, len(lines)):] {
+		block := &last
+		if len(lines) >= 64 {
+			block = (*[64]byte)(lines)
+		} else {
+			copy(last[:], lines)
 		}
+		quotes, slashes := masks(block, '"'*lowBits, '\\'*lowBits)
+		braces, brackets := masks(block, '{'*lowBits, '['*lowBits)
+		opens := braces | brackets
+		braces, brackets = masks(block, '}'*lowBits, ']'*lowBits)
+		closes := braces | brackets
+		ends, _ := masks(block, '\n'*lowBits, 0)
+
+		quotes, slashes, escaped = quotes&^escaped, slashes&^escaped, 0
+		for slashes != 0 {
+			slash := slashes & -slashes
+			quotes, slashes, escaped = quotes&^(slash<<1), slashes&^(slash|slash<<1), slash>>63
+		}
+		inString ^= oddUpTo(quotes)
+		for ; ends != 0; ends &= ends - 1 {
+			line := ends ^ (ends - 1)
+			depth += bits.OnesCount64(opens&line&^inString) - bits.OnesCount64(closes&line&^inString)
+			most, depth = max(most, depth), 0
+			opens, closes = opens&^line, closes&^line
+			if inString&line&ends != 0 {
+				inString = ^inString // a string ends with its line
+			}
+		}
+		depth += bits.OnesCount64(opens&^inString) - bits.OnesCount64(closes&^inString)
+		inString = -(inString >> 63)
 	}
-	return depth
+	return most
 }
 
-// stringEnd returns the index of the quote that closes the one at line[i], or len(line).
-func stringEnd(line []byte, i int) int {
-	for {
-		i = indexFrom(line, i+1, '"')
-		before := i
-		for line[before-1] == '\\' {
-			before--
-		}
-		if i == len(line) || (i-before)%2 == 0 {
-			return i
-		}
-	}
+// oddUpTo returns a bit for each place up to which mask has an odd number of them.
+func oddUpTo(mask uint64) uint64 {
+	mask ^= mask << 1
+	mask ^= mask << 2
+	mask ^= mask << 4
+	mask ^= mask << 8
+	mask ^= mask << 16
+	return mask ^ mask<<32
 }
 
 // isJSONPrefix reports whether text is JSON values, of which the last may be unfinished.
