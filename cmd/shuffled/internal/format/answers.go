@@ -2,7 +2,6 @@ package format
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -23,16 +22,18 @@ type Answers struct {
 	// That may show at once that a quote in the answer opens nothing.
 	Asked   func(i int) []byte
 	dialect Dialect
+	runSize int
 }
 
-// NewAnswers reads answers of up to limit bytes from src; 0 means DefaultMaxRecord.
-func NewAnswers(src io.Reader, d Dialect, limit int) *Answers {
-	a := &Answers{dialect: d, w: window{scanner: d.scanner(), src: src, buf: make([]byte, answerBufferSize), limit: cmp.Or(limit, DefaultMaxRecord)}}
+// NewAnswers reads answers from src. Where each is a line, a run of several has at most
+// runSize bytes, which spares the caller from looking for their ends again.
+func NewAnswers(src io.Reader, d Dialect, runSize int) *Answers {
+	a := &Answers{dialect: d, runSize: runSize, w: window{scanner: d.scanner(), src: src, buf: make([]byte, answerBufferSize), limit: DefaultMaxRecord}}
 	a.w.strict = true
 	return a
 }
 
-// NextRun returns all the whole answers that have arrived, and counts them. They are valid
+// NextRun returns whole answers that have arrived, and counts them. They are valid
 // until the next call. At the end it returns io.EOF; see [Answers.Rest]. Every error is final.
 func (a *Answers) NextRun() (run []byte, count int, err error) {
 	w := &a.w
@@ -40,7 +41,7 @@ func (a *Answers) NextRun() (run []byte, count int, err error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	if size := w.wholeLines(w.limit); a.dialect.IsPlain(w.unread()[:size]) {
+	if size := w.wholeLines(max(n, a.runSize)); a.dialect.IsPlain(w.unread()[:size]) {
 		run = w.take(size)
 		return run, countLines(run), nil
 	}

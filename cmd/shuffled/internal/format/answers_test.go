@@ -41,7 +41,7 @@ func TestOutputIsSplitAlikeHoweverItArrives(t *testing.T) {
 	} {
 		text := strings.Join(c.want, "") + c.rest
 		for _, src := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
-			a := NewAnswers(src, c.dialect, 0)
+			a := NewAnswers(src, c.dialect, 1<<10)
 			got, err := readAnswers(a)
 			equal(t, "answers", got, c.want)
 			if c.fail != "" {
@@ -76,7 +76,7 @@ func TestNestingCountsBracketsOutsideStrings(t *testing.T) {
 func TestAnAnswerThatIsNoRowFailsWithoutWaiting(t *testing.T) {
 	p := &pipe{t: t}
 	p.WriteString(`note="Dear Sir," id=2` + "\n")
-	a := NewAnswers(p, Dialect{Format: CSV, Delimiter: ','}, 0)
+	a := NewAnswers(p, Dialect{Format: CSV, Delimiter: ','}, 1<<10)
 	a.Asked = func(int) []byte { return []byte("2,\"Dear Sir,\"\n") }
 	_, err := readAnswers(a)
 	contains(t, err.Error(), "--output-format")
@@ -85,6 +85,7 @@ func TestAnAnswerThatIsNoRowFailsWithoutWaiting(t *testing.T) {
 func TestEndlessAnswerIsBounded(t *testing.T) {
 	const limit = 1 << 20
 	a := NewAnswers(io.MultiReader(strings.NewReader("ok\n\""), repeatReader('\n')), Dialect{Format: CSV, Delimiter: ','}, limit)
+	a.w.limit = limit
 	got, err := readAnswers(a)
 	equal(t, "answers", got, []string{"ok\n"})
 	equal(t, "bounded", cap(a.w.buf) <= limit+3, true)
@@ -94,7 +95,7 @@ func TestEndlessAnswerIsBounded(t *testing.T) {
 func TestAnswersToUnquotedRowsAreLines(t *testing.T) {
 	records := []string{"1\ta\n", "2\t\"open\n", "3\t12\"\n", "4\t\"two\nlines\"\n", "5\t\"open\n"}
 	d, left := Dialect{Format: TSV, Delimiter: '\t'}, records
-	a := NewAnswers(strings.NewReader(strings.Join(records, "")), d, 0)
+	a := NewAnswers(strings.NewReader(strings.Join(records, "")), d, 1<<10)
 	a.Asked = func(i int) []byte { return []byte(left[i]) }
 	var got []string
 	for run, count, err := a.NextRun(); err == nil; run, count, err = a.NextRun() {

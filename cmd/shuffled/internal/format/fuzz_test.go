@@ -123,13 +123,13 @@ func FuzzAnswers(f *testing.F) {
 			o = Options{Format: CSV, Delimiter: ',', NoHeader: true}
 		}
 		dialect := Dialect{Format: o.Format, Delimiter: o.Delimiter}
-		a := NewAnswers(iotest.OneByteReader(strings.NewReader(text)), dialect, 0)
+		a := NewAnswers(iotest.OneByteReader(strings.NewReader(text)), dialect, 1<<10)
 		answers, err := readAnswers(a)
 		if errors.Is(err, io.EOF) && strings.Join(answers, "")+string(a.Rest()) != text {
 			t.Errorf("got %q, then %q and %v", answers, a.Rest(), err)
 		}
 		records := drain(NewReader("in", strings.NewReader("a\n"+text), o)).Records
-		answers, _ = readAnswers(NewAnswers(strings.NewReader(strings.Join(records, "")), dialect, 0))
+		answers, _ = readAnswers(NewAnswers(strings.NewReader(strings.Join(records, "")), dialect, 1<<10))
 		equal(t, "echoes", answers, records)
 	})
 }

@@ -128,17 +128,14 @@ func (b *batch) touch(items []item) {
 	b.touched = sum
 }
 
-// write passes on the entries in order, or only their records.
-func (b *batch) write(w *pieceWriter, withKeys bool) error {
+// write passes on the entries in order.
+func (b *batch) write(w *pieceWriter) error {
 	for items := range slices.Chunk(b.sort(), touchAhead) {
 		b.touch(items)
 		for _, it := range items {
-			out := b.entry(it)
-			if !withKeys {
-				_, record, _ := parseEntry(out)
-				out = out[record:]
-			}
-			if err := w.add(out); err != nil {
+			entry := b.entry(it)
+			key, record, _ := parseEntry(entry)
+			if err := w.add(entry, entry[key:record], record); err != nil {
 				return err
 			}
 		}

@@ -110,8 +110,8 @@ func (t *tournament) replay(winner int) int {
 	return winner
 }
 
-// merge writes the records of runs in order, with their keys if they are to be merged again.
-func merge(f *runFile, runs []run, memory []byte, w *pieceWriter, withKeys bool) error {
+// merge writes the entries of runs in order.
+func merge(f *runFile, runs []run, memory []byte, w *pieceWriter) error {
 	spare := len(memory)
 	for _, r := range runs {
 		spare -= r.need()
@@ -133,11 +133,7 @@ func merge(f *runFile, runs []run, memory []byte, w *pieceWriter, withKeys bool)
 		if c.entry == nil {
 			return w.flush()
 		}
-		out := c.entry
-		if !withKeys {
-			out = out[c.record:]
-		}
-		if err := w.add(out); err != nil {
+		if err := w.add(c.entry, c.key, c.record); err != nil {
 			return err
 		}
 		if err := c.next(f); err != nil {

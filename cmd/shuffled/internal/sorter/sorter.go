@@ -26,8 +26,6 @@ const (
 	minMemory = 256 << 10
 	// maxMemory keeps offsets within 32 bits.
 	maxMemory = 2 << 30
-	// pieceSize is how much is written at once, to a file or to the caller.
-	pieceSize = 64 << 10
 )
 
 var errMalformed = errors.New("a record to be sorted is malformed")
@@ -93,7 +91,7 @@ func (s *Sorter) spill() (err error) {
 			return err
 		}
 	}
-	err = s.batch.write(s.writer(context.Background(), s.file.write), true)
+	err = s.batch.write(s.runWriter(context.Background()))
 	s.file.endRun(s.batch.largest)
 	s.batch.reset()
 	return err
@@ -101,10 +99,13 @@ func (s *Sorter) spill() (err error) {
 
 // Emit passes all records to write in order, in pieces of whole records that
 // write must not keep. Nothing may be added after it.
-func (s *Sorter) Emit(ctx context.Context, write func(records []byte) error) error {
-	w := s.writer(ctx, write)
+//
+// Unless pause is nil, it is called now and then between two groups. The keys of a group
+// are alike up to their first zero byte.
+func (s *Sorter) Emit(ctx context.Context, write func(records []byte) error, pause func() error) error {
+	w := &pieceWriter{ctx: ctx, buf: s.piece(), write: write, pause: pause}
 	if s.file == nil {
-		return s.batch.write(w, false)
+		return s.batch.write(w)
 	}
 	if err := s.spill(); err != nil {
 		return err
@@ -118,7 +119,7 @@ func (s *Sorter) Emit(ctx context.Context, write func(records []byte) error) err
 			return err
 		}
 	}
-	return merge(s.file, s.file.runs, memory, w, false)
+	return merge(s.file, s.file.runs, memory, w)
 }
 
 // mergePass merges runs that are too many for one merge into fewer, in a new file.
@@ -130,7 +131,7 @@ func (s *Sorter) mergePass(ctx context.Context, memory []byte) (err error) {
 	}
 	for runs := old.runs; len(runs) > 0; {
 		n, largest := fanIn(runs, len(memory)), 0
-		if err := merge(old, runs[:n], memory, s.writer(ctx, s.file.write), true); err != nil {
+		if err := merge(old, runs[:n], memory, s.runWriter(ctx)); err != nil {
 			return err
 		}
 		for _, r := range runs[:n] {
@@ -142,37 +143,13 @@ func (s *Sorter) mergePass(ctx context.Context, memory []byte) (err error) {
 	return nil
 }
 
-// A pieceWriter gathers entries or records into large writes, and never splits one.
-type pieceWriter struct {
-	ctx   context.Context
-	buf   []byte
-	write func([]byte) error
+func (s *Sorter) runWriter(ctx context.Context) *pieceWriter {
+	return &pieceWriter{ctx: ctx, buf: s.piece(), write: s.file.write, withKeys: true}
 }
 
-func (s *Sorter) writer(ctx context.Context, write func([]byte) error) *pieceWriter {
+func (s *Sorter) piece() []byte {
 	if s.out == nil {
 		s.out = make([]byte, 0, pieceSize)
 	}
-	return &pieceWriter{ctx, s.out, write}
-}
-
-func (w *pieceWriter) add(b []byte) error {
-	if len(b) > cap(w.buf)-len(w.buf) {
-		if err := w.flush(); err != nil {
-			return err
-		}
-		if len(b) > cap(w.buf) {
-			return w.write(b)
-		}
-	}
-	w.buf = append(w.buf, b...)
-	return nil
-}
-
-func (w *pieceWriter) flush() error {
-	piece := w.buf
-	if w.buf = w.buf[:0]; w.ctx.Err() != nil || len(piece) == 0 {
-		return context.Cause(w.ctx)
-	}
-	return w.write(piece)
+	return s.out
 }

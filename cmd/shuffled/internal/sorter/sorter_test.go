@@ -58,7 +58,7 @@ func check(t *testing.T, pairs []pair, memory int64) (runs int) {
 			t.Error("a piece ends within a record")
 		}
 		return nil
-	}); err != nil {
+	}, nil); err != nil {
 		t.Fatal(err)
 	}
 	slices.SortStableFunc(pairs, func(a, b pair) int { return bytes.Compare(a.key, b.key) })
@@ -147,8 +147,34 @@ func TestFailuresAreNamed(t *testing.T) {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	if err := s.Emit(ctx, func([]byte) error { cancel(); return nil }); !errors.Is(err, context.Canceled) {
+	if err := s.Emit(ctx, func([]byte) error { cancel(); return nil }, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled merge gives %v", err)
+	}
+}
+
+func TestPausesFallBetweenGroups(t *testing.T) {
+	for _, memory := range []int64{0, 16 << 20} {
+		s, r := New(NewBudget(memory), t.TempDir()), rand.New(rand.NewPCG(1, 1))
+		defer s.Close()
+		for i := range 40_000 {
+			group := fmt.Sprint(r.IntN(1 + r.IntN(2)*500)) // half are in one
+			if err := s.Add(AppendEntry(nil, fmt.Appendf(nil, "%s\x00%d", group, i), fmt.Appendf(nil, "%20s\n", group))); err != nil {
+				t.Fatal(err)
+			}
+		}
+		pauses, seenAt := 0, map[string]int{}
+		err := s.Emit(t.Context(), func(records []byte) error {
+			for group := range bytes.Lines(records) {
+				if at, seen := seenAt[string(group)]; seen && at != pauses {
+					t.Fatalf("a pause within group %s", group)
+				}
+				seenAt[string(group)] = pauses
+			}
+			return nil
+		}, func() error { pauses++; return nil })
+		if err != nil || pauses < 5 {
+			t.Errorf("%d pauses: %v", pauses, err)
+		}
 	}
 }
 
@@ -174,7 +200,7 @@ func FuzzAdd(f *testing.F) {
 		if s.Add(entries) != nil {
 			return
 		}
-		if err := s.Emit(t.Context(), func(b []byte) error { size += len(b); return nil }); err != nil || size > len(entries) {
+		if err := s.Emit(t.Context(), func(b []byte) error { size += len(b); return nil }, nil); err != nil || size > len(entries) {
 			t.Errorf("%d bytes came of %d: %v", size, len(entries), err)
 		}
 	})
@@ -189,7 +215,7 @@ func BenchmarkSort(b *testing.B) {
 	}
 	for b.Loop() {
 		s := New(NewBudget(32<<20), b.TempDir())
-		if err := errors.Join(s.Add(entries), s.Emit(b.Context(), func([]byte) error { return nil })); err != nil {
+		if err := errors.Join(s.Add(entries), s.Emit(b.Context(), func([]byte) error { return nil }, nil)); err != nil {
 			b.Fatal(err)
 		}
 		s.Close()

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/format"
+	"github.com/shuffled/shuffled/cmd/shuffled/internal/job/protocol"
 )
 
 var errBinaryEnd = errors.New("its output began as text and ended as binary data, which cannot be merged with other output: use --output-format raw or --out-dir")
@@ -74,7 +75,7 @@ func (w *Worker) copyRecords(p *process, src io.Reader) error {
 		header, nul = nil, nul || bytes.IndexByte(run, 0) >= 0
 		return w.sink.Output(run)
 	}
-	records := format.NewAnswers(src, d, 0)
+	records := format.NewAnswers(src, d, protocol.ChunkSize)
 	run, _, err := records.NextRun()
 	for ; err == nil; run, _, err = records.NextRun() {
 		if err := pass(run); err != nil {

@@ -88,7 +88,10 @@ func (w *Worker) supply(ctx context.Context, write func([]byte) error, p *proces
 	if err := w.pump(ctx, w.cfg.Sorter.Add, p); err != nil {
 		return err
 	}
-	return w.cfg.Sorter.Emit(ctx, write)
+	if p != nil {
+		return w.cfg.Sorter.Emit(ctx, write, nil)
+	}
+	return w.cfg.Sorter.Emit(ctx, write, func() error { return write(nil) })
 }
 
 // pump writes the input's records in large pieces, and at once when the input

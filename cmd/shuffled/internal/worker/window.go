@@ -99,7 +99,7 @@ func (w *window) begun(unread int) int {
 
 // readAnswers matches a process's output to its records.
 func (a *acker) readAnswers(p *process, src io.Reader) error {
-	answers := format.NewAnswers(src, a.cfg.Dialect, 0)
+	answers := format.NewAnswers(src, a.cfg.Dialect, protocol.ChunkSize)
 	answers.Asked = a.asked
 	for {
 		run, count, err := answers.NextRun()

@@ -81,6 +81,7 @@ func (s Span) After(n int) Span {
 // call of Answers, Reject or Return.
 type Sink interface {
 	// Output takes what a worker without Ack prints: whole records, unless it is Raw.
+	// Nil says that a key has ended, and that others' output may follow.
 	Output(data []byte) error
 	// Binary takes, in place of Output, the pieces of an output that has no records and
 	// must stay in one piece. Its end is nil.

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"os"
 	"sync"
 
 	"github.com/shuffled/shuffled/cmd/shuffled/internal/admin"
@@ -23,13 +22,13 @@ type output struct {
 	written   int64  // bytes of text, with those in stdout
 	unflushed uint64 // records whose answers are in stdout, and so not yet done
 	headed    bool
-	binaries  map[uint64]*os.File // by subtask, outputs that are not yet whole
-	settled   []ledger            // by producer, if records can be answered twice or nothing else tells a journal
-	order     *order              // nil unless the input's is kept
+	asides    []aside  // by subtask
+	settled   []ledger // by producer, if records can be answered twice or nothing else tells a journal
+	order     *order   // nil unless the input's is kept
 }
 
 func newOutput(s *sender, dialect format.Dialect) *output {
-	o := &output{sender: s, dialect: dialect, binaries: map[uint64]*os.File{}, stdout: bufio.NewWriterSize(s.Stdout, 2*protocol.ChunkSize)}
+	o := &output{sender: s, dialect: dialect, asides: make([]aside, len(s.workers)), stdout: bufio.NewWriterSize(s.Stdout, 2*protocol.ChunkSize)}
 	if s.spec.Reroute || s.Resume && !s.Exchange.KeepOrder {
 		o.settled = make([]ledger, len(s.producers))
 	}
