@@ -387,3 +387,18 @@ func TestUnionNeverDropsAFirmBarrier(t *testing.T) {
 		})
 	}
 }
+
+func TestUnionWithoutEventsShowsNoBarrier(t *testing.T) {
+	testnet.OnFakeClock(t, func(t *testing.T, n *testnet.Net) {
+		a := n.Node("a")
+		left, first := n.Channel("left", a, a)
+		right, second := n.Channel("right", a, a)
+		u, err := transport.NewUnion(first, second)
+		check(t, err)
+		n.Send(left, nil)
+		write(t, right, "r")
+		check(t, right.Emit(0, overtaking(1)))
+		time.Sleep(time.Second)
+		(&joint{Union: u, t: t}).expect("1: r")
+	})
+}

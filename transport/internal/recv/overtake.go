@@ -24,10 +24,10 @@ type overtaking struct {
 	united *atomic.Bool
 }
 
-func (in *Input) censusDue() bool { return in.expected && in.changed && in.mayOvertake() }
+func (in *Input) censusDue() bool { return in.changed && in.mayOvertake() }
 
 func (in *Input) mayOvertake() bool {
-	return in.arrived == in.open && in.missing == 0 && !in.gated && !in.over()
+	return in.expected && in.arrived == in.open && in.missing == 0 && !in.gated && !in.over()
 }
 
 // alert gets the consumer's attention, even in the middle of a delivery, for as long as a census is due.
