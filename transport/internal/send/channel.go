@@ -217,9 +217,12 @@ func (ch *channel) drop(w *work.List, err error) {
 
 // lose deals with a channel that has broken off.
 func (ch *channel) lose(w *work.List, err error) {
-	if o := ch.trunk.out; o.phase == done {
+	switch o := ch.trunk.out; {
+	case o.phase == done:
 		ch.close(w)
-	} else {
+	case o.route.reroutes() && survivable(err):
+		ch.replace(w, err)
+	default:
 		o.route.lose(w, ch, err)
 	}
 }

@@ -47,7 +47,8 @@ func (o *Output) Emit(index int, e *wire.Event) error {
 		s.Event = new(*e)
 		s.Event.Due += w.Now
 	}
-	if full := o.route.emit(w, s); full != nil {
+	full := o.route.emit(w, s)
+	if full != nil {
 		return o.block(w, full)
 	}
 	o.drawEvent(s.Event)

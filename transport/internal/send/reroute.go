@@ -17,21 +17,9 @@ func survivable(err error) bool {
 	return (remote == nil || remote.Abort.Code == wire.CodeAborted) && !errors.Is(err, fault.ErrClosed)
 }
 
-func (o *unbound) lose(w *work.List, ch *channel, err error) {
-	if o.cfg.Reroute && survivable(err) {
-		ch.replace(w, err)
-	} else {
-		bound{o.Output}.lose(w, ch, err)
-	}
-}
+func (o *unbound) reroutes() bool { return o.cfg.Reroute }
 
-// doubt does not wait for the link to mend if the records can go elsewhere.
-func (o *unbound) doubt(w *work.List, ch *channel, err error) {
-	if o.cfg.Reroute {
-		ch.cancel(w, fault.Message(err))
-		ch.lose(w, err)
-	}
-}
+func (o *unbound) lose(w *work.List, ch *channel, err error) { bound{o.Output}.lose(w, ch, err) }
 
 // replace gives a lost consumer's unconfirmed records to the others, and waits for it to come back.
 func (ch *channel) replace(w *work.List, err error) {
@@ -84,8 +72,9 @@ func (ch *channel) notify(w *work.List, why wire.EventType) {
 	if ch.state != open || ch.ending >= sealed {
 		return
 	}
-	if e := ch.keeper().Notice(why); e != nil {
-		ch.enqueue(queue.Segment{Kind: queue.Event, Event: e})
+	notice := ch.keeper().Notice(why)
+	if notice != nil {
+		ch.enqueue(queue.Segment{Kind: queue.Event, Event: notice})
 		ch.Attend(w)
 	}
 }

@@ -23,10 +23,10 @@ type route interface {
 	// drained reports whether a finishing output has no record that could still need a channel.
 	drained(w *work.List) bool
 
-	// lose deals with a channel that has broken off.
+	// reroutes reports whether a lost consumer's records can go to the others.
+	reroutes() bool
+	// lose deals with a channel that has broken off, and that rerouting cannot make up for.
 	lose(w *work.List, ch *channel, err error)
-	// doubt deals with an open channel whose node has gone silent, and may yet come back.
-	doubt(w *work.List, ch *channel, err error)
 	// giveUp deals with a channel whose consumer is late, or whose records cannot be had.
 	giveUp(w *work.List, ch *channel, err error, peer string)
 	// misfit deals with a trunk whose node has turned out not to fit this one.
@@ -84,7 +84,7 @@ func (bound) refill(*batch, *channel, bool, bool) {}
 func (bound) advance(*work.List)                  {}
 func (bound) chores(*work.List)                   {}
 func (bound) drained(*work.List) bool             { return true }
-func (bound) doubt(*work.List, *channel, error)   {}
+func (bound) reroutes() bool                      { return false }
 func (bound) absent(*work.List, *channel) bool    { return false }
 func (bound) withdraw(*channel)                   {}
 
@@ -120,21 +120,6 @@ func (o *undecided) emit(w *work.List, s queue.Segment) *backlog {
 }
 
 func (o *undecided) reroutes() bool { return o.cfg.Reroute && !o.hasEmitted }
-
-func (o *undecided) lose(w *work.List, ch *channel, err error) {
-	if o.reroutes() && survivable(err) {
-		ch.replace(w, err)
-	} else {
-		o.bound.lose(w, ch, err)
-	}
-}
-
-func (o *undecided) doubt(w *work.List, ch *channel, err error) {
-	if o.reroutes() {
-		ch.cancel(w, fault.Message(err))
-		o.lose(w, ch, err)
-	}
-}
 
 func (o *undecided) misfit(w *work.List, t *trunk, err error) {
 	if !o.reroutes() {

@@ -320,8 +320,9 @@ func (p *port) hear(w *work.List, n stream.News) {
 		case n.Kind == stream.Misfit:
 			o.route.misfit(w, t, n.Err)
 		case n.Kind == stream.Silent:
-			if ch.state == open {
-				o.route.doubt(w, ch, n.Err)
+			if ch.state == open && o.route.reroutes() { // there is no need to wait for the link to mend
+				ch.cancel(w, fault.Message(n.Err))
+				ch.lose(w, n.Err)
 			}
 		// One that was never accepted has sent no record, so it can start over at no cost.
 		case ch.state == open || !n.Retry:
