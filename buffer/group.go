@@ -40,7 +40,8 @@ func (s *Share) Join(name string) {
 
 // leave takes the share's weight off the pool.
 func (s *Share) leave() {
-	if g := s.group.Swap(nil); g != nil {
+	g := s.group.Swap(nil)
+	if g != nil {
 		s.pool.resize(g, -1)
 	} else {
 		s.pool.weight -= unitWeight

@@ -129,7 +129,8 @@ func HandoverOf(e *transport.Event) (Handover, bool) {
 	data, ok := bytes.CutPrefix(e.Data, []byte(handoverTag))
 	next := func(limit uint64) int {
 		v, n := binary.Uvarint(data)
-		if ok = ok && n > 0 && v <= limit; !ok {
+		ok = ok && n > 0 && v <= limit
+		if !ok {
 			return 0
 		}
 		data = data[n:]

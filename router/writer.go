@@ -105,7 +105,8 @@ func (w *Writer) Reserve(size int) ([]byte, error) {
 }
 
 func (w *Writer) advance() {
-	if w.next++; w.next == w.turn {
+	w.next++
+	if w.next == w.turn {
 		w.next = 0
 	}
 }

@@ -258,7 +258,8 @@ func (h *handshake) identify() (wire.Hello, error) {
 	if len(chains) == 0 {
 		return hello, errors.New("the peer's certificate was not verified")
 	}
-	if err = chains[0][0].VerifyHostname(hello.From); err != nil {
+	err = chains[0][0].VerifyHostname(hello.From)
+	if err != nil {
 		refusal := wire.Hello{Status: wire.StatusRefused, From: hello.To, To: hello.From, Reason: err.Error()}
 		err = errors.Join(err, h.send(refusal))
 	}

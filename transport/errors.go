@@ -107,6 +107,4 @@ func (e *Error) wrap(err error) error {
 	return &wrapped
 }
 
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
-}
+func invalid(format string, args ...any) error { return fault.Errorf(ErrInvalid, format, args...) }

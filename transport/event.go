@@ -122,16 +122,19 @@ func (o *Output) Emit(channel int, e Event) error {
 	}
 }
 
+// newEvent returns what a producer has emitted, for a consumer to keep.
+func newEvent(e *wire.Event) *Event {
+	return &Event{Kind: EventKind(e.Type), Value: e.Value, Data: bytes.Clone(e.Data), Gated: e.Gated, Overtake: e.Overtakes}
+}
+
 // eventOf returns the event in a delivery, or nil.
 func (in *Input) eventOf(d *recv.Delivery) *Event {
 	switch e := d.Event; {
 	case e != nil:
-		event := &Event{Kind: EventKind(e.Type), Value: e.Value, Data: bytes.Clone(e.Data), Gated: e.Gated}
-		event.Overtake, event.Overtook = e.Overtakes, d.Overtaken != nil
-		if event.Overtook {
-			event.overtaken = []*recv.Overtaken{d.Overtaken}
-		}
-		if event.Overtake && !event.Overtook {
+		event := newEvent(e)
+		if d.Overtaken != nil {
+			event.Overtook, event.overtaken = true, []*recv.Overtaken{d.Overtaken}
+		} else if e.Overtakes {
 			event.OvertakeAfter = in.core.Until(e.Due)
 		}
 		return event

@@ -134,7 +134,8 @@ func (n *Node) openInput(ctx context.Context, cfg InputConfig, from node.Supply,
 	}
 	in.err = in.id.wrap(errUnread)
 	if asker != nil {
-		in.stopAsking = n.startAsking(asker, in.core)
+		asker.Start(in.core)
+		in.stopAsking = asker.Close
 	}
 	in.unbind = context.AfterFunc(ctx, func() { in.core.Abort(context.Cause(ctx)) })
 	return in, nil

@@ -74,20 +74,23 @@ func NewNode(cfg Config) (*Node, error) {
 	log := queueFor(cfg.Logger)
 	lc.Logger = log.Logger()
 	n := &Node{
-		name: lc.Name, pool: lc.Pool, bufferSize: lc.Pool.Stats().Size, maxRecord: lc.MaxRecord,
+		name: lc.Name, pool: lc.Pool, bufferSize: lc.BufferSize, maxRecord: lc.MaxRecord,
 		linger: lc.Liveness, log: log, logger: lc.Logger, dial: cfg.Dial,
 		loops: eventloop.New(cfg.eventLoops(), lc.Logger), started: time.Now(), addrs: map[string]string{}, kept: map[string]bool{},
 	}
 	maps.Copy(n.addrs, cfg.Peers)
-	if n.tls, err = cfg.mutualTLS(); err != nil {
+	n.tls, err = cfg.mutualTLS()
+	if err != nil {
 		return nil, err
 	}
 	n.loopbackOnly = n.tls == nil && !cfg.Insecure
-	if n.dir, err = cfg.openDir(n.name); err != nil {
+	n.dir, err = cfg.openDir(n.name)
+	if err != nil {
 		return nil, err
 	}
 	lc.Notes = func(from string, data []byte) { n.replays.Hear(from, data) }
-	if n.listener, err = n.listen(&cfg); err != nil {
+	n.listener, err = n.listen(&cfg)
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("node %q: %w", n.name, err), n.closeDir())
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
@@ -192,11 +195,13 @@ func (n *Node) await(ctx context.Context, name string) error {
 		if l != nil {
 			cause, err = l.Await(w, ready)
 		}
-		if w.Finish(); !errors.Is(err, ErrWouldBlock) {
+		w.Finish()
+		if !errors.Is(err, ErrWouldBlock) {
 			return err
 		}
 		if ctx.Err() != nil {
-			if l.Disregard(ready); cause != nil {
+			l.Disregard(ready)
+			if cause != nil {
 				return fmt.Errorf("%w: %w", context.Cause(ctx), cause)
 			}
 			return context.Cause(ctx)

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bytes"
 	"iter"
 	"slices"
 
@@ -30,8 +29,8 @@ func (e *Event) Overtaken() iter.Seq[Unread] {
 		for input, list := range e.overtaken {
 			for u := range list.All {
 				unread := Unread{Input: input, Producer: Endpoint(u.From), Record: u.Record}
-				if e := u.Event; e != nil {
-					unread.Event = &Event{Kind: EventKind(e.Type), Value: e.Value, Data: bytes.Clone(e.Data)}
+				if u.Event != nil {
+					unread.Event = newEvent(u.Event)
 				}
 				if !yield(unread) {
 					return
@@ -70,7 +69,7 @@ func (in *Input) NextFor(outs ...*Output) bool {
 }
 
 func (in *Input) nextOnceAvailable(outs []*Output) bool {
-	if slices.ContainsFunc(outs, func(o *Output) bool { return (o.ready == nil) != (in.ready == nil) }) {
+	if in.differsFrom(outs) {
 		in.err = in.id.wrap(errMixedReady)
 		return false
 	}
@@ -92,6 +91,11 @@ func (in *Input) nextOnceAvailable(outs []*Output) bool {
 			return false
 		}
 	}
+}
+
+// differsFrom reports whether only some of a reader and its outputs have a Ready channel.
+func (w *waiter) differsFrom(outs []*Output) bool {
+	return slices.ContainsFunc(outs, func(o *Output) bool { return (o.ready == nil) != (w.ready == nil) })
 }
 
 // unavailable returns the first of the outputs that is not available, or nil.

@@ -30,9 +30,6 @@ type Policy func(offers []Offer) int
 // there is another; one that calls [Input.Leave] gets no more records. One that
 // stays absent for 64 events is kept only the last of each kind.
 func (o *Output) SetPolicy(policy Policy) error {
-	if err := o.notKept("SetPolicy"); err != nil {
-		return err
-	}
 	err := o.reserved.none()
 	if policy == nil {
 		err = invalid("the policy is nil")
@@ -47,7 +44,7 @@ func (o *Output) SetPolicy(policy Policy) error {
 			return policy(offers)
 		})
 	}
-	if err == nil && !o.balanced {
+	if err == nil && !o.balanced { // from now on SetConsumers may read it from any goroutine
 		o.balanced = true
 	}
 	return o.id.wrap(err)

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/shuffled/shuffled/transport/internal/node"
-	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/replay"
 	"github.com/shuffled/shuffled/transport/internal/wire"
 )
@@ -70,12 +69,6 @@ func (n *Node) newAsker(cfg *InputConfig, sources []Source) (*replay.Asker, erro
 	return a, err
 }
 
-// startAsking goes on until the input has met its producers or is over. It returns what ends it.
-func (*Node) startAsking(a *replay.Asker, core *recv.Input) (stop func()) {
-	a.Start(core)
-	return a.Close
-}
-
 func (n *Node) newReplays(maxChannels int) *replay.Service {
 	peers := func() []string {
 		n.mu.Lock()
@@ -85,10 +78,4 @@ func (n *Node) newReplays(maxChannels int) *replay.Service {
 	return replay.New(replay.Config{
 		Name: n.name, Pool: n.pool, Dir: n.dir, Logger: n.logger, Random: rand.Uint64, MaxChannels: maxChannels, Peers: peers,
 	}, n.core)
-}
-
-// shown gives an input's snapshot the subtask that its user knows.
-func (n *Node) shown(s recv.Stats) InputStats {
-	s.Subtask = n.replays.Consumer(s.Subtask)
-	return inputStats(s)
 }

@@ -133,7 +133,8 @@ func (n *Node) stats(channels bool) Stats {
 	return Stats{
 		Pool: n.pool.Stats(), LargeBytes: s.LargeBytes, OnDisk: n.onDisk(),
 		Peers:   convert(s.Peers, func(p stream.Stats) PeerStats { return PeerStats(p) }),
-		Outputs: convert(s.Outputs, outputStats), Inputs: convert(s.Inputs, n.shown),
+		Outputs: convert(s.Outputs, outputStats),
+		Inputs:  convert(s.Inputs, func(in recv.Stats) InputStats { return inputStats(in, n.replays.Consumer(in.Subtask)) }),
 	}
 }
 
@@ -144,9 +145,7 @@ func (o *Output) Stats() OutputStats { return outputStats(o.core.Stats(true)) }
 // Stats returns a snapshot of the input, even after Close, without the channels
 // that have ended and been confirmed. Any goroutine may call it.
 func (in *Input) Stats() InputStats {
-	s := inputStats(in.core.Stats(true))
-	s.Subtask = in.id.Subtask
-	return s
+	return inputStats(in.core.Stats(true), in.id.Subtask)
 }
 
 func outputStats(s send.Stats) OutputStats {
@@ -163,9 +162,10 @@ func outputStats(s send.Stats) OutputStats {
 	}
 }
 
-func inputStats(s recv.Stats) InputStats {
+// inputStats takes the subtask by which the input's user knows it. The core knows a replay by an alias.
+func inputStats(s recv.Stats, subtask int) InputStats {
 	return InputStats{
-		Exchange: s.Exchange, Subtask: s.Subtask, Records: s.Records, Confirmed: s.Confirmed, Rate: s.Rate,
+		Exchange: s.Exchange, Subtask: subtask, Records: s.Records, Confirmed: s.Confirmed, Rate: s.Rate,
 		Buffers: s.Buffers, BufferLimit: s.BufferLimit, Idle: s.Idle, Attempt: s.Attempt, Aligning: s.Aligning, EventTime: s.EventTime,
 		Channels: convert(s.Channels, func(c recv.ChannelStats) ChannelStats {
 			return ChannelStats{

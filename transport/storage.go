@@ -125,14 +125,6 @@ func (o *Output) openKeep(cfg *OutputConfig, to []fault.Endpoint) (*disk.Keep, e
 	return k, err
 }
 
-// notKept refuses a call that makes no sense for an output that is kept.
-func (o *Output) notKept(call string) error {
-	if _, kept := o.core.(*disk.Keep); kept {
-		return o.id.wrap(disk.NeedsConsumers(call))
-	}
-	return nil
-}
-
 // A KeptOutput is an output that was finished under [Keep], and has not been released.
 type KeptOutput struct {
 	Exchange string

@@ -95,7 +95,7 @@ func (u *Union) NextFor(outs ...*Output) bool {
 }
 
 func (u *Union) nextOnceAvailable(outs []*Output) bool {
-	if slices.ContainsFunc(outs, func(o *Output) bool { return (o.ready == nil) != (u.ready == nil) }) {
+	if u.differsFrom(outs) {
 		u.err = errMixedReady
 		return false
 	}
@@ -220,7 +220,7 @@ func (u *Union) take(m *member, has bool) bool {
 	u.review(m)
 	switch {
 	case has && (m.event == nil || !u.merge(m)):
-		u.setCurrent(m)
+		u.current, u.index, u.event = m.Input, m.index, m.event
 		return true
 	case has || !m.over:
 	case m.err != nil:
@@ -230,9 +230,6 @@ func (u *Union) take(m *member, has bool) bool {
 	}
 	return false
 }
-
-// setCurrent turns to a member.
-func (u *Union) setCurrent(m *member) { u.current, u.index, u.event = m.Input, m.index, m.event }
 
 // leaveCurrent turns away from a member. It keeps its turn until its buffer has been read. Then it gives
 // that back at once, or the time spent on the others would count as its own.

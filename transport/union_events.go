@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bytes"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -128,21 +127,23 @@ func (u *Union) release(gated bool) {
 
 // merged returns an event that has become true of the inputs together, or nil.
 func (u *Union) merged() *Event {
-	if e := u.barriers.Dropped(); e != nil {
-		if err := u.DropBarrier(e.Value); err != nil {
+	dropped := u.barriers.Dropped()
+	if dropped != nil {
+		if err := u.DropBarrier(dropped.Value); err != nil {
 			u.fail(err)
 			return nil
 		}
-		return &Event{Kind: EventBarrierDropped, Value: e.Value}
+		return newEvent(dropped)
 	}
-	if e := u.times.Next(); e != nil {
-		return &Event{Kind: EventKind(e.Type), Value: e.Value}
+	reached := u.times.Next()
+	if reached != nil {
+		return newEvent(reached)
 	}
 	b := u.barriers.Aligned(u.open)
 	if b == nil {
 		return nil
 	}
-	all := &Event{Kind: EventBarrier, Value: b.Value, Data: bytes.Clone(b.Data), Gated: b.Gated, Overtake: b.Overtakes}
+	all := newEvent(b)
 	for _, m := range u.members {
 		all.overtaken = append(all.overtaken, m.overtaken)
 		all.Overtook = all.Overtook || m.overtaken != nil

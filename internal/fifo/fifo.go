@@ -48,7 +48,8 @@ func (q *Queue[T]) Pop() T {
 	v := q.ring[q.head]
 	q.ring[q.head] = zero
 	q.head = (q.head + 1) & (len(q.ring) - 1)
-	if q.n--; q.n == 0 {
+	q.n--
+	if q.n == 0 {
 		q.head = 0 // the slots that are likeliest to be in the cache
 	}
 	return v

@@ -161,7 +161,8 @@ func (lib *Library) passOn(r *reader) bool {
 	c.turns--
 	lib.turns--
 	for c.line.Len() > 0 {
-		if next := c.line.Pop(); next.consumer != nil {
+		next := c.line.Pop()
+		if next.consumer != nil {
 			lib.grant(next)
 			return true
 		}

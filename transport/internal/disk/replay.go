@@ -89,7 +89,8 @@ func (r *reader) Pumped(w *work.List, sent bool) {
 	}
 	lib := r.disk.library
 	if !r.placed || !r.channel.Welcome() {
-		if passedOn := lib.yield(w, r); passedOn {
+		passedOn := lib.yield(w, r)
+		if passedOn {
 			r.evict(w)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shuffled/shuffled/buffer"
+	"github.com/shuffled/shuffled/transport/internal/disk"
 	"github.com/shuffled/shuffled/transport/internal/fault"
 	"github.com/shuffled/shuffled/transport/internal/memory"
 	"github.com/shuffled/shuffled/transport/internal/recv"
@@ -79,7 +80,7 @@ func New(cfg Config, host Host) *Node {
 	n := &Node{cfg: cfg, Clock: work.NewClock(host), large: memory.Budget{Limit: cfg.LargeBudget, MaxRecord: cfg.MaxRecord}}
 	n.outEnv = send.Env{Name: cfg.Name, Clock: n.Clock, BufferSize: cfg.BufferSize, Large: &n.large, Logger: cfg.Logger, Sender: n.sender}
 	remember := max(cfg.OpenTimeout, cfg.Reconnect)
-	n.Registry = registry.New(&n.inEnv, &n.outEnv, remember)
+	n.Registry = registry.New(&n.inEnv, remember)
 	n.inEnv = recv.Env{
 		Name: cfg.Name, Clock: n.Clock, BufferSize: cfg.BufferSize, MaxRecord: cfg.MaxRecord, MaxChannels: cfg.MaxChannels, MaxTrunks: cfg.MaxTrunks,
 		OrphanTime: remember, Encrypted: cfg.Encrypted, Large: &n.large, Slabs: cfg.Slabs, Directory: n.Registry,
@@ -144,15 +145,12 @@ func (n *Node) OpenOutput(cfg send.Config, to []fault.Endpoint, from Supply) (*s
 	}
 	plain := cfg
 	plain.Reroute = false
-	share, err := n.open(from, plain.MinBuffers(len(to), n.cfg.BufferSize))
+	minimum := plain.MinBuffers(len(to), n.cfg.BufferSize)
+	err := n.addOutput(cfg.Exchange, cfg.Attempt, cfg.Subtask, from, minimum, func(share *buffer.Share, gone work.Task) registry.Output {
+		o = send.NewOutput(&n.outEnv, cfg, share, gone, n.Clock.Now())
+		return o
+	})
 	if err != nil {
-		return nil, err
-	}
-	w := n.Clock.Begin()
-	o, err = n.Registry.OpenOutput(w, cfg, share)
-	w.Finish()
-	if err != nil {
-		share.Close()
 		return nil, err
 	}
 	if err := o.SetConsumers(to, from.Open); err != nil {
@@ -160,6 +158,31 @@ func (n *Node) OpenOutput(cfg send.Config, to []fault.Endpoint, from Supply) (*s
 		return nil, err
 	}
 	return o, nil
+}
+
+// OpenKeep opens an output that is kept, with a share of so many buffers. Unless it fails, it
+// takes cfg.Log over.
+func (n *Node) OpenKeep(cfg disk.KeepConfig, from Supply, minimum int) (k *disk.Keep, err error) {
+	err = n.addOutput(cfg.Exchange, cfg.Attempt, cfg.Subtask, from, minimum, func(share *buffer.Share, gone work.Task) registry.Output {
+		k = disk.NewKeep(cfg, share, &n.large, n.Clock, gone)
+		return k
+	})
+	return k, err
+}
+
+// addOutput lists the output that create returns, which takes a share of so many buffers over.
+func (n *Node) addOutput(exchange string, attempt uint64, subtask int, from Supply, minimum int, create registry.NewOutput) error {
+	share, err := n.open(from, minimum)
+	if err != nil {
+		return err
+	}
+	w := n.Clock.Begin()
+	defer w.Finish()
+	err = n.Registry.AddOutput(w, exchange, attempt, subtask, share, create)
+	if err != nil {
+		share.Close()
+	}
+	return err
 }
 
 // OpenInput opens an input, and accepts the channels that were waiting for it.

@@ -221,7 +221,8 @@ func (q *Queue) MergeTimes() {
 	}
 	kept := Queue{}
 	for q.Len() > 0 {
-		if s := q.Pop(); s.Kind != Event || s.Event != nil {
+		s := q.Pop()
+		if s.Kind != Event || s.Event != nil {
 			kept.Add(s)
 		}
 	}

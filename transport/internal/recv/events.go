@@ -131,8 +131,9 @@ func (in *Input) lanes(yield func(*align.Lane) bool) {
 
 // combinedEvent returns an event that has become true of the input as a whole.
 func (in *Input) combinedEvent(w *work.List) *wire.Event {
-	if e := in.barriers.Dropped(); e != nil && in.cfg.Events {
-		return e
+	dropped := in.barriers.Dropped()
+	if dropped != nil && in.cfg.Events {
+		return dropped
 	}
 	if len(in.joiners) > 0 {
 		in.reviewJoiners(w)
@@ -140,8 +141,9 @@ func (in *Input) combinedEvent(w *work.List) *wire.Event {
 	if in.missing > 0 || in.over() {
 		return nil
 	}
-	if e := in.times.Next(); e != nil && in.cfg.Events {
-		return e
+	reached := in.times.Next()
+	if reached != nil && in.cfg.Events {
+		return reached
 	}
 	b := in.barriers.Aligned(in.open)
 	if b == nil {

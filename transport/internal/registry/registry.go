@@ -22,22 +22,16 @@ import (
 
 // A Registry is a node's subtasks. Its methods are safe for concurrent use.
 type Registry struct {
-	inEnv  *recv.Env
-	outEnv *send.Env
-	alarm  work.Alarm
+	inEnv *recv.Env
+	alarm work.Alarm
 
 	mu        sync.Mutex
 	exchanges map[string]*exchange
 	subtasks  map[uint64]*subtask // by the order of their opening
 	serial    uint64
 	ended     map[string]*Totals // of the subtasks that are gone
-	aborted   memory[string, abort]
+	aborted   aborts
 	closing   bool
-}
-
-type abort struct {
-	attempt uint64
-	cause   error
 }
 
 // An Output is a producer's end of an exchange, whether it sends or is kept. Any goroutine may
@@ -69,16 +63,17 @@ type exchange struct {
 }
 
 // New returns a registry that remembers what has failed for the given time.
-func New(in *recv.Env, out *send.Env, remember time.Duration) *Registry {
-	r := &Registry{inEnv: in, outEnv: out, exchanges: map[string]*exchange{}, subtasks: map[uint64]*subtask{}, ended: map[string]*Totals{}}
-	r.aborted.span, r.alarm.Task = remember, work.Func(r.chores)
+func New(in *recv.Env, remember time.Duration) *Registry {
+	r := &Registry{inEnv: in, exchanges: map[string]*exchange{}, subtasks: map[uint64]*subtask{}, ended: map[string]*Totals{}}
+	r.aborted = aborts{span: remember, latest: map[string]*abort{}}
+	r.alarm.Task = work.Func(r.chores)
 	return r
 }
 
 // join returns the entry for an attempt, which ends any lower one.
 func (r *Registry) join(w *work.List, name string, attempt uint64) (*exchange, error) {
-	if a, ok := r.aborted.get(name, w.Now); ok && attempt <= a.attempt {
-		return nil, a.cause
+	if cause := r.aborted.cause(name, attempt, w.Now); cause != nil {
+		return nil, cause
 	}
 	superseded := func(by uint64) error {
 		return fault.Whole{Err: fault.Errorf(fault.ErrAborted, "attempt %d of exchange %q has taken the place of the earlier ones", by, name)}
@@ -126,18 +121,11 @@ func (r *Registry) enter(w *work.List, name string, x *exchange, forget func(*wo
 	})
 }
 
-// OpenOutput opens an output without consumers, which takes the share over.
-func (r *Registry) OpenOutput(w *work.List, cfg send.Config, share *buffer.Share) (o *send.Output, err error) {
-	err = r.AddOutput(w, cfg.Exchange, cfg.Attempt, cfg.Subtask, share, func(gone work.Task) Output {
-		o = send.NewOutput(r.outEnv, cfg, share, gone, w.Now)
-		return o
-	})
-	return o, err
-}
+// A NewOutput returns one that takes the share over, and runs gone once it needs nothing more of the node.
+type NewOutput func(share *buffer.Share, gone work.Task) Output
 
-// AddOutput lists the output that create returns, unless its place is taken or its attempt is
-// over. The output takes the share over, and runs gone once it needs nothing more of the node.
-func (r *Registry) AddOutput(w *work.List, name string, attempt uint64, producer int, share *buffer.Share, create func(gone work.Task) Output) error {
+// AddOutput lists the output that create returns, unless its place is taken or its attempt is over.
+func (r *Registry) AddOutput(w *work.List, name string, attempt uint64, producer int, share *buffer.Share, create NewOutput) error {
 	share.Join(name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -157,7 +145,7 @@ func (r *Registry) AddOutput(w *work.List, name string, attempt uint64, producer
 			delete(x.outputs, producer)
 		}
 	})
-	o = create(gone)
+	o = create(share, gone)
 	x.outputs[producer], s.out = o, o
 	return nil
 }
@@ -214,7 +202,8 @@ func (r *Registry) Find(w *work.List, receiver *recv.Receiver, o *recv.Origin, c
 	x, err := r.join(w, o.Exchange, o.Attempt)
 	if err == fault.ErrNodeClosed { //nolint:errorlint // never wrapped
 		return to, nil // the goodbye says all, and the producer may find this node's successor
-	} else if err != nil {
+	}
+	if err != nil {
 		return to, err
 	}
 	if !slices.Contains(x.receivers, receiver) {
@@ -245,8 +234,8 @@ func (r *Registry) Abort(w *work.List, name string, attempt uint64, cause error)
 }
 
 func (r *Registry) abort(w *work.List, name string, attempt uint64, cause error) {
-	if old, ok := r.aborted.get(name, w.Now); !ok || old.attempt < attempt {
-		r.aborted.put(name, abort{attempt, cause}, w.Now)
+	if r.aborted.cause(name, attempt, w.Now) == nil {
+		r.aborted.add(&abort{name, attempt, cause, w.Now})
 	}
 	x := r.exchanges[name]
 	if x == nil || x.attempt > attempt {

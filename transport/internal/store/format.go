@@ -122,7 +122,8 @@ func parseBlock(header, data []byte) (Block, bool) {
 		b.Records = int(first)
 		return b, first > 0 && first <= size
 	case Piece:
-		if b.Offset, b.Total = int(first), int(second); first == 0 {
+		b.Offset, b.Total = int(first), int(second)
+		if first == 0 {
 			b.Records = 1
 		}
 		return b, size > 0 && first+size <= second && second <= 1<<30

@@ -164,7 +164,8 @@ func (l *Log) Publish() {
 // cannot leave half of it there.
 func (d *Dir) discard(path string) error {
 	if filepath.Dir(path) == d.root && d.work.ensure() == nil {
-		if moved := d.scratch("released"); d.fs.Rename(path, moved) == nil {
+		moved := d.scratch("released")
+		if err := d.fs.Rename(path, moved); err == nil {
 			path = moved
 		}
 	}
@@ -189,7 +190,8 @@ func (d *Dir) Replay(key Key) (*Log, *Manifest, error) {
 	m, err := d.readManifest(name)
 	var segments []*segment
 	for i := 0; err == nil && i < len(m.Segments); i++ {
-		segments, err = append(segments, &segment{number: i, size: m.Segments[i]}), d.check(segmentPath(path, i), m.Segments[i], false)
+		segments = append(segments, &segment{number: i, size: m.Segments[i]})
+		err = d.check(segmentPath(path, i), m.Segments[i], false)
 	}
 	if err != nil {
 		return nil, nil, failed(err)

@@ -94,18 +94,21 @@ func (l *Log) Append(parts []Part) error {
 	if err != nil {
 		return failed(err)
 	}
-	if err = l.write(f, place{s.number, s.size}, parts); l.keeps != nil {
+	err = l.write(f, place{s.number, s.size}, parts)
+	if l.keeps != nil {
 		startWriteback(f)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.out, s.busy = f, false; err != nil {
+	l.out, s.busy = f, false
+	if err != nil {
 		return failed(err)
 	}
 	s.size += int64(regionHeader + indexEntry*span(parts))
 	for i := range parts {
 		size, records := parts[i].size()
-		if s.size += size; l.keeps != nil {
+		s.size += size
+		if l.keeps != nil {
 			l.keeps.manifest.Channels[parts[i].Channel].Records += uint64(records)
 		} else {
 			s.ends[parts[i].Channel] = s.size
@@ -117,7 +120,8 @@ func (l *Log) Append(parts []Part) error {
 // lastSegment takes the segment to append to.
 func (l *Log) lastSegment() (s *segment, f File, err error) {
 	l.mu.Lock()
-	if f, l.out = l.out, nil; f != nil {
+	f, l.out = l.out, nil
+	if f != nil {
 		s = l.segments[len(l.segments)-1]
 		s.busy = s.size < l.Stride()
 	}
@@ -138,7 +142,8 @@ func (l *Log) lastSegment() (s *segment, f File, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if s = (&segment{number: l.next, busy: true}); l.keeps == nil {
+	s = &segment{number: l.next, busy: true}
+	if l.keeps == nil {
 		s.ends = map[int]int64{}
 	}
 	l.next++
@@ -201,7 +206,8 @@ func (l *Log) Free(c Cursor) (err error) {
 			delete(s.ends, c.channel)
 		}
 		if len(s.ends) == 0 && !s.busy {
-			if spent = append(spent, s); i == len(l.segments)-1 {
+			spent = append(spent, s)
+			if i == len(l.segments)-1 {
 				out, l.out = l.out, nil
 			}
 			l.segments = slices.Delete(l.segments, i, i+1)

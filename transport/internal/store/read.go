@@ -79,13 +79,16 @@ func (l *Log) Read(c *Cursor, r *Reading, limit int) (end bool, err error) {
 	r.Blocks, r.buf, r.events = r.Blocks[:0], slices.Grow(r.buf[:0], limit), 0
 	for room := true; room && !r.full(); {
 		if c.at.offset >= c.end {
-			if found, err := l.seek(c, r); err != nil {
+			found, err := l.seek(c, r)
+			if err != nil {
 				return false, err
-			} else if !found {
+			}
+			if !found {
 				return true, l.checkEnd(c)
 			}
 		}
-		if room, err = l.readBlocks(c, r, limit); err != nil {
+		room, err = l.readBlocks(c, r, limit)
+		if err != nil {
 			return false, err
 		}
 	}
@@ -205,10 +208,12 @@ func (l *Log) take(c *Cursor, r *Reading, header, data []byte) error {
 		}
 		b.Data, b.Records = data[size:], b.Records-n
 	}
-	if c.at.offset += int64(blockHeader + len(data)); c.dropping {
+	c.at.offset += int64(blockHeader + len(data))
+	if c.dropping {
 		return nil
 	}
-	if r.Blocks = append(r.Blocks, b); b.Kind == Event {
+	r.Blocks = append(r.Blocks, b)
+	if b.Kind == Event {
 		r.events++
 	}
 	return nil
