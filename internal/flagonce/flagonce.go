@@ -4,6 +4,7 @@ package flagonce
 
 import (
 	"errors"
+	"reflect"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,15 +14,20 @@ import (
 func Apply(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if _, isList := flag.Value.(pflag.SliceValue); !isList && flag.NoOptDefVal == "" {
-			flag.Value = &once{Value: flag.Value}
-			if flag.DefValue == "0s" || flag.DefValue == "0B" {
-				flag.DefValue = "0" // which help leaves out, whatever the value's type
+			if flag.DefValue == zero(flag.Value) {
+				flag.DefValue = "" // help leaves a zero out, but tells one only by pflag's own types
 			}
+			flag.Value = &once{Value: flag.Value}
 		}
 	})
 	for _, sub := range cmd.Commands() {
 		Apply(sub)
 	}
+}
+
+// zero returns how the zero of a value's type is written. The value must be a pointer.
+func zero(v pflag.Value) string {
+	return reflect.New(reflect.TypeOf(v).Elem()).Interface().(pflag.Value).String()
 }
 
 type once struct {

@@ -143,7 +143,8 @@ func (r *resolver) Visit(node ast.Node) ast.Visitor {
 		return nil
 	case *ast.AliasNode:
 		name := n.Value.GetToken().Value
-		if r.aliases[n] = r.anchors[name]; r.aliases[n] == nil && r.err == nil {
+		r.aliases[n] = r.anchors[name]
+		if r.aliases[n] == nil && r.err == nil {
 			r.err = r.file.errorAt(lineOf(n), "", "*%s refers to no earlier anchor; if it is text, put it in quotes", name)
 		}
 		return nil

@@ -97,7 +97,8 @@ func (c *Config) checkAddresses(n *Node, taken map[string]string) error {
 		}
 		// Nodes on different machines may well listen on the same local address.
 		if s.key == "addr" {
-			if machine = a.host; a.loopback() {
+			machine = a.host
+			if a.loopback() {
 				machine = "loopback"
 			}
 		}

@@ -146,7 +146,7 @@ func (e *Exchange) checkValues() error {
 }
 
 func (e *Exchange) checkFormat() error {
-	if _, err := format.ParseDelimiter(e.Delimiter); err != nil {
+	if _, _, err := format.ParseDelimiter(e.Delimiter); err != nil {
 		return settingError{"delimiter", err}
 	}
 	all := e.FormatOptions()
@@ -245,12 +245,10 @@ func (e *Exchange) Compression() transport.Compression {
 
 // FormatOptions returns how to read the input of a valid exchange.
 func (e *Exchange) FormatOptions() format.Options {
-	delimiter, _ := format.ParseDelimiter(e.Delimiter) // Validate reports a bad one
-	quoting, _ := format.ParseQuoting(e.Quoting)
-	return format.Options{
-		Format: format.Format(e.Format), Key: e.Key, SortBy: e.SortBy, Header: e.Header, NoHeader: e.NoHeader, SkipRows: e.SkipRows,
-		Delimiter: delimiter, Spaced: format.IsSpaced(e.Delimiter), Quoting: quoting,
-	}
+	o := format.Options{Format: format.Format(e.Format), Key: e.Key, SortBy: e.SortBy, Header: e.Header, NoHeader: e.NoHeader, SkipRows: e.SkipRows}
+	o.Delimiter, o.Spaced, _ = format.ParseDelimiter(e.Delimiter) // Validate reports a bad one
+	_ = o.Quoting.UnmarshalText([]byte(e.Quoting))
+	return o
 }
 
 // Placement returns where the key route puts keys among this many workers. It

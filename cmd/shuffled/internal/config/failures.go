@@ -10,7 +10,7 @@ import (
 // ExitStatuses is a list of them, which may be written with commas between.
 type ExitStatuses []int
 
-// Set adds to the list, as a flag that is given again does.
+// Set adds the statuses in text to the list.
 func (s *ExitStatuses) Set(text string) error {
 	for field := range strings.SplitSeq(text, ",") {
 		status, err := strconv.Atoi(strings.TrimSpace(field))

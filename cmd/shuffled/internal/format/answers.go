@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/dustin/go-humanize"
-	"github.com/tidwall/gjson"
 )
 
 // answerBufferSize is what a pipe holds by default, and so the most that one read returns.
@@ -130,7 +129,7 @@ func (d Dialect) split(s *scanner, b []byte) int {
 		return s.size
 	}
 	if s.size == 0 && s.table && startsValue(b) {
-		if line := b[:bytes.IndexByte(b, '\n')+1]; isShallow(line) && gjson.ValidBytes(quoteNonFinite(nil, line)) {
+		if line := b[:bytes.IndexByte(b, '\n')+1]; isJSON(line) {
 			s.size = len(line)
 		}
 	}

@@ -19,20 +19,12 @@ func (r *Reader) await() (int, error) {
 		if err == nil || r.oversize {
 			return n, err
 		}
-		if errors.Is(err, io.EOF) {
-			err = r.endFile()
+		if errors.Is(err, io.EOF) && len(r.paths) > 0 {
+			err = r.openNext()
 		}
 		r.failed = err
 	}
 	return 0, r.failed
-}
-
-// endFile opens the next file, or returns io.EOF.
-func (r *Reader) endFile() error {
-	if len(r.paths) > 0 {
-		return r.openNext()
-	}
-	return io.EOF
 }
 
 func (r *Reader) awaitInFile() (int, error) {

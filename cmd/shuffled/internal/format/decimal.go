@@ -34,7 +34,8 @@ func (d *decimal) parse(text []byte) bool {
 		}
 		seen = true
 		if c != '0' || len(d.digits) > 0 {
-			if d.digits = append(d.digits, c); !fraction {
+			d.digits = append(d.digits, c)
+			if !fraction {
 				d.point++
 			}
 		} else if fraction {

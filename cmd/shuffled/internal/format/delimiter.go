@@ -106,7 +106,7 @@ func (s search) propose(from int) (proposal, error) {
 		all = even
 	}
 	// Without a key, the delimiter only tells where quotes open.
-	if len(all) > 1 && s.r.options.Key != "" && (named || !slices.ContainsFunc(splitList(s.r.options.Key), isName)) {
+	if len(all) > 1 && s.r.options.Key != "" && (named || !hasName(s.r.options.Key)) {
 		return all[0], s.doubtf(all[0].head, "both %q and %q could separate the columns; choose with --delimiter", all[0].delimiter, all[1].delimiter)
 	}
 	return all[0], nil

@@ -26,40 +26,32 @@ const (
 
 var quotingNames = []string{Unsettled: "", Double: "double", Backslash: "backslash", None: "none"}
 
-// ParseQuoting reads the value of --quoting. The empty string gives Unsettled.
-func ParseQuoting(s string) (Quoting, error) {
-	if i := slices.Index(quotingNames, s); i >= 0 {
-		return Quoting(i), nil
-	}
-	return 0, usagef("unknown --quoting %.40q: use double, backslash or none", s)
-}
-
 // MarshalText implements encoding.TextMarshaler.
 func (q Quoting) MarshalText() ([]byte, error) { return []byte(quotingNames[min(q, None)]), nil }
 
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (q *Quoting) UnmarshalText(text []byte) (err error) {
-	*q, err = ParseQuoting(string(text))
-	return err
+// UnmarshalText reads the value of --quoting. The empty string gives Unsettled.
+func (q *Quoting) UnmarshalText(text []byte) error {
+	i := slices.Index(quotingNames, string(text))
+	if i < 0 {
+		return usagef("unknown --quoting %.40q: use double, backslash or none", text)
+	}
+	*q = Quoting(i)
+	return nil
 }
 
-// ParseDelimiter reads the value of --delimiter: one ASCII character, or `\t`
-// or "tab". The empty string gives 0, which leaves the choice to the Reader.
-func ParseDelimiter(s string) (byte, error) {
+// ParseDelimiter reads the value of --delimiter: one ASCII character, perhaps with a space
+// after it, or `\t` or "tab". The empty string gives 0, which leaves the choice to the Reader.
+func ParseDelimiter(s string) (delimiter byte, spaced bool, err error) {
+	spaced = len(s) == 2 && s[0] != ' ' && s[1] == ' '
 	switch {
 	case s == "":
-		return 0, nil
+		return 0, false, nil
 	case s == `\t` || s == "tab":
-		return '\t', nil
-	case (len(s) == 1 || IsSpaced(s)) && s[0] < 0x80 && !strings.ContainsAny(s, "\x00\"\r\n"):
-		return s[0], nil
+		return '\t', false, nil
+	case (len(s) == 1 || spaced) && s[0] < 0x80 && !strings.ContainsAny(s, "\x00\"\r\n"):
+		return s[0], spaced, nil
 	}
-	return 0, usagef(`%q cannot be a delimiter: give one ASCII character other than a quote or a line ending, perhaps with a space after it, or "tab"`, s)
-}
-
-// IsSpaced reports whether the value of --delimiter has a space after its character.
-func IsSpaced(delimiter string) bool {
-	return len(delimiter) == 2 && delimiter[0] != ' ' && delimiter[1] == ' '
+	return 0, false, usagef(`%q cannot be a delimiter: give one ASCII character other than a quote or a line ending, perhaps with a space after it, or "tab"`, s)
 }
 
 // Dialect is all that is needed to tell where a record ends.

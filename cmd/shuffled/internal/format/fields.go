@@ -49,7 +49,8 @@ func quotedLen(b []byte) int {
 		if i < 0 {
 			return len(b)
 		}
-		if pos += i + 1; pos == len(b) || b[pos] != '"' {
+		pos += i + 1
+		if pos == len(b) || b[pos] != '"' {
 			return pos
 		}
 	}
@@ -115,7 +116,8 @@ func (x syntax) field(row []byte, index int) (field []byte) {
 		if end < len(row) && row[end] == '"' {
 			end += quotedLen(row[end:])
 		}
-		if end = indexFrom(row, end, x.delimiter); index == 0 {
+		end = indexFrom(row, end, x.delimiter)
+		if index == 0 {
 			return row[start:end]
 		}
 		start = end + 1

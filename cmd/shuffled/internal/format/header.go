@@ -95,8 +95,7 @@ func (s search) isComment(line row, p proposal) bool {
 // named returns the line that has the key's names. A title or a comment may have them too,
 // and gives way to a fuller row of names just below.
 func (s search) named(first, lastComment row) (head row, found bool) {
-	key := s.r.options.Key
-	if !slices.ContainsFunc(splitList(key), isName) {
+	if !hasName(s.r.options.Key) {
 		return head, false
 	}
 	lines := s.lines(lastComment.start, 1)

@@ -206,7 +206,7 @@ func TestFormatFromExtension(t *testing.T) {
 
 func TestParseDelimiter(t *testing.T) {
 	for text, want := range map[string]byte{";": ';', "tab": '\t', `\t`: '\t', "\t": '\t', `"`: 0, "\n": 0, ";;": 0, ", ": ',', "  ": 0, "§": 0} {
-		if got, err := ParseDelimiter(text); got != want || (err != nil) != (want == 0) {
+		if got, spaced, err := ParseDelimiter(text); got != want || spaced != (text == ", ") || (err != nil) != (want == 0) {
 			t.Errorf("%q gives %q, %v", text, got, err)
 		}
 	}

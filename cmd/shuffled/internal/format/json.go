@@ -44,7 +44,8 @@ func lookUp(record []byte, p *part, v *gjson.Result) {
 	// GetBytes would allocate a copy of the result. The strings here do not
 	// outlive the search for a key, and the record does not change during it.
 	text := unsafe.String(unsafe.SliceData(record), len(record))
-	if *v = gjson.Get(text, p.path); p.otherPath != "" && !v.Exists() {
+	*v = gjson.Get(text, p.path)
+	if p.otherPath != "" && !v.Exists() {
 		*v = gjson.Get(text, p.otherPath)
 	}
 }
@@ -72,7 +73,8 @@ func (k *keyFinder) jsonValue(record []byte, p *part) []byte {
 // the shortest decimal that gives the same float.
 func (k *keyFinder) appendNumber(key []byte, v gjson.Result) []byte {
 	start, d := len(key), &k.number
-	if key = append(key, v.Raw...); !strings.ContainsAny(v.Raw, ".eE") && v.Raw != "-0" || !d.parse(key[start:]) {
+	key = append(key, v.Raw...)
+	if !strings.ContainsAny(v.Raw, ".eE") && v.Raw != "-0" || !d.parse(key[start:]) {
 		return key
 	}
 	key = key[:start]
@@ -85,7 +87,8 @@ func (k *keyFinder) appendNumber(key []byte, v gjson.Result) []byte {
 	case d.negative:
 		key = append(key, '-')
 	}
-	if key = append(key, d.digits...); zeros > maxZeros {
+	key = append(key, d.digits...)
+	if zeros > maxZeros {
 		return strconv.AppendInt(append(key, 'e'), int64(zeros), 10)
 	}
 	for range zeros {
@@ -127,6 +130,9 @@ func isShallow(record []byte) bool {
 	return len(record) <= depth || bytes.Count(record, []byte{'['})+bytes.Count(record, []byte{'{'}) <= depth
 }
 
+// isJSON reports whether a line is one value, which may hold NaN or Infinity.
+func isJSON(line []byte) bool { return isShallow(line) && gjson.ValidBytes(quoteNonFinite(nil, line)) }
+
 // jsonFault says why a record is not one JSON value, if it is not, and whether
 // it is one only after quoteNonFinite.
 func jsonFault(record []byte, scratch *[]byte) (fault string, nonFinite bool) {
@@ -135,7 +141,8 @@ func jsonFault(record []byte, scratch *[]byte) (fault string, nonFinite bool) {
 		return "", false
 	}
 	*scratch = quoteNonFinite((*scratch)[:0], record)
-	if nonFinite = len(*scratch) != len(record); nonFinite && shallow && gjson.ValidBytes(*scratch) {
+	nonFinite = len(*scratch) != len(record)
+	if nonFinite && shallow && gjson.ValidBytes(*scratch) {
 		return "", true
 	}
 	err := json.Unmarshal(chomp(*scratch), new(json.RawMessage))

@@ -143,7 +143,8 @@ func (s search) settle(p proposal) (*layout, error) {
 	var keyErr, orderErr error
 	l.key, keyErr = l.columns(newSelector(keyFlag, o.Key))
 	l.order, orderErr = l.columns(newSelector(sortFlag, o.SortBy))
-	if !o.NoHeader && r.first == nil && !slices.ContainsFunc(l.key, part.isNamed) && (keyErr == nil || !slices.ContainsFunc(splitList(o.Key), isName)) {
+	byName := slices.ContainsFunc(l.key, func(p part) bool { return p.named }) || keyErr != nil && hasName(o.Key)
+	if !o.NoHeader && r.first == nil && !byName {
 		keyErr = cmp.Or(s.checkFirstRow(p), keyErr)
 	}
 	if err := cmp.Or(keyErr, orderErr); err != nil {

@@ -43,12 +43,12 @@ func (r *Reader) listRivals(header []byte) {
 	}
 }
 
-// flag returns what a user types to choose a rival.
-func (x syntax) flag() string {
+// flags returns what a user types to choose a rival, and to rule it out.
+func (x syntax) flags() (choose, ruleOut string) {
 	if x.quoting == Unsettled {
-		return fmt.Sprintf("--delimiter '%c '", x.delimiter)
+		return fmt.Sprintf("--delimiter '%c '", x.delimiter), fmt.Sprintf("--delimiter '%c'", x.delimiter)
 	}
-	return "--quoting " + quotingNames[min(x.quoting, None)]
+	return "--quoting " + quotingNames[min(x.quoting, None)], "--quoting double"
 }
 
 // isOdd reports whether the row that has just been scanned may not fit, or may fit a rival.
@@ -109,6 +109,7 @@ func (r *Reader) judgeRow(n int) int {
 			line := r.try(x, text[end:size])
 			rival.fit, end = min(rival.fit, line.fit), end+line.size
 		}
+		choose, ruleOut := x.flags()
 		switch {
 		case x.quoting == bare && rival.fit < own.fit && own.fit == exact:
 			r.rivals, r.mayBeBare = r.rivals[:len(r.rivals)-1], false
@@ -117,9 +118,9 @@ func (r *Reader) judgeRow(n int) int {
 		case x.quoting == bare && provesBare(own.fit, rival.fit, torn):
 			return r.dropQuoting()
 		case own.fit == misfit || torn:
-			advice = cmp.Or(advice, "; it fits with "+x.flag())
+			advice = cmp.Or(advice, "; it fits with "+choose)
 		default:
-			r.failed = usagef("%s:%d: this row's quotes can be read in two ways; choose with %s, or else with %s", r.name, r.nextLine, x.flag(), r.ownFlag(x))
+			r.failed = usagef("%s:%d: this row's quotes can be read in two ways; choose with %s, or else with %s", r.name, r.nextLine, choose, ruleOut)
 			return 0
 		}
 	}
@@ -137,14 +138,6 @@ func provesBare(quoted, unquoted fit, torn bool) bool {
 func (r *Reader) dropQuoting() int {
 	r.quoting, r.scanState, r.rivals, r.mayBeBare, r.counting = bare, scanState{}, nil, false, r.guarded
 	return r.peek()
-}
-
-// ownFlag returns what a user types to rule a rival out.
-func (r *Reader) ownFlag(rival syntax) string {
-	if rival.quoting == Unsettled {
-		return fmt.Sprintf("--delimiter '%c'", r.delimiter)
-	}
-	return "--quoting double"
 }
 
 // flawOf says why a row, which turns out to have size bytes, is a bad record, if it is.

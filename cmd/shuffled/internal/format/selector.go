@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,8 +25,6 @@ type part struct {
 	path, otherPath  string
 	numeric, reverse bool // how it sorts
 }
-
-func (p part) isNamed() bool { return p.named }
 
 const (
 	keyFlag  = "--key"
@@ -79,7 +78,8 @@ func splitList(text string) (items []string) {
 			items, start = append(items, text[start:i]), i+1
 		}
 	}
-	if items = append(items, text[start:]); len(items) > 1 {
+	items = append(items, text[start:])
+	if len(items) > 1 {
 		for i := range items {
 			items[i] = strings.TrimSpace(items[i])
 		}
@@ -96,6 +96,8 @@ func isName(text string) bool {
 	_, numeric := keyNumber(text)
 	return !numeric
 }
+
+func hasName(key string) bool { return slices.ContainsFunc(splitList(key), isName) }
 
 // check reports a selector that no input could satisfy.
 func (s selector) check(o Options) error {

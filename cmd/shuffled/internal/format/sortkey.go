@@ -35,7 +35,8 @@ func (p proposal) groupsDigits() bool {
 // A value that should be a number and is not gives a [*RecordError].
 func (r *Reader) AppendSortKey(dst, key []byte) ([]byte, error) {
 	k := &r.keys
-	if dst = appendEnded(dst, key); len(k.order.parts) == 0 {
+	dst = appendEnded(dst, key)
+	if len(k.order.parts) == 0 {
 		return dst, nil
 	}
 	record, parts := k.prepare(r.record, &k.order)
@@ -89,7 +90,8 @@ func (k *keyFinder) appendRank(dst, text []byte) []byte {
 	}
 	start := len(dst)
 	dst = binary.BigEndian.AppendUint32(append(dst, rankPositive), uint32(int64(d.point)+1<<31))
-	if dst = append(append(dst, d.digits...), 0); d.negative {
+	dst = append(append(dst, d.digits...), 0)
+	if d.negative {
 		invert(dst[start:])
 		dst[start] = rankNegative
 	}

@@ -3,8 +3,6 @@ package format
 import (
 	"bytes"
 	"fmt"
-
-	"github.com/tidwall/gjson"
 )
 
 // openText deals with what precedes a file's first record or header.
@@ -54,7 +52,7 @@ func (r *Reader) endsInCR() (bare, known bool) {
 	case !r.table && r.options.SkipRows == 0:
 		// To JSON it is white space, so it ends a line only after a whole value.
 		value, _, found := bytes.Cut(bytes.TrimSpace(first), []byte{'\r'})
-		bare = found && isShallow(value) && gjson.ValidBytes(quoteNonFinite(nil, value))
+		bare = found && isJSON(value)
 		return bare, bare || whole || r.spent()
 	}
 	s := scanner{syntax: r.syntax, table: r.options.SkipRows == 0, strict: true, bareCR: true} // a title obeys no rules

@@ -82,7 +82,8 @@ type process struct {
 func (s *Set) start(ctx context.Context, name string, file *os.File) (p *process, err error) {
 	p = &process{cmd: shellCommand(s.command), exited: make(chan struct{}), silent: make(chan struct{})}
 	var stdout, stderr *os.File
-	if p.stdout, stdout, err = os.Pipe(); err == nil {
+	p.stdout, stdout, err = os.Pipe()
+	if err == nil {
 		p.stderr, stderr, err = os.Pipe()
 	}
 	defer stdout.Close()
@@ -92,14 +93,16 @@ func (s *Set) start(ctx context.Context, name string, file *os.File) (p *process
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err = errors.Join(err, context.Cause(s.ctx)); err == nil {
+	err = errors.Join(err, context.Cause(s.ctx))
+	if err == nil {
 		p.group, err = procgroup.StartSession(p.cmd)
 	}
 	if err != nil {
 		p.closePipes()
 		return nil, fmt.Errorf("%s: cannot start its mapper: %w", name, err)
 	}
-	if s.running[p] = struct{}{}; s.suspended {
+	s.running[p] = struct{}{}
+	if s.suspended {
 		p.group.Suspend(true)
 	}
 	go p.passLines(func(line []byte) { s.stderr(name, line) })

@@ -104,7 +104,8 @@ func (r *Reader) mapFile(t *turn, path string, o format.Options, after <-chan st
 	defer stop()
 	file := os.Stdin
 	if path != format.Stdin {
-		if file, t.err = os.Open(path); t.err == nil {
+		file, t.err = os.Open(path)
+		if t.err == nil {
 			defer r.follow(file)()
 		}
 	}
@@ -120,7 +121,8 @@ func (r *Reader) mapFile(t *turn, path string, o format.Options, after <-chan st
 	}
 	// A table's first turn is at once, since it has the header.
 	for wait := !o.Format.Tabular(); ; wait = true {
-		if t.waited = wait; wait && t.err == nil {
+		t.waited = wait
+		if wait && t.err == nil {
 			t.reader.Wait()
 		}
 		select {
@@ -214,7 +216,8 @@ func (r *Reader) NextRun(size int) (run []byte, count int, err error) {
 		if err := r.advance(); err != nil {
 			return nil, 0, err
 		}
-		if run, count, err = r.Reader.NextRun(size); !errors.Is(err, io.EOF) {
+		run, count, err = r.Reader.NextRun(size)
+		if !errors.Is(err, io.EOF) {
 			return run, count, err
 		}
 		r.endTurn(false)

@@ -55,7 +55,8 @@ func (b *batch) fill(entries []byte, size int) (n int, err error) {
 
 // lend returns the memory of an empty batch, made to have about size bytes.
 func (b *batch) lend(size int) (memory []byte, err error) {
-	if size -= size % itemSize; size != len(b.memory) {
+	size -= size % itemSize
+	if size != len(b.memory) {
 		b.free()
 		b.memory, err = allocate(size)
 	}

@@ -19,7 +19,8 @@ func (r run) need() int { return max(r.largest, minRead) }
 // is at least two, if there are two.
 func fanIn(runs []run, memory int) int {
 	for i, r := range runs {
-		if memory -= r.need(); memory < 0 && i >= 2 {
+		memory -= r.need()
+		if memory < 0 && i >= 2 {
 			return i
 		}
 	}
@@ -50,7 +51,8 @@ func (c *cursor) next(f *runFile) error {
 			return f.blame(err)
 		}
 		c.unread, c.run.start = c.buf[:kept+n], c.run.start+int64(n)
-		if key, record, end = parseEntry(c.unread); end == 0 {
+		key, record, end = parseEntry(c.unread)
+		if end == 0 {
 			return f.blame(errMalformed)
 		}
 	}
@@ -119,7 +121,8 @@ func merge(f *runFile, runs []run, memory []byte, w *pieceWriter) error {
 	t := tournament{make([]cursor, len(runs)), make([]int, len(runs))}
 	for i, r := range runs {
 		c, size := &t.cursors[i], r.need()+min(max(spare, 0)/len(runs), maxRead)
-		if c.run = r; size > len(memory) {
+		c.run = r
+		if size > len(memory) {
 			c.buf = make([]byte, size) // for one of two runs whose entries are larger than the memory
 		} else {
 			c.buf, memory = memory[:size], memory[size:]

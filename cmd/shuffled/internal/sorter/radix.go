@@ -74,7 +74,8 @@ func (b *batch) sortGroups(items, spare []item, depth int, shift uint) (longest 
 			n++
 		}
 		group := items[:n]
-		if items = items[n:]; n > len(longest) {
+		items = items[n:]
+		if n > len(longest) {
 			group, longest = longest, group
 		}
 		if len(group) > 1 {

@@ -56,7 +56,8 @@ func (r *runFile) blame(err error) error {
 
 func (r *runFile) write(b []byte) error {
 	n, err := r.f.Write(b)
-	if r.size += int64(n); err != nil {
+	r.size += int64(n)
+	if err != nil {
 		return r.blame(err)
 	}
 	return nil
@@ -77,7 +78,8 @@ func (r *runFile) close() {
 	if r == nil {
 		return
 	}
-	if _ = r.f.Close(); r.named { // nothing in it is needed any more
+	_ = r.f.Close() // nothing in it is needed any more
+	if r.named {
 		os.Remove(r.f.Name())
 	}
 }

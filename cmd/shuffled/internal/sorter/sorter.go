@@ -74,7 +74,8 @@ func (s *Sorter) Close() {
 func (s *Sorter) Add(entries []byte) error {
 	for len(entries) > 0 {
 		n, err := s.batch.fill(entries, s.budget.share())
-		if entries = entries[n:]; err == nil && len(entries) > 0 {
+		entries = entries[n:]
+		if err == nil && len(entries) > 0 {
 			err = s.spill()
 		}
 		if err != nil {

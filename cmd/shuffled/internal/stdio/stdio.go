@@ -33,7 +33,8 @@ func (s Stream) Read(b []byte) (int, error) {
 func (s Stream) Write(b []byte) (written int, err error) {
 	for {
 		n, err := s.file.Write(b[written:])
-		if written += n; !errors.Is(err, syscall.EAGAIN) {
+		written += n
+		if !errors.Is(err, syscall.EAGAIN) {
 			return written, err
 		}
 		if err := await(s.file, true); err != nil {
