@@ -76,8 +76,11 @@ func (a *account) enter(ch *channel) {
 
 // step returns how much is worth handing to the consumer at a time.
 func (a *account) step() credit.Amount {
-	return credit.Amount{Bytes: min(a.Window.Bytes/steps, a.in.longestList()), Records: a.Window.Records / steps}
+	return credit.Amount{Bytes: min(stepOf(a.Window.Bytes, leastStepBytes), a.in.longestList()), Records: stepOf(a.Window.Records, leastStepRecords)}
 }
+
+// stepOf returns the part of a window that is worth waking a consumer for.
+func stepOf(window, least uint64) uint64 { return max(window/steps, min(least, window/2)) }
 
 func (a *account) asked(w *work.List, m wire.Backlog) {
 	if !a.in.over() {

@@ -105,7 +105,7 @@ func TestOnlyAShortListJoinsTheOneBeforeItAndOnlyUpToAStep(t *testing.T) {
 		joins       bool
 	}{{1, 15, true}, {1, 16, false}, {99, 1, true}, {100, 1, false}} {
 		a, slabs := lonely(t)
-		a.Window.Bytes = 4000
+		a.Window.Bytes = 2000
 		first, next := listed(a, slabs, c.first, 6), listed(a, slabs, c.next, 6)
 		if got := first.takesIn(&next); got != c.joins {
 			t.Errorf("%+v: it joins: %v", c, got)

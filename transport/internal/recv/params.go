@@ -9,6 +9,10 @@ const MinBuffers = 2
 const (
 	// steps is the part of a window that is worth waking a consumer for, or a system call to return.
 	steps = 4
+	// A consumer among many has left the cache by the time that it is woken. So a step has at least this
+	// much, as long as that leaves half of the window to be on its way meanwhile.
+	leastStepBytes   = 16 << 10
+	leastStepRecords = 160
 	// Waking a consumer costs as much as some tens of records. So a busy producer's records wait for
 	// more, by inputPatience for each input that shares the link, and up to mostPatience.
 	inputPatience = 32 * time.Microsecond
