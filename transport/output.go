@@ -111,8 +111,7 @@ func (c *OutputConfig) minBuffers(size int) int {
 // An Output is a producer's end of an exchange. It belongs to one goroutine at a
 // time, except where a method says otherwise.
 type Output struct {
-	table     framing.Table
-	maxRecord int
+	table framing.Table
 
 	node   *Node
 	core   outputCore
@@ -158,7 +157,7 @@ func (n *Node) OpenOutput(ctx context.Context, cfg OutputConfig) (*Output, error
 }
 
 func (n *Node) openOutput(ctx context.Context, cfg OutputConfig, from node.Supply) (*Output, error) {
-	o := &Output{node: n, supply: from, maxRecord: n.maxRecord, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask, Output: true}}
+	o := &Output{node: n, supply: from, id: Error{Exchange: cfg.Exchange, Subtask: cfg.Subtask, Output: true}}
 	if err := o.open(ctx, cfg); err != nil {
 		return nil, o.id.wrap(err)
 	}

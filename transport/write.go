@@ -14,31 +14,14 @@ const (
 	All = -2
 )
 
-// manyChunks is about as many chunks as a processor's own prefetcher can follow.
-const manyChunks = 11
-
 // Write sends a copy of the record on a channel, or to [Any] or [All]. It waits
 // while the consumer is behind. There is no need to flush: a lone record leaves
 // at once, and under load records leave together.
 func (o *Output) Write(channel int, record []byte) error {
-	c, slot := o.chunk(channel, len(record))
-	var appended bool
-	if slot != 0 {
-		appended = c.AppendFor(slot-1, record)
-	} else if c != nil {
-		appended = c.AppendShort(record) || c.Append(record)
-	}
-	if !appended {
+	if !o.table.Append(channel, record) {
 		return o.writeSlowly(channel, record)
 	}
-	c.Publish()
-	if len(o.table.Chunks) > manyChunks {
-		c.Prefetch()
-	}
-	if o.table.Eager.Load() {
-		return o.flush(channel)
-	}
-	return nil
+	return o.published(channel)
 }
 
 // Give is Write without the copy, for a record that is larger than a buffer. It is sent from
@@ -67,15 +50,17 @@ func (o *Output) Give(channel int, record []byte, free func()) error {
 // WriteBatch writes the records in turn, and returns how many it wrote. It is
 // cheaper than as many calls of Write.
 func (o *Output) WriteBatch(channel int, records [][]byte) (int, error) {
-	var unpublished *framing.Chunk
+	appended := false // since the last flush
 	for i, record := range records {
-		c, slot := o.chunk(channel, len(record))
-		if slot != 0 && c.AppendFor(slot-1, record) || slot == 0 && c != nil && (c.AppendShort(record) || c.Append(record)) {
-			unpublished = c
+		if o.table.Append(channel, record) {
+			appended = true
 			continue
 		}
-		err := o.publish(channel, unpublished)
-		unpublished = nil
+		var err error
+		if appended {
+			appended = false
+			err = o.published(channel)
+		}
 		if err == nil {
 			err = o.writeSlowly(channel, record)
 		}
@@ -83,14 +68,17 @@ func (o *Output) WriteBatch(channel int, records [][]byte) (int, error) {
 			return i, err
 		}
 	}
-	return len(records), o.publish(channel, unpublished)
+	if appended {
+		return len(records), o.published(channel)
+	}
+	return len(records), nil
 }
 
 // Reserve returns size bytes in the buffer that will be sent, for the caller to
 // serialise a record into. The output's next call must be [Output.Commit]
 // or [Output.Discard].
 func (o *Output) Reserve(channel, size int) ([]byte, error) {
-	if c, slot := o.chunk(channel, size); c != nil && !o.reserved.open {
+	if c, slot := o.table.Find(channel, size); c != nil && !o.reserved.open {
 		if bytes := c.Reserve(size); bytes != nil {
 			o.reserved = space{true, slot, channel, size, c}
 			return bytes, nil
@@ -110,8 +98,8 @@ func (o *Output) Commit(size int) error {
 	if r.chunk == nil {
 		return o.id.wrap(o.core.Commit(r.channel, size))
 	}
-	r.chunk.Keep(r.size, size, r.slot-1)
-	return o.publish(r.channel, r.chunk)
+	r.chunk.Keep(r.size, size, r.slot)
+	return o.published(r.channel)
 }
 
 // Discard gives up what Reserve returned, if anything, and sends no record.
@@ -141,19 +129,8 @@ func (r *space) none() error {
 	return nil
 }
 
-// chunk returns where a record may go without asking the protocol, or nil.
-func (o *Output) chunk(channel, size int) (*framing.Chunk, uint16) {
-	if i := uint(channel - All); i < uint(len(o.table.Ways)) && uint(size) <= uint(o.maxRecord) {
-		return o.table.Chunks[o.table.Ways[i].Chunk], o.table.Ways[i].Slot
-	}
-	return nil, 0
-}
-
-func (o *Output) publish(channel int, c *framing.Chunk) error {
-	if c == nil {
-		return nil
-	}
-	c.Publish()
+// published follows a record that has been appended to a chunk.
+func (o *Output) published(channel int) error {
 	if o.table.Eager.Load() {
 		return o.flush(channel)
 	}
@@ -174,8 +151,8 @@ func (o *Output) check(size int) error {
 	switch {
 	case size < 0:
 		return invalid("a record cannot have %d bytes", size)
-	case size > o.maxRecord:
-		return fmt.Errorf("%w: a record of %d bytes is over the limit of %d", ErrTooLarge, size, o.maxRecord)
+	case size > o.node.maxRecord:
+		return fmt.Errorf("%w: a record of %d bytes is over the limit of %d", ErrTooLarge, size, o.node.maxRecord)
 	}
 	return o.reserved.none()
 }
@@ -189,7 +166,7 @@ func (o *Output) reserveSlowly(channel, size int) ([]byte, error) {
 		if err == nil {
 			r := space{open: true, channel: channel, size: size}
 			if bytes == nil {
-				r.chunk, r.slot = o.chunk(channel, size)
+				r.chunk, r.slot = o.table.Find(channel, size)
 				bytes = r.chunk.Reserve(size)
 			}
 			o.reserved = r

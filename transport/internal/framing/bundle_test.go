@@ -11,14 +11,15 @@ func TestABundleHoldsNoMoreThanItsHeadsCanSay(t *testing.T) {
 		{100, 96, 1}, {100, 97, 0}, {100, 0, 25}, {1 << 20, 1<<16 - 4, 1}, {1 << 20, 1<<16 - 3, 0}, {1 << 20, 0, 1 << 14},
 	} {
 		for _, reserves := range []bool{false, true} {
-			var chunk Chunk
-			buf, record := make([]byte, c.buffer), bytes.Repeat([]byte{7}, c.size)
+			chunk, buf := newChunk(c.buffer)
+			record := bytes.Repeat([]byte{7}, c.size)
 			chunk.ResetBundle(buf)
 			chunk.Allow(1 << 30)
 			for slot := uint16(0); chunk.Fits(c.size); slot++ {
+				chunk.table.Ways[2].Slot = slot + 1
 				if reserves {
 					chunk.Keep(c.size, copy(chunk.Reserve(c.size), record), slot)
-				} else if !chunk.AppendFor(slot, record) {
+				} else if !chunk.Append(record) {
 					t.Fatalf("%+v: a record that fits is refused", c)
 				}
 			}
@@ -26,8 +27,7 @@ func TestABundleHoldsNoMoreThanItsHeadsCanSay(t *testing.T) {
 			for slot := range uint16(c.records) {
 				want = append(append(want, byte(c.size), byte(c.size>>8), byte(slot), byte(slot>>8)), record...)
 			}
-			beyond := chunk.AppendFor(0, record)
-			chunk.Publish()
+			beyond := chunk.Append(record)
 			if m := chunk.Committed(); beyond || m.Records() != c.records || !bytes.Equal(buf[:m.Offset()], want) {
 				t.Errorf("%+v, reserving: %v: it has %d records in %d bytes", c, reserves, m.Records(), m.Offset())
 			}

@@ -23,18 +23,18 @@ func (m Mark) Records() int { return int(m >> 32) }
 //
 // The zero value has no room.
 type Chunk struct {
-	buf       []byte
-	mark      Mark
-	stop      Mark // appending ends at this many records
-	resume    Mark // stop, while a reservation holds it at zero
-	committed atomic.Uint64
-	bundle    bool // with it, the chunk is a cache line
+	buf    []byte
+	mark   atomic.Uint64
+	stop   Mark // appending ends at this many records
+	resume Mark // stop, while a reservation holds it at zero
+	bundle bool
+	_      [8]byte // to a cache line, so that no two producers share one
 }
 
 // Reset starts a run in buf, with no records allowed yet.
 func (c *Chunk) Reset(buf []byte) {
-	c.buf, c.mark, c.stop, c.bundle = buf, 0, 0, false
-	c.committed.Store(0)
+	c.buf, c.stop, c.bundle = buf, 0, false
+	c.publish(0)
 }
 
 // ResetBundle is Reset for a bundle.
@@ -43,11 +43,14 @@ func (c *Chunk) ResetBundle(buf []byte) {
 	c.bundle = true
 }
 
+// Committed returns the last published mark. Any goroutine may call it.
+func (c *Chunk) Committed() Mark { return Mark(c.mark.Load()) }
+
 // Allow lets n more records be appended, as far as they fit.
-func (c *Chunk) Allow(n int) { c.stop = Mark(c.mark.Records()+min(n, len(c.buf))) * oneRecord }
+func (c *Chunk) Allow(n int) { c.stop = Mark(c.Committed().Records()+min(n, len(c.buf))) * oneRecord }
 
 // Fits reports whether there is space for a record of n bytes.
-func (c *Chunk) Fits(n int) bool { return c.width(n)+n <= len(c.buf)-c.mark.Offset() }
+func (c *Chunk) Fits(n int) bool { return c.width(n)+n <= len(c.buf)-c.Committed().Offset() }
 
 // width returns how many bytes go before a record of n bytes.
 func (c *Chunk) width(n int) int {
@@ -57,67 +60,29 @@ func (c *Chunk) width(n int) int {
 	return prefixSize(n)
 }
 
-// AppendShort is Append for records under 128 bytes, and reports false for any
-// other. It is small enough to be inlined.
-func (c *Chunk) AppendShort(record []byte) bool {
-	n, at := len(record), c.mark.Offset()
-	if n >= 0x80 || at+n >= len(c.buf) || c.mark >= c.stop {
-		return false
-	}
-	c.buf[at] = byte(n)
-	c.mark += oneRecord + Mark(n+1)
-	copy(c.buf[at+1:], record)
-	return true
-}
-
-// Append adds a record to a run without publishing it, if it is allowed and fits.
-func (c *Chunk) Append(record []byte) bool {
-	size, free := Size(len(record)), c.buf[c.mark.Offset():]
-	if c.mark >= c.stop || size > len(free) {
-		return false
-	}
-	c.mark += oneRecord + Mark(size)
-	Put(free[:size], record)
-	return true
-}
-
-// AppendFor is Append for a bundle. It is small enough to be inlined.
-func (c *Chunk) AppendFor(slot uint16, record []byte) bool {
-	n, free := len(record), c.buf[uint32(c.mark):]
-	if len(free) < n+HeadSize || c.mark >= c.stop {
-		return false
-	}
-	binary.LittleEndian.PutUint32(free, uint32(n)|uint32(slot)<<16)
-	c.mark += oneRecord + HeadSize + Mark(copy(free[HeadSize:], record))
-	return true
-}
-
 // Reserve returns space for a record of up to n bytes, or nil if one is not
 // allowed or does not fit. Nothing more is allowed until Keep.
 func (c *Chunk) Reserve(n int) []byte {
-	if c.mark >= c.stop || !c.Fits(n) {
+	if c.Committed() >= c.stop || !c.Fits(n) {
 		return nil
 	}
 	c.resume, c.stop = c.stop, 0
-	start := c.mark.Offset() + c.width(n)
+	start := c.Committed().Offset() + c.width(n)
 	return c.buf[start : start+n : start+n]
 }
 
-// Keep turns the first n of the bytes just reserved into a record, without
-// publishing it. Only a bundle has use for the slot.
+// Keep publishes the first n of the bytes just reserved as a record. Only a bundle has use for
+// the slot.
 func (c *Chunk) Keep(reserved, n int, slot uint16) {
-	start, width := c.mark.Offset(), c.width(reserved)
-	if c.bundle {
-		binary.LittleEndian.PutUint32(c.buf[start:], head(n, slot))
+	mark, width := c.Committed(), c.width(reserved)
+	if before := c.buf[mark.Offset():][:width]; c.bundle {
+		binary.LittleEndian.PutUint32(before, head(n, slot))
 	} else {
-		putPrefix(c.buf[start:start+width], n)
+		putPrefix(before, n)
 	}
 	c.stop = c.resume
-	c.mark += oneRecord + Mark(width+n)
+	c.publish(mark + oneRecord + Mark(width+n))
 }
 
 // Abandon gives a reservation up.
 func (c *Chunk) Abandon() { c.stop = c.resume }
-
-// Committed returns the last published mark. Any goroutine may call it.
-func (c *Chunk) Committed() Mark { return Mark(c.committed.Load()) }

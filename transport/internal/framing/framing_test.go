@@ -7,11 +7,45 @@ import (
 	"testing"
 )
 
-func newChunk(size int) (*Chunk, []byte) {
-	c, buf := new(Chunk), make([]byte, size)
+// A lone is a table with one chunk, which channel 0 leads to.
+type lone struct {
+	*Chunk
+	table Table
+}
+
+func newChunk(size int) (*lone, []byte) {
+	c, buf := &lone{Chunk: new(Chunk)}, make([]byte, size)
+	c.table = Table{Ways: []Way{{}, {}, {Chunk: 1}}, Chunks: []*Chunk{new(Chunk), c.Chunk}, MaxRecord: 1 << 30}
 	c.Reset(buf)
 	c.Allow(size)
 	return c, buf
+}
+
+func (c *lone) Append(record []byte) bool { return c.table.Append(0, record) }
+
+func TestEveryLengthIsCopiedWholeAndNothingBeyondIt(t *testing.T) {
+	source := make([]byte, 300)
+	for i := range source {
+		source[i] = byte(i%255 + 1)
+	}
+	for n := range len(source) {
+		c, buf := newChunk(2 * len(source))
+		want := make([]byte, len(buf))
+		copy(want, append(binary.AppendUvarint(nil, uint64(n)), source[:n]...))
+		if !c.Append(source[:n]) || !bytes.Equal(buf, want) {
+			t.Fatalf("%d bytes are laid out as %v", n, buf)
+		}
+	}
+}
+
+func TestATableRefusesWhatItHasNoWayFor(t *testing.T) {
+	c, _ := newChunk(100)
+	c.table.MaxRecord = 3
+	for _, r := range []struct{ destination, size int }{{-3, 1}, {-2, 0}, {-1, 1}, {1, 1}, {0, 4}} {
+		if c.table.Append(r.destination, make([]byte, r.size)) {
+			t.Errorf("it takes %+v", r)
+		}
+	}
 }
 
 func TestARecordFitsExactlyItsSize(t *testing.T) {
@@ -33,12 +67,11 @@ func TestAShortCommitPadsItsLength(t *testing.T) {
 	if c.Append(nil) || c.Reserve(0) != nil {
 		t.Fatal("a record gets in during a reservation")
 	}
+	if c.Committed() != 0 {
+		t.Fatal("a record is visible before Keep")
+	}
 	c.Keep(200, n, 0)
 	c.Append([]byte("d"))
-	if c.Committed() != 0 {
-		t.Fatal("records are visible before Publish")
-	}
-	c.Publish()
 	if m := c.Committed(); m.Records() != 2 || string(buf[:m.Offset()]) != "\x83\x00abc\x01d" {
 		t.Fatalf("got %d records in %q", m.Records(), buf[:m.Offset()])
 	}
@@ -59,9 +92,6 @@ func TestAChunkTakesOnlyAsManyRecordsAsAllowed(t *testing.T) {
 			t.Errorf("it took %d of %d", got, allowed)
 		}
 	}
-	if new(Chunk).Append(nil) {
-		t.Error("the zero chunk has room")
-	}
 }
 
 func TestAnotherGoroutineSeesOnlyWholeRecords(t *testing.T) {
@@ -70,7 +100,6 @@ func TestAnotherGoroutineSeesOnlyWholeRecords(t *testing.T) {
 	go func() {
 		for i := range count {
 			c.Append(bytes.Repeat([]byte{byte(i)}, i%200))
-			c.Publish()
 		}
 	}()
 	for seen := Mark(0); seen.Records() < count; runtime.Gosched() {
@@ -106,7 +135,7 @@ func FuzzCut(f *testing.F) {
 	})
 }
 
-func BenchmarkAppendAndPublish(b *testing.B) {
+func BenchmarkAppend(b *testing.B) {
 	c, buf := newChunk(32 << 10)
 	record := make([]byte, 100)
 	b.SetBytes(100)
@@ -115,6 +144,5 @@ func BenchmarkAppendAndPublish(b *testing.B) {
 			c.Reset(buf)
 			c.Allow(len(buf))
 		}
-		c.Publish()
 	}
 }

@@ -2,10 +2,10 @@ package framing
 
 import "unsafe"
 
-// Prefetch starts to load the place of the next record. A producer that writes to
+// prefetch starts to load the place of the next record. A producer that writes to
 // many chunks in turn would otherwise wait for memory at every one.
-func (c *Chunk) Prefetch() {
-	prefetch(uintptr(unsafe.Pointer(unsafe.SliceData(c.buf))) + uintptr(c.mark.Offset()) + 64)
+func (c *Chunk) prefetch() {
+	prefetch(uintptr(unsafe.Pointer(unsafe.SliceData(c.buf))) + uintptr(c.Committed().Offset()) + 64)
 }
 
 // Prefetch starts to load the beginning of the record.

@@ -2,8 +2,8 @@
 
 package framing
 
-// Prefetch does nothing on this processor.
-func (c *Chunk) Prefetch() {}
+// prefetch does nothing on this processor.
+func (c *Chunk) prefetch() {}
 
 // Prefetch does nothing either.
 func (Place) Prefetch([][]byte) {}

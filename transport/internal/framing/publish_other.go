@@ -2,5 +2,5 @@
 
 package framing
 
-// Publish makes the records so far visible through Committed.
-func (c *Chunk) Publish() { c.committed.Store(uint64(c.mark)) }
+// publish makes the records before the mark visible through Committed.
+func (c *Chunk) publish(m Mark) { c.mark.Store(uint64(m)) }

@@ -141,10 +141,7 @@ type producer struct {
 // produce writes until the output is full, as transport.Output.Write does.
 func (b *bench) produce(p *producer) {
 	for p.runs() {
-		way := p.table.Ways[p.next-send.All]
-		chunk := p.table.Chunks[way.Chunk]
-		if way.Slot != 0 && chunk.AppendFor(way.Slot-1, b.record) || way.Slot == 0 && chunk.Append(b.record) {
-			chunk.Publish()
+		if p.table.Append(p.next, b.record) {
 			b.now += recordTime
 			if p.table.Eager.Load() {
 				b.must(p.out.Flush(p.next))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/shuffled/shuffled/buffer"
 	"github.com/shuffled/shuffled/transport/internal/framing"
+	"github.com/shuffled/shuffled/transport/internal/memory"
 	"github.com/shuffled/shuffled/transport/internal/work"
 )
 
@@ -15,7 +16,7 @@ func unlinked(t *testing.T, buffers int, widths ...int) *Output {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := NewOutput(&Env{BufferSize: buffer.DefaultSize}, Config{Table: new(framing.Table)}, share, nil, 1)
+	o := NewOutput(&Env{BufferSize: buffer.DefaultSize, Large: new(memory.Budget)}, Config{Table: new(framing.Table)}, share, nil, 1)
 	for _, width := range widths {
 		trunk := o.newTrunk("b", make([]int32, width), 1)
 		for i := range trunk.channels {

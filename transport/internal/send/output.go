@@ -159,6 +159,7 @@ func NewOutput(env *Env, cfg Config, share *buffer.Share, gone work.Task, now ti
 		o.startSpill()
 	}
 	o.layOut()
+	o.cfg.Table.MaxRecord = env.Large.MaxRecord
 	o.cfg.Table.Eager.Store(true)
 	return o
 }

@@ -248,10 +248,7 @@ func (i *intruder) bundle(out *send.Output, size int) {
 		if _, err := out.Prepare(channel, size); err != nil {
 			continue
 		}
-		way := i.wide.Ways[channel-send.All]
-		chunk := i.wide.Chunks[way.Chunk]
-		chunk.AppendFor(way.Slot-1, make([]byte, size))
-		chunk.Publish()
+		i.wide.Append(channel, make([]byte, size))
 	}
 	i.write(out, send.All, size)
 }

@@ -168,8 +168,8 @@ func (p *producer) setConsumers(to []*consumer) error {
 func (p *producer) reserve(channel, size int) error {
 	id := len(p.log)
 	find := func() (*framing.Chunk, uint16, []byte) {
-		way := p.table.Ways[channel-send.All]
-		return p.table.Chunks[way.Chunk], way.Slot, p.table.Chunks[way.Chunk].Reserve(size)
+		chunk, slot := p.table.Find(channel, size)
+		return chunk, slot, chunk.Reserve(size)
 	}
 	chunk, slot, space := find()
 	if space == nil {
@@ -190,8 +190,7 @@ func (p *producer) reserve(channel, size int) error {
 	}
 	p.commit = func() error {
 		fill(space, p.index, id)
-		chunk.Keep(size, size, slot-1)
-		chunk.Publish()
+		chunk.Keep(size, size, slot)
 		if p.table.Eager.Load() {
 			return p.out.Flush(channel)
 		}

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"github.com/shuffled/shuffled/transport/internal/disk"
-	"github.com/shuffled/shuffled/transport/internal/framing"
 	"github.com/shuffled/shuffled/transport/internal/recv"
 	"github.com/shuffled/shuffled/transport/internal/replay"
 	"github.com/shuffled/shuffled/transport/internal/send"
@@ -99,10 +98,9 @@ func (k *keeper) do(a *act) (err error) {
 }
 
 func (k *keeper) write(channel, size int) error {
-	chunk := func() *framing.Chunk { return k.table.Chunks[k.table.Ways[channel-send.All].Chunk] }
 	record := make([]byte, size)
 	fill(record, k.index, len(k.log))
-	for !chunk().Append(record) {
+	for !k.table.Append(channel, record) {
 		alone, err := k.kept.Prepare(channel, size)
 		if err != nil {
 			return err
@@ -111,7 +109,6 @@ func (k *keeper) write(channel, size int) error {
 			return k.kept.Commit(channel, copy(alone, record))
 		}
 	}
-	chunk().Publish()
 	return nil
 }
 
