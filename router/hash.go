@@ -3,9 +3,6 @@ package router
 import (
 	"encoding/binary"
 	"errors"
-	"math/bits"
-
-	"github.com/cespare/xxhash/v2"
 )
 
 // DefaultGroups is the number of key groups to use with [XXHash] at every
@@ -31,11 +28,6 @@ type Hash struct {
 // XXHash returns the default hash, named "xxhash". It takes any bytes. The group
 // is the high 64 bits of groups times the key's XXH64 with seed 0.
 func XXHash() Hash { return Hash{Name: "xxhash", Group: xxhashGroup} }
-
-func xxhashGroup(key []byte, groups int) (int, error) {
-	group, _ := bits.Mul64(xxhash.Sum64(key), uint64(groups))
-	return int(group), nil
-}
 
 // Kafka returns the hash of Kafka's default partitioner, named "kafka". Given a
 // serialised key and a topic's partition count, the group is the key's partition.

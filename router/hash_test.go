@@ -2,8 +2,13 @@ package router
 
 import (
 	"errors"
+	"math"
+	"math/bits"
+	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // The vectors come from the reference C implementation of XXH64. Users' state
@@ -25,6 +30,19 @@ func TestXXHashIsFrozen(t *testing.T) {
 		for i, groups := range []int{24, DefaultGroups, 1000003} {
 			if got := must(XXHash().Group([]byte(v.key), groups)); got != v.want[i] {
 				t.Errorf("%q is in group %d of %d, want %d", v.key, got, groups, v.want[i])
+			}
+		}
+	}
+}
+
+func TestXXHashAgreesWithTheLibraryAtEveryLength(t *testing.T) {
+	random, key := rand.NewChaCha8([32]byte{}), make([]byte, 2*xxStripe)
+	for range 100 {
+		_, _ = random.Read(key)
+		for n := range len(key) {
+			want, _ := bits.Mul64(xxhash.Sum64(key[:n]), math.MaxInt)
+			if got := must(xxhashGroup(key[:n], math.MaxInt)); got != int(want) {
+				t.Fatalf("%x is in group %d, want %d", key[:n], got, want)
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package router
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/shuffled/shuffled/transport"
 )
@@ -28,8 +29,8 @@ type KeyWriter struct {
 	out      *transport.Output
 	hash     Hash
 	table    *Table
-	owners   []int32   // the table's own, so that producers share them in the cache
-	channels []int32   // by subtask
+	owners   []int32 // the table's own, so that producers share them in the cache
+	channels channelMap
 	counts   *keyStats // nil unless asked for
 	change   *tableChange
 	spreader *spreader // nil unless asked for
@@ -73,7 +74,7 @@ func (w *KeyWriter) placement(t *Table) string {
 	return fmt.Sprintf("key, with hash %q and %s", w.hash.Name, t)
 }
 
-func channelsFor(t *Table, to []transport.Endpoint) ([]int32, error) {
+func channelsFor(t *Table, to []transport.Endpoint) (channelMap, error) {
 	if t == nil || t.Groups() == 0 {
 		return nil, fmt.Errorf("%w: the table is empty", transport.ErrInvalid)
 	}
@@ -83,7 +84,18 @@ func channelsFor(t *Table, to []transport.Endpoint) ([]int32, error) {
 	return channelsBySubtask(to)
 }
 
-func channelsBySubtask(to []transport.Endpoint) ([]int32, error) {
+// A channelMap has each subtask's channel. It is nil if those are the same, as they usually are, which
+// spares each record a visit to it.
+type channelMap []int32
+
+func (m channelMap) of(subtask int32) int {
+	if m == nil {
+		return int(subtask)
+	}
+	return int(m[subtask])
+}
+
+func channelsBySubtask(to []transport.Endpoint) (channelMap, error) {
 	channels, seen := make([]int32, len(to)), make([]bool, len(to))
 	for channel, e := range to {
 		if e.Subtask < 0 || e.Subtask >= len(to) || seen[e.Subtask] {
@@ -92,18 +104,21 @@ func channelsBySubtask(to []transport.Endpoint) ([]int32, error) {
 		}
 		channels[e.Subtask], seen[e.Subtask] = int32(channel), true
 	}
+	if slices.IsSorted(channels) {
+		return nil, nil
+	}
 	return channels, nil
 }
 
 // Write sends a record to its key's owner. The key itself is not sent. If the hash
 // rejects the key, nothing is written and the writer stays usable.
 func (w *KeyWriter) Write(key, record []byte) error {
-	group, err := w.hash.Group(key, len(w.owners))
 	w.plain--
+	group, err := w.hash.Group(key, len(w.owners))
 	if err != nil || uint(group) >= uint(len(w.owners)) || w.plain < 0 {
 		return w.sendSlowly(key, group, err, func(channel int) error { return w.out.Write(channel, record) })
 	}
-	err = w.out.Write(int(w.channels[w.owners[group]]), record)
+	err = w.out.Write(w.channels.of(w.owners[group]), record)
 	if w.counts != nil && err == nil {
 		w.counts.add(group, key)
 	}
@@ -113,8 +128,8 @@ func (w *KeyWriter) Write(key, record []byte) error {
 // Reserve routes one record that the caller will serialise in place, and then
 // send with [transport.Output.Commit].
 func (w *KeyWriter) Reserve(key []byte, size int) (space []byte, err error) {
-	group, err := w.hash.Group(key, len(w.owners))
 	w.plain--
+	group, err := w.hash.Group(key, len(w.owners))
 	if err != nil || uint(group) >= uint(len(w.owners)) || w.plain < 0 {
 		err = w.sendSlowly(key, group, err, func(channel int) (err error) {
 			space, err = w.out.Reserve(channel, size)
@@ -122,7 +137,7 @@ func (w *KeyWriter) Reserve(key []byte, size int) (space []byte, err error) {
 		})
 		return space, err
 	}
-	space, err = w.out.Reserve(int(w.channels[w.owners[group]]), size)
+	space, err = w.out.Reserve(w.channels.of(w.owners[group]), size)
 	if w.counts != nil && err == nil {
 		w.counts.add(group, key)
 	}
@@ -136,7 +151,7 @@ func (w *KeyWriter) sendSlowly(key []byte, group int, err error, send func(chann
 	if err != nil || uint(group) >= uint(len(w.owners)) || w.change != nil {
 		return w.refusal(group, err)
 	}
-	channel := int(w.channels[w.owners[group]])
+	channel := w.channels.of(w.owners[group])
 	if w.spreader != nil {
 		channel = w.spreader.route(key, channel)
 	}

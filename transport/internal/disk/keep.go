@@ -96,7 +96,7 @@ func NewKeep(cfg KeepConfig, share *buffer.Share, large *memory.Budget, clock *w
 	}
 	k.channels, k.active, k.batch = make([]keptChannel, len(cfg.To)), len(cfg.To), new(keptBatch)
 	cfg.Table.Ways = make([]framing.Way, len(cfg.To)-send.All)
-	cfg.Table.Chunks = []*framing.Chunk{new(framing.Chunk)}
+	cfg.Table.Chunks = make([]framing.Chunk, 1)
 	cfg.Table.MaxRecord = large.MaxRecord
 	return k
 }

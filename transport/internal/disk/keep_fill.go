@@ -47,15 +47,18 @@ type keptChannel struct {
 
 // A keptLane is a chunk that the producer appends to, for one channel or for All.
 type keptLane struct {
-	chunk   framing.Chunk
+	table   *framing.Table
+	index   int // in its Chunks
 	channel int
 	data    []byte
 	taken   framing.Mark // what lies before it is among the batch's blocks
 }
 
+func (l *keptLane) chunk() *framing.Chunk { return &l.table.Chunks[l.index] }
+
 // rest returns the records that have not been taken, and where they end.
 func (l *keptLane) rest() (store.Block, framing.Mark) {
-	to := l.chunk.Committed()
+	to := l.chunk().Committed()
 	return store.Block{Kind: store.Run, Records: to.Records() - l.taken.Records(), Data: l.data[l.taken.Offset():to.Offset()]}, to
 }
 
@@ -106,7 +109,7 @@ func (k *Keep) prepareChunk(channel, size int) error {
 		return err
 	}
 	l := k.lane(channel)
-	if l == nil || !l.chunk.Fits(size) {
+	if l == nil || !l.chunk().Fits(size) {
 		data := k.cut(framing.Size(size))
 		if data == nil {
 			k.handOver()
@@ -117,9 +120,9 @@ func (k *Keep) prepareChunk(channel, size int) error {
 		}
 		l = k.openLane(channel)
 		l.data, l.taken = data, 0
-		l.chunk.Reset(data)
+		l.chunk().Reset(data)
 	}
-	l.chunk.Allow(math.MaxInt32)
+	l.chunk().Allow(math.MaxInt32)
 	return nil
 }
 
@@ -241,7 +244,7 @@ func (k *Keep) turnTo(channel int) {
 		k.broadcasting = all
 		for _, l := range k.openLanes() {
 			k.take(l)
-			l.chunk.Allow(0)
+			l.chunk().Allow(0)
 		}
 	}
 	if l := k.lane(channel); l != nil {
@@ -327,11 +330,11 @@ func (k *Keep) openLane(channel int) *keptLane {
 	table := k.cfg.Table
 	index := len(table.Chunks)
 	if index > len(k.lanes) {
-		k.lanes = append(k.lanes, new(keptLane))
+		k.lanes = append(k.lanes, &keptLane{table: table, index: index})
 	}
 	l := k.lanes[index-1]
 	l.channel = channel
-	table.Chunks = append(table.Chunks, &l.chunk)
+	table.Chunks = append(table.Chunks, framing.Chunk{})
 	*k.way(channel) = framing.Way{Chunk: uint16(index)}
 	return l
 }
@@ -373,7 +376,7 @@ func (k *Keep) cut(need int) []byte {
 func (k *Keep) handOver() {
 	for _, l := range k.openLanes() {
 		k.take(l)
-		l.chunk.Reset(nil)
+		l.chunk().Reset(nil)
 		l.data = nil
 		*k.way(l.channel) = framing.Way{}
 	}

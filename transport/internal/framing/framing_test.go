@@ -14,8 +14,8 @@ type lone struct {
 }
 
 func newChunk(size int) (*lone, []byte) {
-	c, buf := &lone{Chunk: new(Chunk)}, make([]byte, size)
-	c.table = Table{Ways: []Way{{}, {}, {Chunk: 1}}, Chunks: []*Chunk{new(Chunk), c.Chunk}, MaxRecord: 1 << 30}
+	chunks, buf := make([]Chunk, 2), make([]byte, size)
+	c := &lone{&chunks[1], Table{Ways: []Way{{}, {}, {Chunk: 1}}, Chunks: chunks, MaxRecord: 1 << 30}}
 	c.Reset(buf)
 	c.Allow(size)
 	return c, buf

@@ -20,7 +20,7 @@ const (
 // A Table is what the producer needs in order to append a record without a lock.
 type Table struct {
 	Ways   []Way // for All, Any and each channel, in that order
-	Chunks []*Chunk
+	Chunks []Chunk
 	// MaxRecord is the size of the largest record that may be appended.
 	MaxRecord int
 	// Eager is set while the producer must call Flush after it publishes a record. While
@@ -42,7 +42,8 @@ func (t *Table) Find(destination, n int) (c *Chunk, slot uint16) {
 	if i >= uint(len(t.Ways)) || uint(n) > uint(t.MaxRecord) {
 		return nil, 0
 	}
-	return t.Chunks[t.Ways[i].Chunk], t.Ways[i].Slot - 1
+	way := t.Ways[i]
+	return &t.Chunks[way.Chunk], way.Slot - 1
 }
 
 // Append publishes a record for the destination, if its chunk allows one and has room.

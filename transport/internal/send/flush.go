@@ -31,7 +31,7 @@ func (o *Output) Flush(index int) error {
 	if o.sendsAtOnce(w) {
 		l := o.laneAt(index)
 		if o.queued.Records > 0 { // the chunk's allowance may date from before its consumer slowed down
-			l.chunk.Allow(0)
+			l.chunk().Allow(0)
 		}
 		o.harvest(w, l)
 		o.hurry(w, false)
@@ -67,12 +67,12 @@ func (o *Output) pace(w *work.List) {
 func (o *Output) park() {
 	o.waited = true
 	for _, l := range o.inUse {
-		if l.taken != l.chunk.Committed() {
+		if l.taken != l.chunk().Committed() {
 			return
 		}
 	}
 	for _, l := range o.inUse {
-		l.chunk.Allow(0)
+		l.chunk().Allow(0)
 	}
 	o.parked = true
 	o.sweeper.Stop()

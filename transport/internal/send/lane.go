@@ -9,7 +9,7 @@ import (
 
 // A lane is a chunk that the producer appends to, for one destination or a whole trunk.
 type lane struct {
-	chunk *framing.Chunk
+	table *framing.Table
 	trunk *trunk   // nil for Any and All
 	ch    *channel // nil if it is for the whole trunk
 	into  *backlog // for Any, once there is a policy
@@ -34,6 +34,8 @@ type lanes struct {
 	anyLane, allLane lane
 }
 
+func (l *lane) chunk() *framing.Chunk { return &l.table.Chunks[l.index] }
+
 func (l *lane) bundles() bool { return l.trunk != nil && l.ch == nil }
 
 // need returns how much of a chunk a record takes, and the most that a chunk can have.
@@ -52,9 +54,9 @@ func (o *Output) layOut() {
 			l.trunk.lanes = nil
 		}
 	}
-	o.inUse = nil
+	o.inUse, o.overdraft.lane = nil, nil
 	o.forgetCrowded()
-	table.Ways, table.Chunks = make([]framing.Way, len(o.channels)-All), []*framing.Chunk{new(framing.Chunk)}
+	table.Ways, table.Chunks = make([]framing.Way, len(o.channels)-All), make([]framing.Chunk, 1)
 	o.addLane(&o.allLane)
 	o.addLane(&o.anyLane)
 	table.Ways[0].Chunk, table.Ways[1].Chunk = o.allLane.index, o.anyLane.index
@@ -62,8 +64,8 @@ func (o *Output) layOut() {
 
 func (o *Output) addLane(l *lane) {
 	table := o.cfg.Table
-	l.chunk, l.index = new(framing.Chunk), uint16(len(table.Chunks))
-	table.Chunks, o.inUse = append(table.Chunks, l.chunk), append(o.inUse, l)
+	l.table, l.index = table, uint16(len(table.Chunks))
+	table.Chunks, o.inUse = append(table.Chunks, framing.Chunk{}), append(o.inUse, l)
 }
 
 // laneAt returns the lane that the way to a destination leads to.
@@ -165,7 +167,7 @@ func (o *Output) turnTo(w *work.List, all bool) {
 	o.broadcasting = all
 	for _, l := range o.inUse {
 		o.harvest(w, l)
-		l.chunk.Allow(0)
+		l.chunk().Allow(0)
 	}
 }
 
@@ -194,9 +196,9 @@ func (o *Output) newChunk(w *work.List, l *lane, need int) bool {
 	}
 	l.data = l.page.Bytes()
 	if l.bundles() {
-		l.chunk.ResetBundle(l.data)
+		l.chunk().ResetBundle(l.data)
 	} else {
-		l.chunk.Reset(l.data)
+		l.chunk().Reset(l.data)
 	}
 	return true
 }
@@ -206,7 +208,7 @@ func (o *Output) newChunk(w *work.List, l *lane, need int) bool {
 func (o *Output) harvest(w *work.List, l *lane) bool { return o.collect(w, l, false) }
 
 func (o *Output) collect(w *work.List, l *lane, full bool) bool {
-	from, to := l.taken, l.chunk.Committed()
+	from, to := l.taken, l.chunk().Committed()
 	if from == to {
 		return false
 	}
@@ -229,7 +231,7 @@ func (o *Output) harvestAll(w *work.List) {
 func (o *Output) seal(w *work.List, l *lane) {
 	if l.page != nil {
 		o.harvest(w, l)
-		l.chunk.Reset(nil)
+		l.chunk().Reset(nil)
 		l.page.Keep(l.taken.Offset())
 		l.data, l.page, l.taken = nil, nil, 0
 	}

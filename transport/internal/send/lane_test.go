@@ -56,7 +56,7 @@ func TestAWayLeadsToItsOwnChunkHoweverManyTrunksThereAre(t *testing.T) {
 	o, w := unlinked(t, 2, widths...), new(work.List)
 	for i, ch := range o.channels {
 		l, table := o.laneFor(w, ch), o.cfg.Table
-		if table.Chunks[table.Ways[i-All].Chunk] != l.chunk {
+		if &table.Chunks[table.Ways[i-All].Chunk] != l.chunk() {
 			t.Fatalf("the way to channel %d leads to another's chunk", i)
 		}
 	}

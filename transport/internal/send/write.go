@@ -46,8 +46,8 @@ func (o *Output) prepare(index, size int, given []byte, back func()) (*memory.Pa
 			o.pending = o.arena.Large(size, o.mayExceed(w, index))
 		case need > most:
 			o.pending = o.arena.Get(size)
-		case l.chunk.Fits(size) || o.newChunk(w, l, need):
-			l.chunk.Allow(room)
+		case l.chunk().Fits(size) || o.newChunk(w, l, need):
+			l.chunk().Allow(room)
 			return true
 		}
 		return o.pending != nil
