@@ -53,7 +53,7 @@ func (in *Input) Batch() *Batch {
 // together returns the first place, and those right behind it that came on its channel and lie in its page.
 func together(places []framing.Place) []framing.Place {
 	n := 1
-	for n < len(places) && places[n].Tag == places[0].Tag && places[n].Page() == places[0].Page() {
+	for n < len(places) && places[n].Tag() == places[0].Tag() && places[n].Page() == places[0].Page() {
 		n++
 	}
 	return places[:n]

@@ -9,8 +9,9 @@ import (
 	"github.com/shuffled/shuffled/transport/internal/recv"
 )
 
-// lookAhead is how many records of a list are being fetched into the cache while one is read.
-const lookAhead = 12
+// lookAhead is how many records of a list are fetched into the cache together, while as many before
+// them are read.
+const lookAhead = 16
 
 var errFraming = errors.New("a frame does not hold the records that it claims")
 
@@ -30,11 +31,11 @@ func (in *Input) Next() bool {
 	if int64(in.left) > in.floor.Load() {
 		if places := in.frame.Places; places != nil {
 			in.record = places[in.next].In(in.frame.Pages)
-			if ahead := in.next + lookAhead; ahead < len(places) {
-				places[ahead].Prefetch(in.frame.Pages)
-			}
 			in.next++
 			in.left--
+			if uint(in.next)%lookAhead == 0 {
+				in.prefetch(in.next+lookAhead, lookAhead)
+			}
 			return true
 		}
 		if start, end := framing.Short(in.frame.Data, in.next); end <= len(in.frame.Data) {
@@ -150,11 +151,16 @@ func (in *Input) begin() bool {
 		in.event = in.eventOf(f)
 		return true
 	}
-	for _, p := range f.Places[:min(len(f.Places), lookAhead+1)] {
-		p.Prefetch(f.Pages)
-	}
+	in.prefetch(0, 2*lookAhead)
 	in.left = f.Records
 	return false
+}
+
+// prefetch starts to load up to n records of a list, from the given one on.
+func (c *cursor) prefetch(from, n int) {
+	if places := c.frame.Places; from < len(places) {
+		framing.Prefetch(places[from:min(from+n, len(places))], c.frame.Pages)
+	}
 }
 
 // step goes on to the delivery's next record, if there is one and it is whole.

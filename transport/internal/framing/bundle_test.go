@@ -46,7 +46,7 @@ func TestAPlaceReachesTheEndOfTheLargestSlab(t *testing.T) {
 	for _, c := range []struct{ page, offset, size int }{{0, 0, 1}, {MaxPages - 1, len(slab) - 0xFFFF, 0xFFFF}, {1, len(slab) - 1, 1}} {
 		pages[c.page] = slab
 		p := NewPlace(c.page, c.offset, c.size, 0xFFFF)
-		if got := p.In(pages); p.Page() != c.page || p.Tag != 0xFFFF || &got[0] != &slab[c.offset] || len(got) != c.size || cap(got) != c.size {
+		if got := p.In(pages); p.Page() != c.page || p.Tag() != 0xFFFF || &got[0] != &slab[c.offset] || len(got) != c.size || cap(got) != c.size {
 			t.Errorf("%+v becomes %d bytes at %d of page %d", c, cap(got), p.Offset(), p.Page())
 		}
 	}
@@ -54,8 +54,8 @@ func TestAPlaceReachesTheEndOfTheLargestSlab(t *testing.T) {
 
 func TestTheShortCutsToARecordsSizeAgreeWithItsVarint(t *testing.T) {
 	for n := range MaxBundle {
-		if want := n + len(binary.AppendUvarint(nil, uint64(n))); Size(n) != want || int(RunSize(uint16(n))) != want {
-			t.Fatalf("%d bytes take %d or %d, want %d", n, Size(n), RunSize(uint16(n)), want)
+		if want := n + len(binary.AppendUvarint(nil, uint64(n))); Size(n) != want || int(RunSize(n)) != want {
+			t.Fatalf("%d bytes take %d or %d, want %d", n, Size(n), RunSize(n), want)
 		}
 	}
 	for shift := range 31 {

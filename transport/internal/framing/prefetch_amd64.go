@@ -5,18 +5,15 @@ import "unsafe"
 // prefetch starts to load the place of the next record. A producer that writes to
 // many chunks in turn would otherwise wait for memory at every one.
 func (c *Chunk) prefetch() {
-	prefetch(uintptr(unsafe.Pointer(unsafe.SliceData(c.buf))) + uintptr(c.Committed().Offset()) + 64)
+	prefetchLines(uintptr(unsafe.Pointer(unsafe.SliceData(c.buf)))+uintptr(c.Committed().Offset())+cacheLine, 2)
 }
 
-// Prefetch starts to load the beginning of the record.
-func (p Place) Prefetch(pages [][]byte) {
-	prefetch(uintptr(unsafe.Pointer(unsafe.SliceData(pages[p.Page()]))) + uintptr(p.Offset()))
-}
+// Prefetch starts to load the records, or the first two cache lines of those that are longer.
+//
+//go:noescape
+func Prefetch(places []Place, pages [][]byte)
 
-// prefetch asks for the two cache lines from the address on. It cannot fault.
-func prefetch(at uintptr)
-
-// prefetchLines is prefetch for so many lines, and at least one.
+// prefetchLines asks for so many cache lines from the address on, and at least one. It cannot fault.
 func prefetchLines(at, lines uintptr)
 
 // Warm starts to load a table that is about to be used all over.

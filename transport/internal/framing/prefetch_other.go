@@ -6,7 +6,7 @@ package framing
 func (c *Chunk) prefetch() {}
 
 // Prefetch does nothing either.
-func (Place) Prefetch([][]byte) {}
+func Prefetch([]Place, [][]byte) {}
 
 // Warm does nothing either.
 func Warm[T any]([]T) {}

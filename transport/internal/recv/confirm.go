@@ -85,8 +85,8 @@ func (in *Input) countRead(w *work.List) {
 		counts[c.ch.tag].bytes += uint64(len(c.data))
 	} else {
 		for _, p := range c.list.places {
-			counts[p.Tag].records++
-			counts[p.Tag].bytes += uint64(framing.RunSize(p.Size))
+			counts[p.Tag()].records++
+			counts[p.Tag()].bytes += uint64(framing.RunSize(p.Size()))
 		}
 	}
 	if in.cfg.DeferConfirm {
@@ -101,7 +101,7 @@ func (in *Input) countRead(w *work.List) {
 		c.ch.markConfirmed(w)
 	case c.list != nil && in.watching:
 		for _, p := range c.list.places {
-			if ch := c.account.channels[p.Tag]; ch.watched {
+			if ch := c.account.channels[p.Tag()]; ch.watched {
 				ch.markConfirmed(w)
 			}
 		}
@@ -221,6 +221,6 @@ func (a *account) warmCounts(places []framing.Place) {
 		return
 	}
 	for _, p := range places {
-		framing.WarmAt(&a.counts[p.Tag])
+		framing.WarmAt(&a.counts[p.Tag()])
 	}
 }

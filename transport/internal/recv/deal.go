@@ -15,8 +15,7 @@ import (
 // guards it.
 type inlet struct {
 	// These and the start of the list are used for each record, and share a cache line.
-	page     *memory.Page  // the list's last,
-	lastPage uint8         // and its number there
+	lastPage uint8         // the number of the list's
 	urgency  urgency       // none while the list is empty
 	step     credit.Amount // that is worth handing over
 	list
@@ -74,7 +73,7 @@ type dealing struct {
 // addPlain deals records for as long as they only join a list, and reports whether any is left. It
 // makes no call, so that it keeps to registers, and its misses of the cache overlap.
 func (d *dealing) addPlain(slots []slot, table []*inlet) bool {
-	at := d.at
+	at, records := d.at, d.records
 	for at+framing.HeadSize <= len(d.data) {
 		size, i := framing.Head(d.data, at)
 		cost := framing.HeadSize + size
@@ -82,16 +81,17 @@ func (d *dealing) addPlain(slots []slot, table []*inlet) bool {
 			break
 		}
 		in := table[slots[i].inlet]
-		n, bytes := len(in.places), in.bytes+uint64(cost)
-		if in.page != d.page || in.urgency < d.urgency || n == cap(in.places) || bytes >= in.step.Bytes || uint64(n+1) >= in.step.Records {
+		places, bytes := in.places, in.bytes+uint64(cost)
+		n := len(places)
+		if in.page != d.page || in.urgency < d.urgency || n == cap(places) || bytes >= in.step.Bytes || uint64(n+1) >= in.step.Records {
 			break
 		}
+		places[:n+1][n] = framing.NewPlace(int(in.lastPage), d.base+at+framing.HeadSize, size, slots[i].tag)
 		in.places, in.bytes = in.places[:n+1], bytes
-		in.places[n] = framing.NewPlace(int(in.lastPage), d.base+at+framing.HeadSize, size, slots[i].tag)
 		at += cost
-		d.records++
+		records++
 	}
-	d.at = at
+	d.at, d.records = at, records
 	return at < len(d.data)
 }
 
@@ -129,7 +129,7 @@ func (r *Receiver) goOn(w *work.List, in *inlet, page *memory.Page, u urgency) {
 		r.handOver(w, in)
 	}
 	in.turnTo(page)
-	in.page, in.lastPage = page, uint8(len(in.pages)-1)
+	in.lastPage = uint8(len(in.pages) - 1)
 	if in.urgency == none {
 		in.since = w.Now
 	}
@@ -158,7 +158,7 @@ func (r *Receiver) tell(w *work.List, in *inlet, f func(*account)) {
 	a.in.mu.Lock()
 	if len(in.places) > 0 {
 		r.breach(a.arriveList(w, &in.list))
-		in.page, in.urgency, in.step = nil, none, a.step()
+		in.urgency, in.step = none, a.step()
 	}
 	f(a)
 	a.in.settle(w)

@@ -91,7 +91,8 @@ func (it *item) release() {
 // A list says where records lie, and holds a reference to each of their pages.
 type list struct {
 	places []framing.Place
-	bytes  uint64 // that they cost in credit
+	bytes  uint64       // that they cost in credit
+	page   *memory.Page // the last of them
 	pages  []*memory.Page
 	memory [][]byte // of each page
 }
@@ -102,15 +103,15 @@ func (l *list) cost() credit.Amount {
 
 // turnTo makes the page the list's last.
 func (l *list) turnTo(page *memory.Page) {
-	if n := len(l.pages); n == 0 || l.pages[n-1] != page {
-		l.pages, l.memory = append(l.pages, page.Retain()), append(l.memory, page.Bytes())
+	if l.page != page {
+		l.page, l.pages, l.memory = page.Retain(), append(l.pages, page), append(l.memory, page.Bytes())
 	}
 }
 
 func (l *list) add(page *memory.Page, offset int, p framing.Place) {
 	l.turnTo(page)
-	l.places = append(l.places, framing.NewPlace(len(l.pages)-1, offset, int(p.Size), p.Tag))
-	l.bytes += framing.HeadSize + uint64(p.Size)
+	l.places = append(l.places, framing.NewPlace(len(l.pages)-1, offset, p.Size(), p.Tag()))
+	l.bytes += framing.HeadSize + uint64(p.Size())
 }
 
 // addFrom adds some places of another list.
@@ -155,7 +156,7 @@ func (in *Input) moveOut(it *item) {
 	if old := it.list; old != nil {
 		moved.list = it.account.newList()
 		for _, p := range old.places {
-			data, page := in.pack(int(p.Size), int(old.bytes-moved.list.bytes))
+			data, page := in.pack(p.Size(), int(old.bytes-moved.list.bytes))
 			copy(data, p.In(old.memory))
 			moved.list.add(page, page.Offset(data), p)
 		}

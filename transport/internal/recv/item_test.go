@@ -30,7 +30,7 @@ func listed(a *account, slabs *memory.Slabs, records, size int) item {
 	for i := range records {
 		data, page := slabs.Get(size)
 		copy(data, bytes.Repeat([]byte{byte(i)}, size))
-		l.add(page, page.Offset(data), framing.Place{Size: uint16(size), Tag: uint16(i)})
+		l.add(page, page.Offset(data), framing.NewPlace(0, 0, size, uint16(i)))
 		page.Release()
 	}
 	return item{kind: aList, account: a, list: l, cost: l.cost(), records: uint32(records)}
@@ -78,7 +78,7 @@ func TestTheLongestListIsMovedOutWhole(t *testing.T) {
 			t.Fatalf("%d records of %d bytes become %d in %d pages, and %d slabs are lent", records, size, len(l.places), len(l.pages), slabs.Lent())
 		}
 		for i, p := range it.list.places {
-			if !bytes.Equal(p.In(it.list.memory), bytes.Repeat([]byte{byte(i)}, size)) || int(p.Tag) != i {
+			if !bytes.Equal(p.In(it.list.memory), bytes.Repeat([]byte{byte(i)}, size)) || int(p.Tag()) != i {
 				t.Fatalf("record %d of %d bytes has changed", i, size)
 			}
 		}

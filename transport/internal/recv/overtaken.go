@@ -98,7 +98,7 @@ func (l *lister) addRecords(ch *channel, run []byte) {
 func (l *lister) addList(it *item) {
 	run := make([]byte, 0, it.list.bytes)
 	for _, p := range it.list.places {
-		if ch := it.account.channels[p.Tag]; ch.arrival != broken {
+		if ch := it.account.channels[p.Tag()]; ch.arrival != broken {
 			run = appendRecord(run[len(run):], p.In(it.list.memory))
 			l.addRecords(ch, run)
 		}

@@ -77,14 +77,14 @@ func (in *Input) sift(w *work.List, it *item) bool {
 func (in *Input) siftList(w *work.List, it *item) bool {
 	l, kept := it.list, it.list.places[:0]
 	for _, p := range l.places {
-		ch := it.account.channels[p.Tag]
+		ch := it.account.channels[p.Tag()]
 		if !ch.diverted() {
 			kept = append(kept, p)
 			continue
 		}
-		l.bytes -= framing.HeadSize + uint64(p.Size)
+		l.bytes -= framing.HeadSize + uint64(p.Size())
 		if ch.arrival != broken {
-			data, page := ch.pack(framing.Size(int(p.Size)))
+			data, page := ch.pack(framing.Size(p.Size()))
 			framing.Put(data, p.In(l.memory))
 			ch.shelve(w, item{kind: aRun, account: it.account, ch: ch, records: 1, data: data, page: page})
 		}

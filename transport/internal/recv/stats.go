@@ -100,7 +100,7 @@ func (in *Input) backlogs() map[*channel]credit.Amount {
 		switch {
 		case it.list != nil:
 			for _, p := range it.list.places {
-				add(it.account.channels[p.Tag], framing.Size(int(p.Size)), 1)
+				add(it.account.channels[p.Tag()], framing.Size(p.Size()), 1)
 			}
 		case it.total == 0:
 			add(it.ch, len(it.data), it.records)

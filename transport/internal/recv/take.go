@@ -35,7 +35,7 @@ type Delivery struct {
 }
 
 // Source returns the producer of the record at one of the places.
-func (d *Delivery) Source(p framing.Place) fault.Endpoint { return d.sources[p.Tag].origin.From }
+func (d *Delivery) Source(p framing.Place) fault.Endpoint { return d.sources[p.Tag()].origin.From }
 
 // current is the item that the consumer is working on.
 type current struct {
@@ -233,7 +233,7 @@ func (in *Input) takeList(it *item) {
 		return
 	}
 	for _, p := range it.list.places {
-		ch := it.account.channels[p.Tag]
+		ch := it.account.channels[p.Tag()]
 		in.times.Record(&ch.time)
 		in.noteRun(ch, 1)
 	}

@@ -108,7 +108,10 @@ func (t *trunk) sendPaid(b *batch) bool {
 // sendBundle sends records that have been paid for.
 func (t *trunk) sendBundle(b *batch, s *queue.Segment) {
 	_, slot := framing.Head(s.Data, 0)
-	t.sample = t.channels[slot].account
+	t.sample = t.tallies[slot].payer // which is in the cache
+	if t.sample == nil {
+		t.sample = t.channels[slot].account
+	}
 	t.frames++
 	window, accounts := t.sample.window, uint64(min(int(s.Records), len(t.channels)))
 	t.sendRecords(b, nil, s, credit.Amount{Bytes: window.Bytes * accounts, Records: window.Records * accounts})

@@ -68,7 +68,7 @@ func (t *trunk) pay(bundle []byte, expected int) (size, records int) {
 			return size, records
 		default:
 			y.records++
-			y.bytes += framing.RunSize(uint16(n))
+			y.bytes += framing.RunSize(n)
 		}
 		size += framing.HeadSize + n
 	}
