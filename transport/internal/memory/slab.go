@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -80,11 +81,23 @@ func (slab *Slab) Return(start, n int) ([]byte, *Page) {
 	data := page.Bytes()[start:slab.fill]
 	if s := page.block.slabs; s != nil {
 		page.Retain()
-		s.mu.Lock()
-		s.open = append(s.open, slab)
-		s.mu.Unlock()
+		s.putOpen(slab).Release()
 	}
 	return data, page
+}
+
+// putOpen keeps a slab for the next borrower, and returns the page of one that is no longer kept, or nil.
+// Open slabs count as in use, so those of a single burst of borrowers would otherwise end lending for good.
+func (s *Slabs) putOpen(slab *Slab) *Page {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open = append(s.open, slab)
+	if len(s.open) <= max(s.limit/4, 1) {
+		return nil
+	}
+	oldest := s.open[0]
+	s.open = slices.Delete(s.open, 0, 1)
+	return oldest.page
 }
 
 // rewind starts over in a slab that nobody refers to, whose start is still in the cache.

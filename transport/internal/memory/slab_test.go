@@ -74,6 +74,23 @@ func TestAQuarterOfTheSlabsIsNotLentAndBeyondThemComeStandIns(t *testing.T) {
 	}
 }
 
+func TestLendingGoesOnAfterABurstOfBorrowers(t *testing.T) {
+	const count = 8
+	s := NewSlabs(count, 64)
+	var burst []*Slab
+	for range count {
+		slab, _ := s.Borrow(nil, nil, 1)
+		burst = append(burst, slab)
+	}
+	for _, slab := range burst {
+		_, p := slab.Return(0, 1)
+		p.Release()
+	}
+	if _, p := s.Get(1); !p.Lendable() || s.Lent() != 1 {
+		t.Errorf("the next read is lendable: %v, and %d slabs are lent", p.Lendable(), s.Lent())
+	}
+}
+
 func TestATailPacksAndGivesBackWhatItHasNotUsed(t *testing.T) {
 	a, _, _ := newArena(t, 1, 0)
 	var tail Tail

@@ -50,7 +50,7 @@ func (ch *channel) assemble(w *work.List, it *item) bool {
 	switch {
 	case s.assembly != nil:
 	case it.aside || it.lent:
-		s.queue.PushFront(*it)
+		ch.reshelve(*it)
 		ch.update(w)
 		return false
 	default:

@@ -150,6 +150,10 @@ func (in *Input) pack(n, expected int) ([]byte, *memory.Page) {
 	return in.tail.Add(in.arena, n, min(max(expected, size/8), size))
 }
 
+func (it *item) inSlab() bool {
+	return it.page.IsSlab() || it.list != nil && slices.ContainsFunc(it.list.pages, (*memory.Page).IsSlab)
+}
+
 // moveOut copies an item's records out of the slabs, or out of a stand-in for those.
 func (in *Input) moveOut(it *item) {
 	moved := *it
@@ -174,7 +178,7 @@ func (in *Input) moveOut(it *item) {
 // that has stopped then keeps only those of the item that it is in.
 func (in *Input) moveOutStale() {
 	for i := 0; i < in.queue.Len() && in.popped+uint64(i) < in.stale; i++ {
-		if it := in.queue.At(i); it.page.IsSlab() || it.list != nil && slices.ContainsFunc(it.list.pages, (*memory.Page).IsSlab) {
+		if it := in.queue.At(i); it.inSlab() {
 			in.moveOut(it)
 		}
 	}

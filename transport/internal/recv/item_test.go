@@ -99,6 +99,16 @@ func TestOnlyWhatWasThereAtTheLastChoresIsMovedOut(t *testing.T) {
 	}
 }
 
+func TestARunOnLoanLeavesItsSlabWhenItGoesToTheSiding(t *testing.T) {
+	a, slabs := lonely(t)
+	ch := &channel{account: a}
+	data, page := slabs.Get(5)
+	ch.reshelve(item{kind: aRun, account: a, ch: ch, lent: true, page: page, data: data[:copy(data, "hello")]})
+	if it := ch.siding.queue.Front(); string(it.data) != "hello" || !it.lent || slabs.Lent() != 0 {
+		t.Errorf("the siding has %q, on loan: %v, and %d slabs are lent", it.data, it.lent, slabs.Lent())
+	}
+}
+
 func TestOnlyAShortListJoinsTheOneBeforeItAndOnlyUpToAStep(t *testing.T) {
 	for _, c := range []struct {
 		first, next int

@@ -157,7 +157,7 @@ func (in *Input) putBack(w *work.List, rest Unread) bool {
 	it := c.split(rest)
 	in.forgetRuns(uint64(rest.Records))
 	if (it.aside || it.lent) && it.ch.arrival != broken { // the queue drops a broken channel's
-		it.ch.siding.queue.PushFront(it)
+		it.ch.reshelve(it)
 		it.ch.update(w)
 		it.ch.resume(w)
 	} else {

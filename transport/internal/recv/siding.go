@@ -122,6 +122,15 @@ func (ch *channel) setAside(w *work.List, it item) {
 	ch.shelve(w, it)
 }
 
+// reshelve puts an item whose cost is the channel's at the head of the siding. It may stay there for
+// long, so it leaves its slab.
+func (ch *channel) reshelve(it item) {
+	if it.inSlab() {
+		ch.account.in.moveOut(&it)
+	}
+	ch.side().queue.PushFront(it)
+}
+
 // shelve queues an item in the siding, and moves its cost from the account to the channel.
 func (ch *channel) shelve(w *work.List, it item) {
 	a, in, s := ch.account, ch.account.in, ch.side()
