@@ -110,8 +110,17 @@ func IsText(start []byte) bool {
 		return false
 	}
 	control := func(c byte) bool { return c < ' ' && (c < '\a' || c > '\r') && c != '\x1b' }
-	uncut := bytes.TrimRight(start, string(utf8.RuneError)) // the sample may end within a character
-	return !slices.ContainsFunc(start, control) || utf8.Valid(uncut)
+	return !slices.ContainsFunc(start, control) || utf8.Valid(withoutLastRune(start))
+}
+
+// withoutLastRune drops a character that has been cut in two.
+func withoutLastRune(b []byte) []byte {
+	for i := len(b) - 1; i >= max(len(b)-utf8.UTFMax, 0); i-- {
+		if utf8.RuneStart(b[i]) && !utf8.FullRune(b[i:]) {
+			return b[:i]
+		}
+	}
+	return b
 }
 
 type countingReader struct {

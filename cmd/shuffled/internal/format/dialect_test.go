@@ -134,10 +134,22 @@ func TestCarriageReturnsBecomeNewlines(t *testing.T) {
 	equal(t, "lines", got.Lines, []int64{2, 4, 5})
 }
 
+func TestALastLineGetsACarriageReturnOnlyInAFileThatHasThemThroughout(t *testing.T) {
+	for _, c := range []struct{ name, text, last string }{
+		{"in", "a\r\nb\r\nc", "c\r\n"},
+		{"in", "a\nb\r\nc", "c\n"},
+		{"in", "a\r\nb\nc", "c\n"},
+		{"in.csv", "k,v\n1,x\n2,\"a\r\nb\"", "2,\"a\r\nb\"\n"},
+	} {
+		got := read(t, c.name, c.text, Options{})
+		equal(t, c.text, got.Records[len(got.Records)-1], c.last)
+	}
+}
+
 func TestWhatIsNotTextIsRefused(t *testing.T) {
 	got := read(t, "in", "\x5e\x2a\x4d\x18\x01\x00\x00\x00x"+zstded("a\nb\n"), Options{})
 	equal(t, "after a skippable frame", fmt.Sprint(got.Records, got.Err), "[a\n b\n]")
-	for _, text := range []string{"a.csv\x00\x00\n", "\x89PNG\r\n\x1a\nIHDR", "\n\x00a\x00", gzipped(gzipped("a\n")), zstded(zstded("a\n"))} {
+	for _, text := range []string{"a.csv\x00\x00\n", "\x89PNG\r\n\x1a\nIHDR", "\n\x00a\x00", "\x01\x02\xff\xff\xff\xff", gzipped(gzipped("a\n")), zstded(zstded("a\n"))} {
 		contains(t, read(t, "in", text, Options{}).Err, "this is not text")
 		equal(t, "as lines", read(t, "in", text, Options{Format: Lines}).Err, "")
 	}

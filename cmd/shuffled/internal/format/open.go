@@ -185,9 +185,12 @@ func isLive(f *os.File) bool {
 func (r *Reader) begin(name string, src io.Reader, live bool) error {
 	r.decoder = &decoder{name: name, raw: countingReader{src, &r.bytesRead}}
 	o := r.options
-	r.window = window{src: r.decoder, buf: r.buf, limit: r.limit, mayAddCR: !o.Version1}
+	r.window = window{src: r.decoder, buf: r.buf, limit: r.limit}
 	r.scanner = scanner{table: o.Format.Tabular(), syntax: syntax{o.Delimiter, o.Spaced, o.Quoting}, strict: true}
 	r.fileState = fileState{name: name, nextLine: 1, unopened: true, live: live, unchecked: r.unchosen && o.Key != ""}
+	if o.Version1 {
+		r.firstEnding = "\n" // with which that release ended a last line
+	}
 	if r.table {
 		return r.readLayout()
 	}

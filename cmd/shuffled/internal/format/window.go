@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 )
@@ -13,15 +14,14 @@ const bufferSize = 256 << 10
 // A window holds the unread part of a stream, for records to be scanned in place.
 type window struct {
 	scanner
-	src        io.Reader
-	err        error // from src; it takes effect once the bytes before it are used
-	buf        []byte
-	start, end int  // buf[start:end] is unread
-	plainEnd   int  // up to here, it is whole lines within the limit, and in a table without quotes
-	limit      int  // the size of the largest record
-	crlf       bool // the last line that was read ends so
-	mayAddCR   bool // a line without an ending may then be given that one
-	unended    bool // the last line had no ending
+	src                     io.Reader
+	err                     error // from src; it takes effect once the bytes before it are used
+	buf                     []byte
+	start, end              int    // buf[start:end] is unread
+	plainEnd                int    // up to here, it is whole lines within the limit, and in a table without quotes
+	limit                   int    // the size of the largest record
+	firstEnding, lastEnding string // of the lines that have been read
+	unended                 bool   // the last line had no ending
 }
 
 func (w *window) unread() []byte { return w.buf[w.start:w.end] }
@@ -55,23 +55,31 @@ func (w *window) fill() {
 	w.end, w.err = w.end+n, err
 }
 
-// fillLines is fill that ends the last line as the one before, if the file did not.
+// fillLines is fill that ends the last line as the others, if the file did not.
 // A failed read ends nothing: half a line from a truncated archive is not a record.
 func (w *window) fillLines() {
 	before := w.end - w.start
 	w.fill()
-	if i := bytes.LastIndexByte(w.buf[before:w.end], '\n'); i >= 0 {
-		w.crlf = bytes.HasSuffix(w.buf[:before+i], []byte{'\r'})
+	if fresh := w.buf[before:w.end]; bytes.IndexByte(fresh, '\n') >= 0 {
+		w.firstEnding = cmp.Or(w.firstEnding, w.endingAt(before+bytes.IndexByte(fresh, '\n')))
+		w.lastEnding = w.endingAt(before + bytes.LastIndexByte(fresh, '\n'))
 	}
 	if !errors.Is(w.err, io.EOF) || w.end == w.start || w.buf[w.end-1] == '\n' || w.bareCR && w.buf[w.end-1] == '\r' {
 		return
 	}
 	ending := "\n"
-	if w.crlf && w.mayAddCR && w.buf[w.end-1] != '\r' {
-		ending = "\r\n"
+	if w.firstEnding == "\r\n" && w.buf[w.end-1] != '\r' {
+		ending = w.lastEnding
 	}
 	w.buf = append(w.buf[:w.end], ending...)
 	w.end, w.buf, w.unended = len(w.buf), w.buf[:cap(w.buf)], true
+}
+
+func (w *window) endingAt(newline int) string {
+	if newline > 0 && w.buf[newline-1] == '\r' {
+		return "\r\n"
+	}
+	return "\n"
 }
 
 // makeRoom leaves at least one free byte after the unread ones.
