@@ -39,7 +39,7 @@ func TestXXHashAgreesWithTheLibraryAtEveryLength(t *testing.T) {
 	random, key := rand.NewChaCha8([32]byte{}), make([]byte, 2*xxStripe)
 	for range 100 {
 		_, _ = random.Read(key)
-		for n := range len(key) {
+		for n := range key {
 			want, _ := bits.Mul64(xxhash.Sum64(key[:n]), math.MaxInt)
 			if got := must(xxhashGroup(key[:n], math.MaxInt)); got != int(want) {
 				t.Fatalf("%x is in group %d, want %d", key[:n], got, want)

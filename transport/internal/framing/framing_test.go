@@ -28,7 +28,7 @@ func TestEveryLengthIsCopiedWholeAndNothingBeyondIt(t *testing.T) {
 	for i := range source {
 		source[i] = byte(i%255 + 1)
 	}
-	for n := range len(source) {
+	for n := range source {
 		c, buf := newChunk(2 * len(source))
 		want := make([]byte, len(buf))
 		copy(want, append(binary.AppendUvarint(nil, uint64(n)), source[:n]...))
