@@ -12,8 +12,8 @@ func (r *Reader) openText() {
 		r.fillLines()
 	}
 	start := r.inSight()
-	if r.options.Delimiter != 0 {
-		start = bytes.ReplaceAll(start[:min(len(start), TextSample)], []byte{r.options.Delimiter}, nil)
+	if r.options.Delimiter != 0 { // which may be a control character
+		start = bytes.ReplaceAll(start[:min(len(start), TextSample)], []byte{r.options.Delimiter}, []byte{' '})
 	}
 	isText := IsText(start)
 	if !isText && (r.options.Format != Lines || r.unchosen) {
