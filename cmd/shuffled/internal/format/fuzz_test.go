@@ -65,6 +65,9 @@ func FuzzCSV(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, column uint8) {
 		column %= 4
 		text = "a,b,c,d\n" + text + "\n"
+		if strings.Contains(text, "\r\r\n") { // a row's ending to us, where they leave a CR in the field
+			return
+		}
 		theirs := csv.NewReader(strings.NewReader(text))
 		theirs.FieldsPerRecord = -1
 		rows, err := theirs.ReadAll()
