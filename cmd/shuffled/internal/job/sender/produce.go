@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"context"
 	"errors"
 	"io"
 	"sync"
@@ -81,8 +82,8 @@ func (p *producer) run() {
 	defer p.out.Close()
 	fail := func(err error) {
 		if err != nil {
-			p.out.Abort(err)
-			s.failData(err)
+			s.failData(err) // before the nodes hear of it, or their echo could pass for the cause
+			p.out.Abort(context.Cause(s.ctx))
 		}
 	}
 	var recalling sync.WaitGroup
